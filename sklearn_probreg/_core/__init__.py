@@ -1,0 +1,1 @@
+"""The numerical core: rows -> moments -> posterior -> predictive. No scikit-learn."""

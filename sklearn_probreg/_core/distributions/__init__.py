@@ -1,0 +1,1 @@
+"""Noise families, and the predictive distributions made of them."""

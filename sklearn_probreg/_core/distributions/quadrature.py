@@ -1,0 +1,25 @@
+"""The CRPS of a distribution that is known only by its quantiles."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+
+from ..common import EPS, Array
+
+# The tanh-sinh rule on (0, 1), which is exact even where a quantile diverges at an end.
+_STEP = 0.1
+_T = _STEP * np.arange(-31, 32)
+_NODES = expit(np.pi * np.sinh(_T))
+_WEIGHTS = _STEP * np.pi * np.cosh(_T) * _NODES * _NODES[::-1]
+
+
+def crps_from_quantiles(ppf: Callable[[Array], Array], level: Array, y: Array) -> Array:
+    """Twice the pinball loss over all levels, split at its kink: `level = cdf(y)`."""
+    total = np.zeros(np.shape(level))
+    for node, weight in zip(_NODES, _WEIGHTS):
+        for start, length in ((0.0, level), (level, 1 - level)):
+            q = np.clip(start + length * node, EPS, 1 - EPS)
+            miss = y - ppf(q)
+            total += weight * length * miss * (q - (miss < 0))
+    return 2 * total

@@ -1,0 +1,1 @@
+"""Fits with no closed form: other noise families, and nonlinear models."""

@@ -1,0 +1,191 @@
+"""Quantile regression by the Frisch-Newton method (Portnoy and Koenker, 1997)."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..common import EPS, Array
+from ..linalg import column_norms
+from .task import Optimum, Task
+
+_MAX_STEPS = 200
+_GAP = 1e-12
+_TO_BOUNDARY = 0.9995
+_MAX_RESCALINGS = 100
+
+
+def minimize_laplace(
+    task: Task, quantile: float, start: Array, scale: float | None
+) -> Optimum:
+    """The mode, with the scale learned too if it is None."""
+
+    def best_scale(b: Array) -> float:
+        residuals = task.residuals(b)
+        return (
+            2
+            * float(task.weight @ (residuals * (quantile - (residuals < 0))))
+            / task.dof
+        )
+
+    current = scale or best_scale(start)
+    if not current:
+        return Optimum(start, 0.0, True)
+    for _ in range(_MAX_RESCALINGS):
+        b, converged = _collapse_and_solve(task, quantile, start, current, _GAP)
+        previous, current = current, scale or best_scale(b)
+        # Only a prior makes the coefficients depend on the scale.
+        if (
+            task.penalty.is_flat
+            or abs(current - previous) <= 1e-9 * previous
+            or not current
+        ):
+            return Optimum(b, current, converged)
+    return Optimum(b, current, False)
+
+
+def _collapse_and_solve(
+    task: Task, quantile: float, start: Array, scale: float, gap: float
+) -> tuple[Array, bool]:
+    """Most rows are surely above or below the fit, and only their sums matter.
+
+    A subsample says which. The answer is exact once every such row is on its side.
+    """
+    n_rows = len(task.target)
+    n_kept = int((len(start) * n_rows) ** (2 / 3)) + 200
+    if 2 * n_kept > n_rows:
+        return _frisch_newton(task, quantile, start, scale, gap)
+    b, _ = _collapse_and_solve(task.thinned(n_kept), quantile, start, scale, 1e-3)
+    residuals, reach = task.residuals(b), _reach(task.design)
+    distance = np.abs(residuals) / reach
+    ranked = np.sort(distance[:: max(n_rows // 20_000, 1)])
+    sides = np.sign(residuals) * (distance > ranked[len(ranked) * n_kept // n_rows])
+    while True:
+        b, converged = _frisch_newton(_collapsed(task, sides), quantile, b, scale, gap)
+        wrong = sides * task.residuals(b) < 0
+        n_wrong = np.count_nonzero(wrong)
+        if not n_wrong:
+            return b, converged
+        if n_wrong > n_kept / 10:
+            n_kept *= 2
+            wrong = (
+                distance <= ranked[min(len(ranked) * n_kept // n_rows, len(ranked) - 1)]
+            )
+            wrong |= n_kept >= n_rows
+        sides[wrong] = 0
+
+
+def _reach(design: Array) -> Array:
+    """How far each row's fitted value can move, in proportion."""
+    return column_norms(design) + 1e-300
+
+
+def _collapsed(task: Task, sides: Array) -> Task:
+    near = task.rows(np.flatnonzero(sides == 0))
+    sums = np.array([sides > 0, sides < 0]) * task.weight
+    return replace(
+        near,
+        design=np.hstack([near.design, task.design @ sums.T]),
+        target=np.append(near.target, sums @ task.target),
+        weight=np.append(near.weight, [1.0, 1.0]),
+    )
+
+
+def _frisch_newton(
+    task: Task, quantile: float, start: Array, scale: float, gap: float
+) -> tuple[Array, bool]:
+    """An L1 penalty is one more row a coefficient, with target 0, at the median."""
+    penalty, n_rows = task.penalty, len(task.target)
+    lassoed = np.flatnonzero(penalty.l1)
+    quantiles = np.append(np.full(n_rows, quantile), np.full(len(lassoed), 0.5))
+    if len(lassoed):
+        task = replace(
+            task,
+            design=np.hstack([task.design, np.diag(scale * penalty.l1)[:, lassoed]]),
+            target=np.append(task.target, np.zeros(len(lassoed))),
+            weight=np.append(task.weight, np.ones(len(lassoed))),
+        )
+    path = _CentralPath(task, quantiles, start, scale)
+    converged = path.follow(gap)
+    # A row is on the fit exactly where its dual variable stays clear of both ends.
+    on_fit = path.slacks.max(axis=0) < scale * path.duals.min(axis=0)
+    path.b[lassoed[on_fit[n_rows:]]] = 0.0
+    return path.b, converged
+
+
+class _CentralPath:
+    """Mehrotra's predictor and corrector.
+
+    Each residual is `slacks[0] - slacks[1]`. The two `duals` of a row sum to 1, and
+    the product of each with its slack goes to 0. Weights multiply whole rows, barrier
+    included, so that a weight and a repeat follow one path, even to a tied optimum.
+    """
+
+    def __init__(
+        self, task: Task, quantiles: Array, start: Array, scale: float
+    ) -> None:
+        self.task, self.quantiles, self.b = task, quantiles, start.copy()
+        self.precision = task.penalty.precision * (scale / 2)
+        self.pull = task.penalty.pull * (scale / 2)
+        residuals = task.residuals(start)
+        self.size = float(task.weight @ np.abs(residuals))
+        cushion = 0.5 * self.size / task.weight.sum() or scale
+        self.slacks = np.maximum([residuals, -residuals], 0) + cushion
+        self.duals = np.array([quantiles, 1 - quantiles])
+        self.unmet = float(self.precision.any())  # the share of stationarity still owed
+
+    def follow(self, tolerance: float) -> bool:
+        weight = self.task.weight
+        for _ in range(_MAX_STEPS):
+            gap = float(((self.slacks * self.duals) @ weight).sum())
+            size = max(float((self.slacks @ weight).sum()), EPS * self.size)
+            if gap <= tolerance * size and self.unmet <= 1e3 * tolerance:
+                return True
+            if not self._step(gap):
+                break
+        return gap <= 1e3 * tolerance * size
+
+    def _step(self, gap: float) -> bool:
+        design, weight = self.task.design, self.task.weight
+        inverse = 1 / self.duals
+        ratios = self.slacks * inverse
+        ease = 1 / (ratios[0] + ratios[1])
+        rooted = design * np.sqrt(weight * ease)
+        normal = rooted @ rooted.T + self.precision
+        normal.flat[:: len(normal) + 1] += 1e-14 * normal.diagonal() + 1e-300
+        upper, failed = lapack.dpotrf(normal)
+        if failed:
+            return False
+        residuals, signs = (
+            self.slacks[0] - self.slacks[1],
+            self.quantiles - self.duals[0],
+        )
+        owed = self.pull - self.precision @ self.b
+
+        def direction(aims: Array | None) -> tuple[Array, Array, Array]:
+            gaps = residuals if aims is None else residuals - aims[0] + aims[1]
+            b = lapack.dpotrs(upper, design @ (weight * (ease * gaps + signs)) + owed)[
+                0
+            ]
+            dual = ease * (gaps - b @ design)
+            duals = np.array([-dual, dual])
+            slacks = -self.slacks - ratios * duals
+            return b, slacks if aims is None else slacks + aims, duals
+
+        b, slacks, duals = direction(None)
+        primal, dual = self._lengths(slacks, duals * inverse)
+        ahead = (self.slacks + primal * slacks) * (self.duals + dual * duals)
+        centring = (float((ahead @ weight).sum()) / gap) ** 3
+        aim = centring * gap / (2 * weight.sum())
+        b, slacks, duals = direction((aim - slacks * duals) * inverse)
+        primal, dual = self._lengths(slacks, duals * inverse)
+        self.b += primal * b
+        self.slacks += primal * slacks
+        self.duals += dual * duals
+        self.unmet *= 1 - dual
+        return True
+
+    def _lengths(self, slacks: Array, relative_duals: Array) -> tuple[float, float]:
+        primal = _TO_BOUNDARY / max(-(slacks / self.slacks).min(), _TO_BOUNDARY)
+        dual = _TO_BOUNDARY / max(-relative_duals.min(), _TO_BOUNDARY)
+        return (min(primal, dual),) * 2 if self.precision.any() else (primal, dual)

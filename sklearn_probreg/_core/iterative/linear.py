@@ -1,0 +1,135 @@
+"""Linear models with other noise. The Gaussian fit gives the coordinates and a start."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..common import Array, or_one, require_room
+from ..linear.model import LinearModel
+from ..linear.posterior import Covariance, Posterior
+from ..linear.ridge import Ridge
+from ..linear.solve import make_ridge, prior_deviations, solve_ridge
+from ..rows.blocks import block_rows, fill_blocks
+from ..rows.table import Sample
+from .mode import covariance_root_at, find_mode, log_likelihood
+from .task import Penalty, Task
+
+
+@dataclass(frozen=True)
+class _Coordinates:
+    """`weights = origin + directions @ b`, with independent priors on `b`, about 0."""
+
+    origin: Array
+    directions: Array
+    deviations: Array
+    start: Array
+
+
+def solve_iteratively(
+    model: LinearModel, sample: Sample
+) -> tuple[list[Posterior], bool]:
+    """One posterior a target, and whether all converged."""
+    ridge = make_ridge(model.problem, model.settings)
+    fits = [
+        _solve_target(model, sample.subset(), ridge, gaussian, target)
+        for target, gaussian in enumerate(solve_ridge(ridge, model.settings))
+    ]
+    return [posterior for posterior, _ in fits], all(converged for _, converged in fits)
+
+
+def _solve_target(
+    model: LinearModel, sample: Sample, ridge: Ridge, gaussian: Posterior, target: int
+) -> tuple[Posterior, bool]:
+    problem, settings, noise = model.problem, model.settings, model.settings.noise
+    exact = gaussian.residual_squares <= (10 * problem.target_rounding[target]) ** 2
+    learn = settings.noise_var is None
+    if learn and (exact or gaussian.noise_var == math.inf):
+        return replace(gaussian, log_evidence=None, log_likelihood=math.inf), True
+    penalised = gaussian.n_effective - ridge.n_flat
+    # With under two rows a coefficient, a penalised fit can pass through most of them
+    # and drive the scale to zero. The Gaussian evidence has no such weakness.
+    learn = learn and not (penalised > 0 and 2 * ridge.rank > problem.n_rows)
+    sparse = settings.sparse_prior and ridge.prior.root is not None
+    axes = (_term_coordinates if sparse else _ridge_coordinates)(
+        ridge, gaussian, target
+    )
+    precisions = axes.deviations**-2.0
+    l1 = np.sqrt(2 * precisions) * sparse
+    penalty = Penalty.diagonal(precisions * (not sparse), l1)
+    task = _make_task(model, sample, axes, target, penalty, problem.n_rows - penalised)
+    scale = None if learn else math.sqrt(gaussian.noise_var / noise.variance)
+    optimum = find_mode(task, noise, axes.start, scale)
+    root = covariance_root_at(task, noise, optimum, np.diag(precisions), learn)
+    unseen = () if sparse else gaussian.covariance.unseen
+    residuals = task.residuals(optimum.b)
+    posterior = replace(
+        gaussian,
+        weights=axes.origin + axes.directions @ optimum.b,
+        covariance=Covariance(axes.directions @ root, np.ones(root.shape[1]), unseen),
+        noise_var=optimum.scale**2 * noise.variance,
+        residual_squares=float(task.weight @ residuals**2),
+        log_evidence=None,
+        log_likelihood=log_likelihood(task, noise, optimum) - problem.log_sigma,
+    )
+    return posterior, optimum.converged
+
+
+def _ridge_coordinates(ridge: Ridge, gaussian: Posterior, target: int) -> _Coordinates:
+    """The Gaussian fit's own directions: orthogonal, and never more than the rows."""
+    scale = float(gaussian.prior_scale)
+    shrunk = ridge.shrink(target, scale, gaussian.noise_var)
+    start = np.append(np.zeros(ridge.n_flat), shrunk.coordinates)
+    deviations = np.full(len(start), math.sqrt(scale))
+    deviations[: ridge.n_flat] = np.inf
+    free = deviations > 0
+    origin = ridge.problem.weights(ridge.start_of(target), target)
+    return _Coordinates(
+        origin, shrunk.directions[:, free], deviations[free], start[free]
+    )
+
+
+def _term_coordinates(ridge: Ridge, gaussian: Posterior, target: int) -> _Coordinates:
+    """One coordinate a term, as the L1 penalty needs."""
+    problem = ridge.problem
+    require_room(
+        problem.n_terms**2,
+        f"A Laplace prior with this noise, on {problem.n_terms:,} columns,",
+        "Use Gaussian noise or a Gaussian prior, or select columns first.",
+    )
+    sizes = np.append(problem.intercept * math.sqrt(problem.weight), problem.sizes)
+    deviations = np.append(np.inf, prior_deviations(ridge.prior, gaussian))
+    free = (sizes > 0) & (deviations > 0)
+    origin = problem.weights(ridge.prior.mean, target)
+    start = (gaussian.weights - origin) * sizes
+    directions = np.diag(1 / or_one(sizes))[:, free]
+    return _Coordinates(origin, directions, deviations[free] * sizes[free], start[free])
+
+
+def _make_task(
+    model: LinearModel,
+    sample: Sample,
+    axes: _Coordinates,
+    target: int,
+    penalty: Penalty,
+    dof: float,
+) -> Task:
+    n_rows, combinations = len(sample), np.vstack([axes.directions.T, axes.origin])
+    require_room(
+        n_rows * len(combinations),
+        "This noise is fitted iteratively, and its working copy of X",
+        "Use fewer rows, or Gaussian noise.",
+    )
+
+    def of_block(rows: slice) -> Array:
+        part = sample.part(rows)
+        assert part.y is not None
+        values = combinations @ model.features(part.X)
+        values[-1] = part.y[:, target] - values[-1]
+        return (values if part.sigma is None else values / part.sigma).T
+
+    table = np.empty((len(combinations), n_rows))
+    fill_blocks(of_block, table.T, block_rows(2 * len(axes.origin)))
+    weight = sample.weights()
+    weight = weight * (model.problem.n_rows / weight.sum())
+    return Task(table[:-1], table[-1], weight, penalty, dof)

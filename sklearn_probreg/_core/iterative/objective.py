@@ -1,0 +1,123 @@
+"""What a nonlinear fit minimises, and its linear approximation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common import EPS, Array, or_one
+from ..distributions.noise import Noise
+from ..linalg import column_norms, covariance_root
+from .curve import Curve
+from .task import Penalty, Task
+
+# Differences give about ten digits, so a singular value below this is zero.
+_RANK_CUT = 1e-8
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The data and the prior. `prior_rows @ (params - prior_mean)` is standard normal."""
+
+    curve: Curve
+    y: Array  # (rows, outputs)
+    weight: Array
+    sigma: Array
+    prior_rows: Array
+    prior_mean: Array
+    noise: Noise
+    noise_cov: Array | None  # (outputs, outputs), or None to learn it
+
+
+@dataclass(frozen=True)
+class Estimate:
+    params: Array
+    noise_cov: Array
+    cost: float  # the negative log of likelihood times prior
+    converged: bool
+
+
+class Whitened:
+    """Residuals in units of the noise, flattened, with a repeat's weight apart."""
+
+    def __init__(self, objective: Objective, noise_cov: Array, steps: Array) -> None:
+        self.objective, self.steps = objective, steps
+        self.whitener = np.linalg.inv(np.linalg.cholesky(noise_cov)).T
+        self.weight = np.repeat(objective.weight, len(noise_cov))
+        self.root_weight = np.sqrt(self.weight)
+
+    def whiten(self, values: Array) -> Array:
+        values = values / self.objective.sigma[:, None]
+        whitened = (
+            values * self.whitener[0]
+            if len(self.whitener) == 1
+            else values @ self.whitener
+        )
+        return whitened.reshape(*values.shape[:-2], -1)
+
+    def residuals(self, params: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.whiten(self.objective.y - self.objective.curve(params))
+
+    def slopes(self, params: Array) -> Array:
+        slopes = self.whiten(self.objective.curve.jacobian(params, self.steps))
+        if not np.isfinite(slopes).all():
+            raise ValueError(
+                f"The model's derivatives are NaN or infinite at {params}. Set bounds "
+                "that keep the parameters where the model is defined."
+            )
+        return slopes
+
+    def prior_residuals(self, params: Array) -> Array:
+        return self.objective.prior_rows @ (self.objective.prior_mean - params)
+
+    def stacked_residuals(self, params: Array) -> Array:
+        data = self.residuals(params) * self.root_weight
+        return np.concatenate([data, self.prior_residuals(params)])
+
+    def stacked_slopes(self, params: Array) -> Array:
+        data = self.slopes(params) * self.root_weight
+        return np.hstack([data, self.objective.prior_rows.T]).T
+
+
+def principal_axes(slopes: Array) -> tuple[Array, Array]:
+    """Directions that make `slopes` orthonormal, and which parameters they miss."""
+    sizes = or_one(column_norms(slopes))
+    _, values, right = np.linalg.svd(np.linalg.qr(slopes / sizes, mode="r"))
+    rank = np.count_nonzero(values > _RANK_CUT)
+    missed = (right[rank:] ** 2).sum(axis=0) > 1e-8
+    return right[:rank].T / values[:rank] / sizes[:, None], missed
+
+
+def scatter_of(objective: Objective, residuals: Array) -> Array:
+    residuals = residuals / objective.sigma[:, None]
+    return (residuals.T * objective.weight) @ residuals
+
+
+def invertible(objective: Objective, covariance: Array) -> Array:
+    """Add the data's rounding error, so that an exact fit can still be whitened."""
+    rounding = (
+        EPS**2 * scatter_of(objective, objective.y).diagonal() / objective.weight.sum()
+    )
+    return covariance + np.diag(or_one(rounding + 1e-14 * covariance.diagonal()))
+
+
+def linearize(
+    problem: Whitened, params: Array, free: Array
+) -> tuple[Task, Array, Array]:
+    """The linear task for a step `axes @ b`, the axes, and the parameters they miss."""
+    slopes, prior_rows = problem.slopes(params), problem.objective.prior_rows
+    stacked = np.hstack([slopes * problem.root_weight, prior_rows.T]).T
+    axes, missed = principal_axes(stacked * free)
+    prior = prior_rows @ axes
+    pull = prior.T @ problem.prior_residuals(params)
+    penalty = Penalty(prior.T @ prior, pull, np.zeros(len(pull)))
+    residuals, weight = problem.residuals(params), problem.weight
+    return Task(axes.T @ slopes, residuals, weight, penalty, weight.sum()), axes, missed
+
+
+def prior_rows(prior_var: float | Array, n_params: int) -> Array:
+    """Rows whose squares are the prior's precision. A flat parameter has none."""
+    if np.ndim(prior_var) == 2:
+        return np.linalg.inv(covariance_root(np.asarray(prior_var)))
+    variances = prior_var + np.zeros(n_params)
+    return np.diag(variances**-0.5)[variances < np.inf]

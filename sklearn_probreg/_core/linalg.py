@@ -1,0 +1,131 @@
+"""Factorisations. LAPACK is called directly, as wrappers cost more than small jobs."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .common import EPS, Array, or_one
+
+# A Gram matrix with unit diagonal keeps ten digits if no eigenvalue is below this.
+_SAFE_EIGENVALUE = 1e-6
+# Columns whose sizes differ by more than this need the slower, Jacobi, SVD.
+_GRADED = 1e4
+SMALL_ORDER = 48
+
+
+def column_norms(matrix: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def times(matrix: Array, root: Array) -> Array:
+    """`matrix @ root`, where a vector stands for a diagonal matrix."""
+    return matrix * root if root.ndim == 1 else matrix @ root
+
+
+def through(root: Array, matrix: Array) -> Array:
+    """`root @ matrix`, where a vector stands for a diagonal matrix."""
+    return times(matrix.T, root.T).T
+
+
+@lru_cache(maxsize=16)
+def _upper(n_rows: int, n_columns: int) -> Array:
+    return ~np.tri(n_rows, n_columns, -1, dtype=bool)
+
+
+def triangle(rows: Array) -> Array:
+    """The R of a QR factorisation. `rows` may be overwritten."""
+    packed = lapack.dgeqrf(rows, lwork=64 * rows.shape[1], overwrite_a=True)[0]
+    top = packed[: rows.shape[1]]
+    return top * _upper(*top.shape)
+
+
+def stack_factors(factor: Array, *others: Array) -> Array:
+    """A factor of the summed scatters: triangular, or bare rows while they are few."""
+    n_rows, width = factor.shape
+    if n_rows == width:
+        return lapack.dtpqrt(0, min(width, 16), factor, np.concatenate(others))[0]
+    return compact(np.concatenate([factor, *others]))
+
+
+def compact(rows: Array) -> Array:
+    return triangle(rows) if len(rows) >= rows.shape[1] > 0 else rows
+
+
+def equilibrate(gram: Array) -> tuple[Array, Array]:
+    """Scale to unit diagonal. A zero column becomes an independent one, of size 0."""
+    sizes = np.sqrt(gram.diagonal())
+    inverse = 1 / or_one(sizes)
+    unit = gram * inverse
+    unit *= inverse[:, None]
+    np.fill_diagonal(unit, 1.0)
+    return unit, sizes
+
+
+def is_safe(unit_factor: Array) -> bool:
+    return bool(lapack.dpocon(unit_factor, 1.0)[0] >= _SAFE_EIGENVALUE)
+
+
+def safe_cholesky(gram: Array) -> Array | None:
+    """The upper Cholesky factor, or None if fewer than ten digits would survive."""
+    unit, sizes = equilibrate(gram)
+    factor, failed = lapack.dpotrf(unit.T, overwrite_a=True)
+    if failed or not is_safe(factor):
+        return None
+    factor *= sizes
+    return factor
+
+
+def covariance_root(covariance: Array) -> Array:
+    """`root @ root.T == covariance`, singular or not, whatever the units."""
+    unit, sizes = equilibrate(covariance)
+    values, vectors = np.linalg.eigh(unit)
+    return sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+
+
+def invert_triangle(upper: Array) -> Array:
+    return lapack.dtrtri(upper)[0] if upper.size else upper
+
+
+def solve_triangle(upper: Array, right: Array, transposed: bool = False) -> Array:
+    return lapack.dtrtrs(upper, right, trans=int(transposed))[0]
+
+
+def svd(matrix: Array, rounding: Array) -> tuple[Array, Array, Array]:
+    """`matrix = (left * values) @ right.T`, with the values at rounding level zeroed.
+
+    `rounding` is the size of each column's own rounding error.
+    """
+    n_rows, width = matrix.shape
+    if not matrix.size:
+        return np.zeros((n_rows, 0)), np.zeros(0), np.zeros((width, 0))
+    sizes = column_norms(matrix)
+    graded = ((sizes > 0) & (sizes * _GRADED < sizes.max())).any()
+    decompose = _jacobi_svd if graded else _plain_svd
+    if n_rows >= width:
+        left, values, right = decompose(matrix)
+    else:
+        right, values, left = decompose(matrix.T)
+    floor = np.sqrt(np.einsum("ij,ij,i->j", right, right, rounding**2))
+    if not graded:
+        floor += 4 * EPS * values[0]
+    values[values <= floor] = 0.0
+    return left, values, right
+
+
+def _plain_svd(tall: Array) -> tuple[Array, Array, Array]:
+    if tall.shape[1] > SMALL_ORDER:
+        squares, right = np.linalg.eigh(tall.T @ tall)
+        if squares[0] > 10 * _SAFE_EIGENVALUE * squares[-1]:
+            values, right = np.sqrt(squares[::-1]), right[:, ::-1].copy()
+            return tall @ (right / values), values, right
+    left, values, right = np.linalg.svd(tall, full_matrices=False)
+    return left, values, right.T
+
+
+def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:
+    """Accurate in the small values too, whatever the units of rows and columns."""
+    values, left, right, work, _, failed = lapack.dgejsv(tall, joba=2, jobp=0)
+    if failed:
+        raise np.linalg.LinAlgError("The singular value decomposition failed.")
+    return left, values * (work[0] / work[1]), right

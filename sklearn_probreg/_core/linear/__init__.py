@@ -1,0 +1,1 @@
+"""Linear models with Gaussian noise: from the statistic to the posterior."""

@@ -1,0 +1,117 @@
+"""Automatic relevance determination: one prior variance a term, most of them zero."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..common import EPS, Array, or_one
+from ..linalg import column_norms, invert_triangle, triangle
+
+_MAX_ROUNDS = 500
+_NEGLIGIBLE_GAIN = 1e-10
+
+
+@dataclass(frozen=True)
+class _State:
+    """A choice of prior-to-noise ratios, and what each term would add if it were new."""
+
+    ratios: Array
+    noise_var: float
+    objective: float
+    precision: Array  # the data's precision for each coefficient, given the others
+    pull: Array  # that precision, times the coefficient's estimate
+
+
+class Relevance:
+    """Maximises the evidence, plus a log prior that is uniform over the model's size.
+
+    The bare evidence keeps any term with |t| > 1: a third of the irrelevant ones, and
+    on wide data enough of them to fit the noise. Charging for the number of ways to
+    choose the terms prunes those, and costs nothing once half the terms are in.
+    """
+
+    def __init__(
+        self, design: Array, target: Array, dof: float, noise_var: float | None
+    ) -> None:
+        self.design, self.target, self.dof, self.noise_var = (
+            design,
+            target,
+            dof,
+            noise_var,
+        )
+        self.usable = column_norms(design) > 0
+        self.n_usable = int(self.usable.sum())
+
+    def learn(self, start: float) -> tuple[Array, float]:
+        """The prior variances and the noise variance, from one shared ratio."""
+        tall = self.dof > 2 * self.n_usable
+        state = self._evaluate(self.usable * start * tall)
+        for _ in range(_MAX_ROUNDS):
+            better = self._improve(state)
+            if better is None:
+                break
+            state = better
+        return state.ratios * state.noise_var, state.noise_var
+
+    def _size_cost(self, n_active: int) -> float:
+        p = self.n_usable
+        k = min(max(n_active, 0), p / 2)
+        if p >= self.dof and n_active > max(self.dof / 2, 1):
+            return math.inf
+        return float(-gammaln(k + 1) - gammaln(p - k + 1))
+
+    def _improve(self, state: _State) -> _State | None:
+        """Move all terms to their own optima; if they clash, only the best of them."""
+        precision, active = state.precision, state.ratios > 0
+        strength = state.pull**2 / state.noise_var
+        best = (
+            np.maximum(strength - precision, 0) / or_one(precision**2) * (precision > 0)
+        )
+
+        def gain(ratios: Array) -> Array:
+            spread = ratios * precision
+            return (strength * ratios / (1 + spread) - np.log1p(spread)) / 2
+
+        k = int(active.sum())
+        dropping = self._size_cost(k) - self._size_cost(k - 1)
+        fee = np.where(active, dropping, self._size_cost(k + 1) - self._size_cost(k))
+        worth = np.maximum(gain(best) - fee, 0)
+        best *= worth > 0
+        gains = worth - np.where(active, gain(state.ratios) - dropping, 0)
+        movers = np.argsort(-gains)[: np.count_nonzero(gains > _NEGLIGIBLE_GAIN)]
+        while len(movers):
+            ratios = state.ratios.copy()
+            ratios[movers] = best[movers]
+            trial = self._evaluate(ratios)
+            if trial.objective > state.objective + gains[movers[0]] / 2:
+                return trial
+            movers = movers[: len(movers) // 2]
+        return None
+
+    def _evaluate(self, ratios: Array) -> _State:
+        """One QR of the ridge problem, with the unused terms carried along."""
+        active = ratios > 0
+        k, roots = int(active.sum()), np.sqrt(ratios[active])
+        design = self.design
+        top = np.column_stack(
+            [design[:, active] * roots, design[:, ~active], self.target]
+        )
+        upper = triangle(np.vstack([top, np.eye(k, top.shape[1])]))
+        rest, residual = upper[k:, k:-1], upper[k:, -1]
+        inverse = invert_triangle(upper[:k, :k])
+        variances = (inverse**2).sum(axis=1)
+        precision, pull = np.empty((2, len(ratios)))
+        precision[active] = np.maximum(1 / variances - 1, 0) / ratios[active]
+        pull[active] = inverse @ upper[:k, -1] / (variances * roots)
+        precision[~active], pull[~active] = column_norms(rest) ** 2, residual @ rest
+        misfit = max(
+            residual @ residual, (100 * EPS) ** 2 * (self.target @ self.target)
+        )
+        noise_var = self.noise_var or misfit / self.dof
+        cost = self.dof * math.log(noise_var) + misfit / noise_var
+        cost += 2 * np.log(np.abs(upper.diagonal()[:k])).sum()
+        return _State(
+            ratios, noise_var, -cost / 2 - self._size_cost(k), precision, pull
+        )

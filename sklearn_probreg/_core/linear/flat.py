@@ -1,0 +1,74 @@
+"""Least squares in the flat-prior directions, which leaves a ridge problem behind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..common import Array, or_one
+from ..linalg import (
+    column_norms,
+    invert_triangle,
+    solve_triangle,
+    svd,
+    through,
+    times,
+)
+from .posterior import Unseen
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class FlatPart:
+    """`design @ directions` is orthonormal: `left`, or the leading rows if None."""
+
+    directions: Array
+    log_determinant: float
+    left: Array | None
+    upper: Array | None = None
+    unseen: tuple[Unseen, ...] = ()
+
+    @classmethod
+    def of(cls, problem: Problem, flat: Array) -> "FlatPart":
+        if flat.ndim == 1 and flat.all() and _is_regular(problem):
+            upper = np.asfortranarray(problem.design[: problem.n_terms])
+            log_determinant = np.log(np.abs(upper.diagonal())).sum()
+            return cls(invert_triangle(upper), log_determinant, None, upper)
+        design = times(problem.design, flat)
+        sizes, rounding = column_norms(design), times(problem.rounding, np.abs(flat))
+        # A constant column is scaled so that a change well above rounding shows.
+        units = np.where(sizes > 0, sizes, or_one(1e9 * rounding))
+        left, values, right = svd(design / units, rounding / units)
+        seen = values > 0
+        root = flat / units
+        span = right[:, seen] * (sizes > 0)[:, None]
+        n_flat = flat.sum() if flat.ndim == 1 else flat.shape[1]
+        blind = Unseen(root * np.sqrt(problem.weight), span, np.inf)
+        return cls(
+            through(root, span / values[seen]),
+            np.log(values[seen]).sum() + np.log(sizes[sizes > 0]).sum(),
+            left[:, seen],
+            unseen=(blind,) if seen.sum() < n_flat else (),
+        )
+
+    @property
+    def rank(self) -> int:
+        return self.directions.shape[1]
+
+    def fit(self, columns: Array) -> tuple[Array, Array]:
+        """Each column's minimum-norm coefficients, and its residual."""
+        if self.left is not None:
+            along = self.left.T @ columns
+            return self.directions @ along, columns - self.left @ along
+        assert self.upper is not None
+        return solve_triangle(self.upper, columns[: self.rank]), columns[self.rank :]
+
+
+def _is_regular(problem: Problem) -> bool:
+    """Whether the design is triangular, and clearly of full rank."""
+    design, sizes = problem.design, problem.sizes
+    if len(design) < problem.n_terms + problem.targets.shape[1] or not sizes.all():
+        return False
+    unit = design[: problem.n_terms] / sizes
+    smallest = np.sqrt(lapack.dpocon(unit, 1.0)[0])
+    return bool(smallest > 100 * np.linalg.norm(problem.rounding / sizes))

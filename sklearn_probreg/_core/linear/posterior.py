@@ -1,0 +1,116 @@
+"""A Gaussian belief about the coefficients, and what it says about new rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common import Array, Random
+from ..linalg import through
+
+# A row is outside the data's span if this share of it is: far above any rounding.
+_OUTSIDE = 1e-6
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """The directions of `root` that the data, which saw only `span`, left at the prior.
+
+    Holding them as a complement is what spares wide data a square matrix.
+    """
+
+    root: Array
+    span: Array
+    variance: float  # infinite for a flat prior
+
+    def outside(self, features: Array) -> Array:
+        whitened = through(self.root.T, features[1:])
+        return whitened - self.span @ (self.span.T @ whitened)
+
+    def is_outside(self, features: Array) -> Array:
+        whole = (through(self.root.T, features[1:]) ** 2).sum(axis=0) + features[0] ** 2
+        return (self.outside(features) ** 2).sum(axis=0) > _OUTSIDE**2 * whole
+
+    def draw(self, random: Random, n_draws: int) -> Array:
+        normal = random.standard_normal((len(self.span), n_draws))
+        normal -= self.span @ (self.span.T @ normal)
+        return through(self.root, normal) * np.sqrt(self.variance)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """`(directions * variances) @ directions.T`, and the prior in unseen directions.
+
+    Targets and candidate variances that share a decomposition share `directions`.
+    """
+
+    directions: Array
+    variances: Array
+    unseen: tuple[Unseen, ...] = ()
+
+    @property
+    def is_infinite(self) -> bool:
+        return bool(np.isinf(self.variances).any())
+
+    @property
+    def is_blind(self) -> bool:
+        return len(self._at_prior) < len(self.unseen)
+
+    @property
+    def _at_prior(self) -> list[Unseen]:
+        return [part for part in self.unseen if part.variance < np.inf]
+
+    def matrix(self, features: Array) -> Array:
+        """The covariance of `features.T @ weights`, in the identified directions."""
+        if self.is_infinite:
+            return np.diag(np.full(features.shape[1], np.inf))
+        parts = [np.sqrt(self.variances)[:, None] * (self.directions.T @ features)]
+        parts += [np.sqrt(p.variance) * p.outside(features) for p in self._at_prior]
+        root = np.concatenate(parts)
+        return root.T @ root
+
+    def unidentified(self, features: Array) -> Array:
+        """Which of `features.T @ weights` neither the data nor the prior pins down."""
+        flags = [p.is_outside(features) for p in self.unseen if p.variance == np.inf]
+        return flags[0] if flags else np.zeros(features.shape[1], dtype=bool)
+
+    def draw(self, random: Random, n_draws: int) -> Array:
+        normal = random.standard_normal((len(self.variances), n_draws))
+        draws = self.directions @ (np.sqrt(self.variances)[:, None] * normal)
+        for part in self._at_prior:
+            draws[1:] += part.draw(random, n_draws)
+        return draws
+
+
+def variances_at(covariances: Sequence[Covariance], features: Array) -> Array:
+    """The diagonal of each one's `matrix(features)`: squared norms, so never negative."""
+    out = np.empty((len(covariances), features.shape[1]))
+    groups: dict[int, list[int]] = {}
+    for i, covariance in enumerate(covariances):
+        groups.setdefault(id(covariance.directions), []).append(i)
+    for members in groups.values():
+        group = [covariances[i] for i in members]
+        squares = group[0].directions.T @ features
+        squares *= squares
+        values = np.array([c.variances for c in group]) @ squares
+        for k, part in enumerate(group[0]._at_prior):
+            rest = (part.outside(features) ** 2).sum(axis=0)
+            values += np.outer([c._at_prior[k].variance for c in group], rest)
+        values[[c.is_infinite for c in group]] = np.inf
+        out[members] = values
+    return out
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One target's fit. `weights` and `covariance` refer to `Basis.features`."""
+
+    weights: Array
+    covariance: Covariance
+    noise_var: float
+    noise_dof: float  # the degrees of freedom behind noise_var: infinite if given
+    n_effective: float  # parameters that the data determined, the intercept included
+    residual_squares: float
+    prior_scale: float | Array = 1.0  # the factor on the prior's shape
+    log_evidence: float | None = None
+    log_likelihood: float | None = None  # where the noise is not Gaussian

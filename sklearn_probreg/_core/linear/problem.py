@@ -1,0 +1,78 @@
+"""The least-squares problem that a statistic stands for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common import Array
+from ..linalg import column_norms, stack_factors
+from ..rows.basis import Basis
+from ..rows.moments import rounding_level
+from .statistic import Statistic
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`targets = design @ coef + noise`, in as few rows as carry the information.
+
+    With an intercept the columns are centred, which integrates it out.
+    """
+
+    basis: Basis
+    intercept: bool
+    design: Array
+    targets: Array
+    sizes: Array  # the norm of each column of the design; 0 for a constant term
+    rounding: Array  # the rounding error of each column of the design
+    target_rounding: Array
+    origin: Array  # the terms' mean is origin + offset
+    offset: Array
+    levels: Array  # the targets' means
+    weight: float  # the sum of sample_weight / sigma**2
+    n_rows: float  # the sum of sample_weight
+    log_sigma: float
+
+    @classmethod
+    def of(cls, statistic: Statistic, intercept: bool, learning: bool) -> "Problem":
+        basis, tally = statistic.basis, statistic.tally
+        boost = tally.boost(learning)
+        moments = statistic.moments.scaled(boost)
+        factor, mean, root = moments.factor, moments.mean, math.sqrt(moments.weight)
+        offset = (moments.origin - mean) + moments.offset
+        if not intercept:
+            factor = stack_factors(factor, root * mean[None])
+            mean = offset = np.zeros_like(mean)
+        p = basis.n_terms
+        sizes = column_norms(factor)
+        uncentred = np.hypot(sizes, root * mean)
+        if basis.degree > 1:
+            uncentred[:p] *= basis.amplification(sizes[: basis.n_inputs] / root)
+        rounding = rounding_level(uncentred, sizes, tally.count)
+        # Scaling such a column to unit variance would turn its rounding into a signal.
+        constant = sizes <= rounding
+        if constant.any():
+            factor, sizes = factor * ~constant, sizes * ~constant
+        return cls(
+            basis,
+            intercept,
+            factor[:, :p],
+            factor[:, p:],
+            sizes[:p],
+            rounding[:p],
+            rounding[p:],
+            mean[:p],
+            offset[:p],
+            mean[p:],
+            moments.weight,
+            tally.total * boost,
+            tally.log_sigma * boost,
+        )
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.sizes)
+
+    def weights(self, coef: Array, target: int) -> Array:
+        """The coefficients of `Basis.features`: the level at the origin comes first."""
+        return np.concatenate([[self.levels[target] - self.offset @ coef], coef])

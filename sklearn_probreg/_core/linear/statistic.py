@@ -1,0 +1,115 @@
+"""All that a linear model keeps of its data."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..common import Array
+from ..linalg import compact
+from ..rows.basis import Basis, count_terms
+from ..rows.moments import ColumnMoments, Moments
+from ..rows.scan import require_statistic_room, scan, scan_columns
+from ..rows.table import Sample, Tally
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """The moments of `[terms | y]`.
+
+    Above degree 1 the basis follows the inputs' mean (if `shifted`) and spread, so
+    that it stays well conditioned.
+    """
+
+    basis: Basis
+    moments: Moments
+    tally: Tally
+    shifted: bool
+    has_sigma: bool
+
+    @classmethod
+    def of(cls, sample: Sample, degree: int, shifted: bool) -> "Statistic":
+        sample = sample.subset()
+        n_inputs = sample.X.shape[1]
+        basis = Basis.raw(n_inputs, degree)
+        if degree != 1:
+            n_terms = count_terms(n_inputs, degree)
+            require_statistic_room(max(len(sample), n_inputs), n_terms)
+            inputs = scan_columns(sample)
+            basis = Basis.around(inputs, degree, shifted) if degree else basis
+        moments = scan(sample, basis)
+        return cls(basis, moments, sample.tally(), shifted, sample.sigma is not None)
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.moments.origin) - self.basis.n_terms
+
+    def merge(self, other: "Statistic") -> "Statistic":
+        self._require_compatible(other)
+        n_rows = len(self.moments.factor) + len(other.moments.factor) + 1
+        require_statistic_room(n_rows, len(self.moments.origin))
+        basis, ours, theirs = self.basis, self.moments, other.moments
+        if basis.degree > 1:
+            inputs = self._inputs().merge(other._inputs())
+            basis = Basis.around(inputs, basis.degree, self.shifted)
+            ours, theirs = self._moved(basis), other._moved(basis)
+        tally = self.tally.merge(other.tally)
+        return Statistic(basis, ours.merge(theirs), tally, self.shifted, self.has_sigma)
+
+    def scaled(self, factor: float) -> "Statistic":
+        moments, tally = self.moments.scaled(factor), self.tally.scaled(factor)
+        return replace(self, moments=moments, tally=tally)
+
+    def truncated(self, degree: int) -> "Statistic":
+        """The statistic of a lower degree: its terms are the leading ones."""
+        basis, moments = self.basis, self.moments
+        if degree == basis.degree:
+            return self
+        lower = replace(basis, degree=degree)
+        keep = np.r_[: lower.n_terms, basis.n_terms : len(moments.origin)]
+        origin, offset = moments.origin[keep], moments.offset[keep]
+        factor = compact(moments.factor[:, keep])
+        if degree == 1:
+            inputs, lower = self._inputs(), Basis.raw(basis.n_inputs)
+            origin[: basis.n_inputs] = inputs.origin
+            offset[: basis.n_inputs] = inputs.offset
+            factor[:, : basis.n_inputs] *= basis.scale
+        moments = Moments(moments.weight, origin, offset, factor)
+        return replace(self, basis=lower, moments=moments)
+
+    def _require_compatible(self, other: "Statistic") -> None:
+        differences = {
+            "degree": (self.basis.degree, other.basis.degree),
+            "number of features": (self.basis.n_inputs, other.basis.n_inputs),
+            "number of targets": (self.n_targets, other.n_targets),
+            "fit_intercept": (self.shifted, other.shifted),
+            "use of sigma": (self.has_sigma, other.has_sigma),
+        }
+        for name, (ours, theirs) in differences.items():
+            if ours != theirs:
+                raise ValueError(
+                    f"Cannot combine data that differ in their {name}: {ours} so far, "
+                    f"and now {theirs}. Make them agree, or start again with fit."
+                )
+
+    def _inputs(self) -> ColumnMoments:
+        """The moments of `X` itself, read off the linear terms."""
+        basis, moments = self.basis, self.moments
+        linear = slice(basis.n_inputs)
+        return ColumnMoments(
+            np.full(basis.n_inputs, moments.weight),
+            basis.center,
+            moments.mean[linear] * basis.scale,
+            moments.squares[linear] * basis.scale**2,
+        )
+
+    def _moved(self, basis: Basis) -> Moments:
+        moments, terms = self.moments, slice(basis.n_terms)
+        change = self.basis.map_to(basis).T
+        rows: Array = np.zeros((basis.n_terms + 1, len(moments.factor) + 1))
+        rows[0, 0], rows[1:, 0] = 1.0, moments.mean[terms]
+        rows[1:, 1:] = moments.factor[:, terms].T
+        moved = (change @ rows)[1:].T
+        origin, offset = moments.origin.copy(), moments.offset.copy()
+        origin[terms], offset[terms] = moved[0], 0.0
+        factor = np.hstack([moved[1:], moments.factor[:, terms.stop :]])
+        return Moments(moments.weight, origin, offset, factor)

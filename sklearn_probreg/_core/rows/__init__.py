@@ -1,0 +1,1 @@
+"""Reading rows, block by block, into mergeable moments."""

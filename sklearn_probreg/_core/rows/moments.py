@@ -1,0 +1,93 @@
+"""The mergeable statistic: total weight, mean, and centred scatter.
+
+A mean is held as `origin + offset`, with the origin near the data, so that a large
+common offset costs no digit however many merges follow.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..common import EPS, Array, or_one
+from ..linalg import stack_factors
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The scatter is `factor.T @ factor`. A square factor is upper triangular."""
+
+    weight: float
+    origin: Array
+    offset: Array
+    factor: Array
+
+    @classmethod
+    def empty(cls, width: int) -> "Moments":
+        return cls(0.0, np.zeros(width), np.zeros(width), np.zeros((0, width)))
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.offset
+
+    @property
+    def squares(self) -> Array:
+        return np.einsum("ij,ij->j", self.factor, self.factor)
+
+    def merge(self, other: "Moments") -> "Moments":
+        if self.weight < other.weight:
+            return other.merge(self)
+        if not other.weight:
+            return self
+        weight = self.weight + other.weight
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        share = other.weight / weight
+        between = math.sqrt(self.weight * share) * gap
+        factor = stack_factors(self.factor, other.factor, between[None])
+        return Moments(weight, self.origin, self.offset + share * gap, factor)
+
+    def scaled(self, factor: float) -> "Moments":
+        if factor == 1:
+            return self
+        root = math.sqrt(factor)
+        return replace(self, weight=self.weight * factor, factor=self.factor * root)
+
+
+@dataclass(frozen=True)
+class ColumnMoments:
+    """The diagonal alone. Each column has its own weight, as values may be missing."""
+
+    weight: Array
+    origin: Array
+    offset: Array
+    squares: Array
+
+    @classmethod
+    def empty(cls, width: int) -> "ColumnMoments":
+        return cls(*np.zeros((4, width)))
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.offset
+
+    def merge(self, other: "ColumnMoments") -> "ColumnMoments":
+        weight = self.weight + other.weight
+        origin = np.where(self.weight >= other.weight, self.origin, other.origin)
+        ours = (self.origin - origin) + self.offset
+        theirs = (other.origin - origin) + other.offset
+        share = other.weight / or_one(weight)
+        between = self.weight * share * (theirs - ours) ** 2
+        offset = (1 - share) * ours + share * theirs
+        squares = self.squares + other.squares + between
+        return ColumnMoments(weight, origin, offset, squares)
+
+    def scaled(self, factor: float) -> "ColumnMoments":
+        return replace(self, weight=self.weight * factor, squares=self.squares * factor)
+
+
+def rounding_level(size: Array, spread: Array, count: float) -> Array:
+    """The rounding error in a column of this uncentred size and this spread.
+
+    The first part came with the values; the second builds up as `count` rows are added.
+    """
+    return EPS * (4 * size + 4 * math.sqrt(count + size.shape[-1]) * spread)
