@@ -1,0 +1,1 @@
+"""The generative classifiers, and the density that they are made of."""

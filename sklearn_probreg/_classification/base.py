@@ -1,0 +1,225 @@
+"""Bayes' rule: every prediction follows from the class priors and log densities."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from .._core.common import Array, Random, Seed, Table, as_random
+from .._core.rows.blocks import fill_blocks
+from .._core.rows.table import Sample
+from .._interface.estimator import Estimator
+from .._interface.inputs import per_row, require_rows, require_y
+from .._interface.labels import encode_labels
+from .._interface.lazy import is_lazy
+from .._interface.parameters import check_count
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """Subclasses give `_log_densities` and `_draw`. Scores have one row a class."""
+
+    classes_: Array
+    class_prior_: Array
+
+    def _log_densities(self, X: Table, relative: bool) -> Array:
+        """If `relative`, a constant may be left out of each row's densities."""
+        raise NotImplementedError
+
+    def _block_rows(self, n_rows: int) -> int:
+        return n_rows
+
+    def _draw(self, positions: Array, random: Random) -> Array:
+        raise NotImplementedError
+
+    def _read_labelled(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Sample, Array, Array]:
+        """The rows, the classes, and each row's position among them."""
+        require_y(y, self)
+        table = self._read(X)
+        classes, codes = encode_labels(y)
+        require_rows(codes, table.shape[0], "y")
+        weight = per_row(sample_weight, len(codes), "sample_weight")
+        return Sample(table, weight=weight), classes, codes
+
+    def _from_joint(
+        self,
+        X: Any,
+        finish: Callable[[Array], Array],
+        like: Array,
+        relative: bool = True,
+    ) -> Any:
+        """`finish` of each block's joint log probabilities. `like` is it for no rows."""
+        if is_lazy(X):
+            return self._lazily(
+                lambda e, block: e._from_joint(block, finish, like, relative), like, X
+            )
+        table = self._read(X)
+        with np.errstate(divide="ignore"):
+            log_prior = np.log(self.class_prior_)[:, None]
+
+        def of_block(rows: slice) -> Array:
+            joint = self._log_densities(table[rows], relative)
+            joint += log_prior
+            return finish(joint)
+
+        out = np.empty((table.shape[0], *like.shape[1:]), like.dtype)
+        with self._explaining(table):
+            return fill_blocks(of_block, out, self._block_rows(len(out)))
+
+    def _per_class(self) -> Array:
+        self._require_fitted()
+        return np.empty((0, len(self.classes_)))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The labels.
+        """
+        self._require_fitted()
+        classes = self.classes_
+        return self._from_joint(
+            X, lambda joint: classes[joint.argmax(axis=0)], classes[:0]
+        )
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """The probability of each class, ``p(y | x)``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return self._from_joint(X, _probabilities, self._per_class())
+
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """The log probability of each class, ``log p(y | x)``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return self._from_joint(X, _log_probabilities, self._per_class())
+
+    def predict_joint_log_proba(self, X: ArrayLike) -> Array:
+        """The joint log density of each row and class, ``log p(x, y)``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        log_joint : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return self._from_joint(X, np.transpose, self._per_class(), relative=False)
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """The log density of each row, ``log p(x)``. It is low for outliers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        log_density : ndarray of shape (n_samples,)
+            Summed over the classes.
+        """
+        return self._from_joint(X, _log_total, self._per_class()[:, 0], relative=False)
+
+    def sample(
+        self, n_samples: int = 1, y: ArrayLike | None = None, random_state: Seed = None
+    ) -> tuple[Array, Array]:
+        """Draw a label, and then its input, for each of ``n_samples`` rows.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        y : label or array-like of shape (n_samples,), default=None
+            The labels, if they are not to be drawn from the class priors.
+        random_state : int, Generator or RandomState, default=None
+            The source of randomness.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The inputs.
+        y : ndarray of shape (n_samples,)
+            Their labels.
+        """
+        self._require_fitted()
+        n_samples, random = (
+            check_count(n_samples, "n_samples", 1),
+            as_random(random_state),
+        )
+        if y is None:
+            positions = random.choice(
+                len(self.classes_), n_samples, p=self.class_prior_
+            )
+        else:
+            positions = self._positions(y, n_samples)
+        return self._draw(positions, random), self.classes_[positions]
+
+    def _positions(self, y: Any, n_samples: int) -> Array:
+        labels = np.atleast_1d(y).tolist()
+        known = {label: i for i, label in enumerate(self.classes_.tolist())}
+        if len(labels) not in (1, n_samples):
+            raise ValueError(
+                f"y has {len(labels)} labels, but n_samples is {n_samples}."
+            )
+        if unknown := set(labels) - set(known):
+            raise ValueError(f"y has labels that are not in classes_: {list(unknown)}.")
+        return np.resize([known[label] for label in labels], n_samples)
+
+
+def _lower_to_zero(joint: Array) -> Array:
+    """Subtract each row's highest score, in place, and return it."""
+    top = joint.max(axis=0)
+    if not np.isfinite(top).all():
+        raise ValueError("A row has zero or undefined density under every class.")
+    joint -= top
+    return top
+
+
+def _probabilities(joint: Array) -> Array:
+    _lower_to_zero(joint)
+    np.exp(joint, out=joint)
+    joint *= 1 / joint.sum(axis=0)
+    return joint.T
+
+
+def _log_probabilities(joint: Array) -> Array:
+    _lower_to_zero(joint)
+    joint -= np.log(np.exp(joint).sum(axis=0))
+    return joint.T
+
+
+def _log_total(joint: Array) -> Array:
+    top = np.maximum(joint.max(axis=0), np.finfo(np.float64).min)
+    return top + np.log(np.exp(joint - top).sum(axis=0))

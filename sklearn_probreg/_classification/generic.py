@@ -1,0 +1,178 @@
+"""A classifier made of any density estimator."""
+
+import inspect
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
+
+from .._core.common import Array, Random, Seed, Table
+from .._core.gaussians.model import class_prior
+from .._core.gaussians.statistic import rows_by_class
+from .._core.rows.table import Sample
+from .._interface.inputs import require_some_weight
+from .._interface.parameters import check_priors
+from .base import Classifier
+from .density import GaussianDensity
+
+
+class GenerativeClassifier(Classifier):
+    """One copy of any density estimator a class, and Bayes' rule.
+
+    Parameters
+    ----------
+    density : estimator
+        Anything with ``fit`` and ``score_samples``, such as ``KernelDensity`` or
+        ``GaussianMixture``. It needs ``sample`` for :meth:`sample`.
+    priors : array-like of shape (n_classes,), default=None
+        The class probabilities. By default, their weighted frequencies.
+
+    Attributes
+    ----------
+    classes_, class_prior_ : ndarray of shape (n_classes,)
+        The labels, and their probabilities.
+    densities_ : list of estimator
+        Each class's fitted density, or None if the class had no weight.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had string names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn.neighbors import KernelDensity
+    >>> from sklearn_probreg import GenerativeClassifier
+    >>> X, y = make_moons(noise=0.1, random_state=0)
+    >>> GenerativeClassifier(KernelDensity(bandwidth=0.1)).fit(X, y).score(X, y)
+    1.0
+    """
+
+    def __init__(self, density: Any, *, priors: ArrayLike | None = None) -> None:
+        self.density = density
+        self.priors = priors
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.density).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = (
+            inner.sparse,
+            inner.allow_nan,
+        )
+        return tags
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit the class priors and each class's density.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row was observed. If the density takes no weights,
+            they must be whole numbers, and the rows are repeated.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        if not all(hasattr(self.density, name) for name in ("fit", "score_samples")):
+            raise ValueError(
+                f"density must have fit and score_samples, unlike {self.density!r}."
+            )
+        with self._transaction(fresh=True):
+            sample, self.classes_, codes = self._read_labelled(X, y, sample_weight)
+            totals = np.bincount(codes, sample.weight)
+            require_some_weight(totals.sum())
+            self.class_prior_ = class_prior(
+                check_priors(self.priors), totals, self.classes_
+            )
+            parts = (sample.subset(rows) for rows in rows_by_class(codes, len(totals)))
+            self.densities_ = [
+                self._fit_density(p.part()) if len(p) else None for p in parts
+            ]
+            self._require_same_columns()
+        return self
+
+    def _fit_density(self, part: Sample) -> Any:
+        density, weight = clone(self.density), part.weight
+        if weight is None:
+            return density.fit(part.X)
+        if has_fit_parameter(density, "sample_weight"):
+            return density.fit(part.X, sample_weight=weight)
+        if (weight != np.rint(weight)).any():
+            raise ValueError(
+                f"{type(density).__name__} takes no sample_weight, so each weight must "
+                "be a whole number of repeats."
+            )
+        return density.fit(
+            part.X[np.repeat(np.arange(len(weight)), weight.astype(int))]
+        )
+
+    def _require_same_columns(self) -> None:
+        """Densities over different columns cannot be compared: units would decide."""
+        fitted = [d for d in self.densities_ if isinstance(d, GaussianDensity)]
+        used = np.array([density._gaussians.used for density in fitted])
+        if fitted and (partly := used.any(axis=0) & ~used.all(axis=0)).any():
+            raise ValueError(
+                f"Column {self._input_names()[partly.argmax()]!r} is constant in some "
+                "classes only (as in a class of 1 sample), and GaussianDensity would ignore it in those alone. "
+                "Use GaussianGenerativeClassifier, which pools the classes."
+            )
+
+    def _log_densities(self, X: Table, relative: bool) -> Array:
+        never = np.full(X.shape[0], -np.inf)
+        return np.array(
+            [never if d is None else d.score_samples(X) for d in self.densities_], float
+        )
+
+    @available_if(lambda self: hasattr(self.density, "sample"))
+    def sample(
+        self, n_samples: int = 1, y: ArrayLike | None = None, random_state: Seed = None
+    ) -> tuple[Array, Array]:
+        """Draw a label, and then its input, for each of ``n_samples`` rows.
+
+        Parameters
+        ----------
+        n_samples, y, random_state
+            As in :meth:`GaussianGenerativeClassifier.sample`.
+
+        Returns
+        -------
+        X, y : ndarray
+            The inputs and their labels.
+        """
+        return super().sample(n_samples, y, random_state)
+
+    def _draw(self, positions: Array, random: Random) -> Array:
+        out = np.empty((len(positions), self.n_features_in_))
+        for position in np.unique(positions):
+            rows = random.permutation(np.flatnonzero(positions == position))
+            if self.densities_[position] is None:
+                raise ValueError(
+                    f"Class {self.classes_.tolist()[position]!r} had no weight."
+                )
+            out[rows] = _draw_from(
+                self.densities_[position], len(rows), int(random.uniform(0, 2**31))
+            )
+        return out
+
+
+def _draw_from(density: Any, n_rows: int, seed: int) -> Array:
+    """Mixtures take their seed as a parameter, and return their components too."""
+    if "random_state" in inspect.signature(density.sample).parameters:
+        draws = density.sample(n_rows, random_state=seed)
+    else:
+        seeded = copy(density)
+        seeded.random_state = seed
+        draws = seeded.sample(n_rows)
+    return draws[0] if isinstance(draws, tuple) else draws

@@ -1,0 +1,1 @@
+"""Judging a fitted model: its distribution through wrappers, scorers and plots."""

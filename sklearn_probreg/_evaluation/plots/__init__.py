@@ -1,0 +1,1 @@
+"""Plots, as scikit-learn displays. Matplotlib is imported when one is drawn."""

@@ -1,0 +1,105 @@
+"""Scorers that judge the whole predictive distribution, for ``scoring=``."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._core.common import Array
+from .._core.distributions.predictive import Predictive
+from .._interface.inputs import as_targets, per_row, require_some_weight
+from .._interface.parameters import check_fraction
+from .wrappers import predict_dist
+
+
+def observed(y: ArrayLike, dist: Predictive) -> Array:
+    """`y`, shaped like the distribution."""
+    values = as_targets(y, len(dist))
+    if values.size != dist.loc.size:
+        raise ValueError(
+            f"y has shape {values.shape}, but the model predicts {dist.loc.shape}."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("Input y contains NaN or infinity.")
+    return values.reshape(dist.loc.shape)
+
+
+def covered(dist: Predictive, y: Array, coverage: float) -> Array:
+    lower, upper = dist.interval(coverage)
+    return (lower <= y) & (y <= upper)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """The weighted mean of a score of each row. Higher is better."""
+
+    kind: str
+    coverage: float = 0.0
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+    ) -> float:
+        dist = predict_dist(estimator, X, sigma)
+        scores = (
+            self._of_rows(dist, observed(y, dist)).reshape(len(dist), -1).mean(axis=1)
+        )
+        weight = per_row(sample_weight, len(dist), "sample_weight")
+        if weight is None:
+            return float(scores.mean())
+        require_some_weight(weight.sum())
+        return float(np.average(scores[weight > 0], weights=weight[weight > 0]))
+
+    def _of_rows(self, dist: Predictive, y: Array) -> Array:
+        if self.kind == "coverage":
+            return covered(dist, y, self.coverage)
+        return dist.logpdf(y) if self.kind == "log_likelihood" else -dist.crps(y)
+
+    def __repr__(self) -> str:
+        return f"{self.kind}_scorer" + (f"({self.coverage})" if self.coverage else "")
+
+    def _accept_sample_weight(self) -> bool:
+        """What a search asks of each scorer when metadata routing is off."""
+        return True
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        request.score.add_request(param="sigma", alias=True)
+        return request
+
+
+log_likelihood_scorer = Scorer("log_likelihood")
+neg_crps_scorer = Scorer("neg_crps")
+
+
+def coverage_scorer(coverage: float = 0.95) -> Scorer:
+    """A scorer of the share of targets that fall inside their predictive interval.
+
+    It is a check to report, and not a score to maximise: wider is always higher.
+
+    Parameters
+    ----------
+    coverage : float, default=0.95
+        The intervals' nominal probability, which an honest model's score is near.
+
+    Returns
+    -------
+    scorer : callable
+        ``scorer(estimator, X, y, sample_weight=None, sigma=None)``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_probreg import BayesianPolyRegressor, coverage_scorer
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> round(coverage_scorer(0.9)(BayesianPolyRegressor().fit(X, y), X, y), 1)
+    0.9
+    """
+    return Scorer("coverage", check_fraction(coverage, "coverage"))

@@ -1,0 +1,83 @@
+"""Class labels into small integer codes, without sorting all of them."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from .._core.common import Array
+
+_DENSE_RANGE = 2**16
+
+
+def encode_labels(y: Any) -> tuple[Array, Array]:
+    """The sorted classes, and each row's position among them."""
+    if hasattr(y, "factorize") and y.dtype.kind == "O":
+        codes, seen = y.factorize(use_na_sentinel=False)
+        classes, positions = encode_labels(np.asarray(seen))
+        return classes, positions[codes]
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
+    if labels.dtype.kind == "O":
+        return _encode_objects(labels)
+    if labels.dtype.kind in "fc":
+        _require_whole(labels)
+    if labels.dtype.kind in "iubf" and len(labels):
+        low, high = int(labels.min()), int(labels.max())
+        if high - low < _DENSE_RANGE and max(-low, high) < 2**53:
+            offsets = labels.astype(np.intp, copy=False)
+            offsets = offsets - low if low else offsets
+            present = np.bincount(offsets) > 0
+            classes = (present.nonzero()[0] + low).astype(labels.dtype)
+            positions = _small(present.cumsum() - 1, len(classes))
+            return classes, _small(
+                offsets, len(classes)
+            ) if present.all() else positions[offsets]
+    classes = np.unique(labels[:: len(labels) // 10_000 + 1])
+    codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+    if (missed := classes[codes] != labels).any():
+        classes = np.union1d(classes, labels[missed])
+        codes = np.searchsorted(classes, labels)
+    return classes, _small(codes, len(classes))
+
+
+def _small(codes: Array, n_classes: int) -> Array:
+    """NumPy sorts one and two-byte integers in linear time."""
+    return codes.astype(np.min_scalar_type(n_classes))
+
+
+def _require_whole(labels: Array) -> None:
+    if not np.isfinite(labels).all():
+        raise ValueError("Input y contains NaN or infinity: every row needs a class.")
+    if labels.dtype.kind == "c" or (labels != np.rint(labels)).any():
+        raise ValueError("Unknown label type: y is continuous, and classes are needed.")
+
+
+def _encode_objects(labels: Array) -> tuple[Array, Array]:
+    values = labels.tolist()
+    distinct = set(values)
+    if not all(isinstance(label, str) for label in distinct):
+        if all(
+            isinstance(label, int | float | np.number | np.bool_) for label in distinct
+        ):
+            return encode_labels(values)
+        kinds = sorted({type(label).__name__ for label in distinct})
+        raise ValueError(
+            f"Unknown label type: y holds {kinds}. Labels must be all strings or all "
+            "numbers, with none missing."
+        )
+    position = {label: i for i, label in enumerate(sorted(distinct))}
+    codes = np.fromiter(
+        map(position.__getitem__, values), np.min_scalar_type(len(position))
+    )
+    return np.array(list(position), dtype=object), codes
+
+
+def unite_classes(ours: Array, theirs: Array) -> Array:
+    if (ours.dtype.kind in "OUST") != (theirs.dtype.kind in "OUST"):
+        raise ValueError(
+            f"Cannot combine the labels {ours[:3].tolist()} with {theirs[:3].tolist()}: "
+            "they must be all strings or all numbers."
+        )
+    return np.union1d(ours, theirs)

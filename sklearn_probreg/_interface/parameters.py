@@ -1,0 +1,159 @@
+"""Checks of the estimators' parameters. Each error names the parameter."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .._core.common import Array
+from .._core.distributions.noise import Gaussian, Laplace, Noise, Rayleigh, StudentT
+from .._core.linalg import equilibrate
+from .._core.linear.prior import LEARNED_PRIORS, PriorVar
+
+_NOISES = {
+    "gaussian": Gaussian(),
+    "laplace": Laplace(),
+    "rayleigh": Rayleigh(),
+    "student_t": StudentT(),
+}
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> str:
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"{name} must be one of {list(options)}, not {value!r}.")
+    return value
+
+
+def check_count(value: Any, name: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_array_of(value: Any, name: str, *shapes: tuple[int, ...]) -> Array:
+    """A copy in float64, with one of these shapes and no NaN."""
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be numeric, not {value!r}.") from None
+    if array.shape not in shapes:
+        allowed = " or ".join(f"shape {s}" if s else "a number" for s in shapes)
+        raise ValueError(f"{name} must be {allowed} here, but has shape {array.shape}.")
+    if np.isnan(array).any():
+        raise ValueError(f"{name} must be numeric, with no NaN, not {value!r}.")
+    return array
+
+
+def check_covariance(matrix: Array, name: str, definite: bool = False) -> Array:
+    """Judged on the correlations, so that units do not matter."""
+    variances = matrix.diagonal()
+    valid = np.isfinite(matrix).all() and (variances >= 0).all()
+    if valid and matrix.size:
+        unit, _ = equilibrate(matrix)
+        lowest = np.linalg.eigvalsh(unit)[0]
+        valid = np.abs(unit - unit.T).max() <= 1e-8 and not matrix[variances == 0].any()
+        valid &= (lowest > 1e-14 and variances.all()) if definite else lowest >= -1e-8
+    if not valid:
+        kind = "definite" if definite else "semi-definite"
+        raise ValueError(f"{name} must be a finite, symmetric, positive {kind} matrix.")
+    return matrix
+
+
+def check_prior_var(value: Any, n_terms: int) -> PriorVar:
+    if isinstance(value, str):
+        return check_option(value, "prior_var", LEARNED_PRIORS)
+    if isinstance(value, float) and value > 0:
+        return float(value)
+    array = check_array_of(value, "prior_var", (), (n_terms,), (n_terms, n_terms))
+    if array.ndim == 2:
+        return check_covariance(array, "prior_var")
+    if (array < 0).any():
+        raise ValueError(f"prior_var is a variance, and cannot be negative: {value!r}.")
+    if not (array.ndim or array):
+        raise ValueError(
+            "prior_var=0 would pin every coefficient to prior_mean. It is a variance, "
+            "not a precision: for a flat prior, use prior_var=np.inf."
+        )
+    return array if array.ndim else float(array)
+
+
+def check_prior_mean(value: Any, n_terms: int) -> float | Array:
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    array = check_array_of(value, "prior_mean", (), (n_terms,))
+    if not np.isfinite(array).all():
+        raise ValueError(f"prior_mean must be finite, not {value!r}.")
+    return array
+
+
+def check_noise_var(value: Any, n_targets: int) -> Array | None:
+    """One variance a target, or None for "auto"."""
+    if is_auto(value):
+        return None
+    if isinstance(value, float) and 0 < value < math.inf:
+        return np.full(n_targets, value)
+    if not isinstance(value, str):
+        array = check_array_of(value, "noise_var", (), (n_targets,))
+        if ((array > 0) & (array < np.inf)).all():
+            return array + np.zeros(n_targets)
+    raise ValueError(
+        f"noise_var must be 'auto', or positive and finite, not {value!r}."
+    )
+
+
+def check_noise(value: Any) -> Noise:
+    if not isinstance(value, Noise):
+        return _NOISES[check_option(value, "noise", _NOISES)]
+    if not 0 < value.variance < math.inf:
+        raise ValueError(
+            f"noise must have a finite variance (df > 2, for StudentT), unlike {value!r}."
+        )
+    return value
+
+
+def is_gaussian(noise: Any) -> bool:
+    return isinstance(noise, Gaussian) or (
+        isinstance(noise, str) and noise == "gaussian"
+    )
+
+
+def check_shrinkage(value: Any) -> float | None:
+    if is_auto(value):
+        return None
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not 0 <= float(value) <= 1
+    ):
+        raise ValueError(f"shrinkage must be 'auto' or between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def check_priors(value: Any) -> Array | None:
+    """The length is checked once all the classes are known."""
+    if value is None:
+        return None
+    priors = check_array_of(value, "priors", (np.size(value),))
+    if (priors < 0).any():
+        raise ValueError(f"priors must not be negative: {priors.tolist()}.")
+    if not math.isclose(priors.sum(), 1, abs_tol=1e-6):
+        raise ValueError(f"priors must sum to 1, but they sum to {priors.sum():g}.")
+    return priors / priors.sum()
+
+
+def check_fraction(value: Any, name: str) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"{name} must be strictly between 0 and 1, not {value!r}.")
+    return float(value)

@@ -1,0 +1,115 @@
+"""Estimators whose data reduces to a mergeable statistic."""
+
+from copy import copy
+from functools import partial, reduce
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from .estimator import Estimator
+from .lazy import is_lazy, reduce_lazily
+
+
+def has_statistic(estimator: "Streaming") -> bool:
+    return estimator._has_statistic()
+
+
+class Streaming(Estimator):
+    """Subclasses say how to `_absorb` a batch, and how to `_join` a model to theirs."""
+
+    def _has_statistic(self) -> bool:
+        return True
+
+    def _absorb(self, X: Any, *sides: Any) -> Any:
+        raise NotImplementedError
+
+    def _join(self, other: Any) -> None:
+        raise NotImplementedError
+
+    def _update(self, X: Any, *sides: Any) -> Any:
+        """Absorb a batch. Each block of a Dask one is absorbed apart, then merged."""
+        if not (is_lazy(X) and self._has_statistic()):
+            return self._absorb(X, *sides)
+        whole = reduce_lazily(partial(_of_block, clone(self)), _merged, X, *sides)
+        if whole is None:
+            raise ValueError("X has 0 samples, while a minimum of 1 is required.")
+        self.merge(whole)
+        return None
+
+    @available_if(has_statistic)
+    def merge(self, other: Self) -> Self:
+        """Add the data behind another fit, as if one ``fit`` had seen both.
+
+        Parameters
+        ----------
+        other : estimator
+            A fitted estimator of the same class, parameters and columns. It is
+            left untouched.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        self._require_same_kind(other)
+        model = other._fitted
+        with self._transaction():
+            for name in ("n_features_in_", "feature_names_in_"):
+                ours, theirs = vars(self).get(name), vars(other).get(name)
+                if "_model" in vars(self) and not np.array_equal(ours, theirs):  # type: ignore[arg-type]
+                    raise ValueError(
+                        f"Cannot merge models of different features: {name} is {ours} "
+                        f"here, and {theirs} in the other."
+                    )
+                if theirs is not None:
+                    setattr(self, name, theirs)
+            self._join(model)
+        return self
+
+    @available_if(has_statistic)
+    def discount(self, factor: float) -> Self:
+        """Multiply the weight of all the data so far, to forget it gradually.
+
+        Parameters
+        ----------
+        factor : float
+            In (0, 1].
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        if not (isinstance(factor, Real) and 0 < factor <= 1):
+            raise ValueError(f"factor must be above 0 and at most 1, not {factor!r}.")
+        self._model = self._fitted.discounted(float(factor))
+        return self
+
+    def _require_same_kind(self, other: Any) -> None:
+        if type(other) is not type(self):
+            raise ValueError(
+                f"Cannot merge a {type(other).__name__} into a {type(self).__name__}."
+            )
+        theirs = other.get_params()
+        for name, ours in self.get_params().items():
+            if not np.array_equal(ours, theirs[name]):
+                raise ValueError(
+                    f"Cannot merge models whose {name} differs: {ours!r} here, and "
+                    f"{theirs[name]!r} in the other."
+                )
+
+
+def _of_block(template: Streaming, X: Any, *sides: Any) -> Streaming | None:
+    if not X.shape[0]:
+        return None
+    estimator = copy(template)
+    estimator._absorb(X, *sides)
+    return estimator
+
+
+def _merged(*parts: Streaming | None) -> Streaming | None:
+    fitted = [part for part in parts if part is not None]
+    return reduce(lambda a, b: copy(a).merge(b), fitted) if fitted else None

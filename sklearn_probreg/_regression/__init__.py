@@ -1,0 +1,1 @@
+"""The regressors: thin estimators over the core."""

@@ -1,0 +1,109 @@
+"""Maximum a posteriori."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.distributions.noise import Noise
+from .._core.linear.solve import Settings
+from .._interface.parameters import (
+    check_flag,
+    check_noise,
+    check_noise_var,
+    check_option,
+    check_prior_mean,
+    check_prior_var,
+    is_gaussian,
+)
+from .linear import PriorRegressor
+
+
+class MAPRegressor(PriorRegressor):
+    """Linear regression at the mode of likelihood times prior: ridge, or the lasso.
+
+    With Gaussian noise and prior this is ridge regression with
+    ``alpha = noise_var / prior_var``. With a Laplace prior it is the lasso with
+    ``alpha = noise_var * sqrt(2 / prior_var) / n_samples``. The predictive
+    distribution is the noise's, centred on the fit.
+
+    Parameters
+    ----------
+    prior : {"gaussian", "laplace"}, default="gaussian"
+        The prior's family. The Laplace prior gives exact zeros, and takes no matrix.
+    prior_var : {"auto", "isotropic", "ard"}, float or array-like, default="auto"
+        The prior's variance, as in :class:`BayesianPolyRegressor`. A learned one
+        comes from the evidence of the model with Gaussian noise and prior.
+    prior_mean : float or array-like of shape (n_features,), default=0.0
+        The prior's mean.
+    noise : {"gaussian", "laplace", "rayleigh", "student_t"} or Noise, default="gaussian"
+        The noise family. Only Gaussian noise has ``partial_fit``, ``merge`` and
+        ``discount``.
+    noise_var : "auto", float or array-like of shape (n_targets,), default="auto"
+        The noise's variance, or "auto" to learn it.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. Its prior is flat.
+
+    Attributes
+    ----------
+    coef_, coef_std_ : ndarray of shape (n_features,)
+        The coefficients and their posterior standard deviations. With 2-D ``y``,
+        these and the attributes below gain a first axis of length ``n_targets``.
+    intercept_, intercept_std_ : float
+        The same for the intercept.
+    coef_cov_ : ndarray of shape (n_features, n_features)
+        The posterior covariance, from the curvature at the mode. A Laplace prior has
+        no curvature, so a Gaussian prior of the same variance stands in for it.
+    prior_var_ : float or ndarray
+        The prior's variance, in a form that ``prior_var`` accepts.
+    noise_var_ : float
+        The noise's variance.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had string names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_probreg import MAPRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> lasso = MAPRegressor(prior="laplace", prior_var=1e3, noise_var=3e3).fit(X, y)
+    >>> lasso.coef_.nonzero()[0]
+    array([1, 2, 3, 6, 8])
+    """
+
+    def __init__(
+        self,
+        *,
+        prior: str = "gaussian",
+        prior_var: str | ArrayLike = "auto",
+        prior_mean: ArrayLike = 0.0,
+        noise: str | Noise = "gaussian",
+        noise_var: str | ArrayLike = "auto",
+        fit_intercept: bool = True,
+    ) -> None:
+        self.prior = prior
+        self.prior_var = prior_var
+        self.prior_mean = prior_mean
+        self.noise = noise
+        self.noise_var = noise_var
+        self.fit_intercept = fit_intercept
+
+    def _has_statistic(self) -> bool:
+        return is_gaussian(self.noise)
+
+    def _settings(self, n_terms: int, n_targets: int) -> Settings:
+        sparse = check_option(self.prior, "prior", ("gaussian", "laplace")) == "laplace"
+        prior_var = check_prior_var(self.prior_var, n_terms)
+        if sparse and np.ndim(prior_var) == 2:
+            raise ValueError(
+                "With prior='laplace' the coefficients are independent: prior_var must "
+                "be a number or a vector, not a matrix."
+            )
+        return Settings(
+            prior_var=prior_var,
+            prior_mean=check_prior_mean(self.prior_mean, n_terms),
+            noise_var=check_noise_var(self.noise_var, n_targets),
+            intercept=check_flag(self.fit_intercept, "fit_intercept"),
+            noise=check_noise(self.noise),
+            sparse_prior=sparse,
+        )

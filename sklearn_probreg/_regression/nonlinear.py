@@ -1,0 +1,377 @@
+"""Any function of its parameters."""
+
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from .._core.common import Array, Random, Seed, as_random, require_finite
+from .._core.distributions.noise import Gaussian, Noise
+from .._core.iterative.curve import Curve, as_argument
+from .._core.iterative.model import NonlinearModel, finish
+from .._core.iterative.nonlinear import estimate
+from .._core.iterative.objective import Objective, prior_rows
+from .._core.rows.table import Sample, load
+from .._interface.inputs import require_some_weight
+from .._interface.parameters import (
+    check_array_of,
+    check_count,
+    check_covariance,
+    check_noise,
+    check_noise_var,
+    check_prior_mean,
+    check_prior_var,
+)
+from .base import Regressor
+from .summary import Summary, by_target, coefficient_columns, likelihood_statistics
+
+
+class NonlinearRegressor(Regressor):
+    """Fit any ``curve_fit``-style function by maximum likelihood, or with a prior.
+
+    The predictive distribution is the noise's, widened by the linearised uncertainty
+    of the parameters. With learned Gaussian noise it is the classical Student-t. A
+    warning names the parameters in which the optimum is not a strict one.
+
+    Parameters
+    ----------
+    model : callable
+        ``model(x, *params)``, where ``x`` is 1-D for one column and ``X.T``
+        otherwise. It returns an array shaped like ``y``.
+    p0 : array-like of shape (n_params,), default=None
+        The start. Only a model with a ``start(x, y, weight)`` method, like those of
+        :mod:`sklearn_probreg.curves`, can do without.
+    jac : callable, default=None
+        ``jac(x, *params)``, of shape ``(*y.shape, n_params)``. By default, central
+        differences with a step tuned to each parameter.
+    bounds : pair of float or array-like, default=None
+        Lower and upper bounds of the parameters.
+    noise : {"gaussian", "laplace", "rayleigh", "student_t"} or Noise, default="gaussian"
+        The noise family.
+    noise_var : "auto", float or array-like, default="auto"
+        The noise's variance. For a vector-valued model, also one an output or, with
+        Gaussian noise, a covariance matrix, which "auto" then learns.
+    prior_var : float or array-like, default=inf
+        The variance of a Gaussian prior on the parameters: a number, a vector or a
+        matrix.
+    prior_mean : float or array-like of shape (n_params,), default=0.0
+        Its mean.
+    n_starts : int, default=1
+        The number of starts, of which the best fit is kept. After ``p0``, they are
+        drawn within the bounds, or around ``p0`` where there are none.
+    random_state : int, Generator or RandomState, default=None
+        The source of those starts.
+
+    Attributes
+    ----------
+    params_, params_std_ : ndarray of shape (n_params,)
+        The parameters, and their standard errors: infinite where not identified.
+    params_cov_ : ndarray of shape (n_params, n_params)
+        Their covariance: ``curve_fit``'s, for Gaussian noise.
+    params_names_ : list of str
+        Their names, from the model's signature.
+    noise_var_ : float or ndarray of shape (n_targets,)
+        The noise's variance: ``RSS / n`` if learned, for Gaussian noise.
+    noise_cov_ : ndarray of shape (n_targets, n_targets)
+        The noise's covariance between outputs.
+    log_likelihood_ : float
+        The log-likelihood at the fit.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had string names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_probreg import NonlinearRegressor
+    >>> def decay(t, start, rate):
+    ...     return start * np.exp(-rate * t)
+    >>> X, y = [[0], [1], [2], [3], [4]], [10.1, 6.0, 3.7, 2.2, 1.4]
+    >>> model = NonlinearRegressor(decay, p0=[1, 1]).fit(X, y)
+    >>> model.params_names_, model.params_.round(1)
+    (['start', 'rate'], array([10.1,  0.5]))
+    """
+
+    _averages = True
+    _model: NonlinearModel
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        p0: ArrayLike | None = None,
+        *,
+        jac: Callable[..., Any] | None = None,
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        noise: str | Noise = "gaussian",
+        noise_var: str | ArrayLike = "auto",
+        prior_var: ArrayLike = math.inf,
+        prior_mean: ArrayLike = 0.0,
+        n_starts: int = 1,
+        random_state: Seed = None,
+    ) -> None:
+        self.model = model
+        self.p0 = p0
+        self.jac = jac
+        self.bounds = bounds
+        self.noise = noise
+        self.noise_var = noise_var
+        self.prior_var = prior_var
+        self.prior_mean = prior_mean
+        self.n_starts = n_starts
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Both depend on the user's model, so neither can be promised.
+        tags.target_tags.multi_output = False
+        tags.regressor_tags.poor_score = True
+        return tags
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the parameters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. Dates and durations are read as days.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row was observed.
+        sigma : array-like of shape (n_samples,), default=None
+            Each row's error bar: its noise variance is ``sigma**2 * noise_var``.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        n_starts = check_count(self.n_starts, "n_starts", 1)
+        with self._transaction(fresh=True):
+            sample, flat_target = self._read_sample(X, y, sample_weight, sigma)
+            objective, start = self._objective(sample, flat_target)
+            starts = _starts(
+                objective.curve, start, n_starts, as_random(self.random_state)
+            )
+            best = min(
+                (estimate(objective, s) for s in starts), key=lambda fit: fit.cost
+            )
+            self._model = finish(objective, best, has_sigma=sigma is not None)
+            self.params_names_ = _parameter_names(self.model, len(start))
+            self._warn(best.converged)
+        return self
+
+    def _objective(self, sample: Sample, flat_target: bool) -> tuple[Objective, Array]:
+        require_some_weight(sample.weights().sum())
+        part = sample.subset().part()
+        with self._explaining(sample.X, sample.y):
+            x, y = (
+                as_argument(require_finite(load(part.X))),
+                require_finite(load(part.y)),
+            )
+        noise, sigma = (
+            check_noise(self.noise),
+            np.ones(len(y)) if part.sigma is None else part.sigma,
+        )
+        noise_cov = self._noise_cov(y.shape[1], noise)
+        weight = part.weights() * part.tally().boost(noise_cov is None)
+        start = self._start(x, y, weight / sigma**2)
+        jac = self.jac or getattr(self.model, "jacobian", None)
+        shape = y.shape[:1] if flat_target else y.shape
+        curve = Curve(self.model, jac, x, shape, self._bounds(len(start)))
+        start = self._feasible(curve, start)
+        return Objective(
+            curve, y, weight, sigma, *self._prior(len(start)), noise, noise_cov
+        ), start
+
+    def _start(self, x: Array, y: Array, weight: Array) -> Array:
+        if not callable(self.model):
+            raise ValueError(
+                f"model must be a function model(x, *params), not {self.model!r}."
+            )
+        if self.p0 is not None:
+            return check_array_of(
+                np.atleast_1d(self.p0), "p0", (max(np.size(self.p0), 1),)
+            )
+        if not hasattr(self.model, "start"):
+            raise ValueError(
+                "p0 is required: give a starting value for each parameter. Only the "
+                "models of sklearn_probreg.curves find their own."
+            )
+        return self.model.start(x, y[:, 0], weight)
+
+    def _bounds(self, n_params: int) -> Array:
+        if self.bounds is None:
+            return np.outer([-np.inf, np.inf], np.ones(n_params))
+        if not hasattr(self.bounds, "__len__") or len(self.bounds) != 2:
+            raise ValueError(
+                f"bounds must be a pair (lower, upper), not {self.bounds!r}."
+            )
+        ends = [
+            check_array_of(end, "Each end of bounds", (), (n_params,))
+            for end in self.bounds
+        ]
+        bounds = np.array([end + np.zeros(n_params) for end in ends])
+        if (bounds[0] >= bounds[1]).any():
+            raise ValueError("Each lower end of bounds must be below its upper end.")
+        return bounds
+
+    def _feasible(self, curve: Curve, start: Array) -> Array:
+        names, inside = (
+            _parameter_names(self.model, len(start)),
+            start.clip(*curve.bounds),
+        )
+        outside = [
+            name
+            for name, ok in zip(names, (inside == start) & np.isfinite(start))
+            if not ok
+        ]
+        if outside and self.p0 is not None:
+            raise ValueError(
+                f"p0 is infinite or outside the bounds for {', '.join(outside)}."
+            )
+        if not np.isfinite(curve(inside)).all():
+            raise ValueError(
+                f"The model returned NaN or infinity at the start, {inside.tolist()}. "
+                "Choose a p0 at which it is defined for every row."
+            )
+        return inside
+
+    def _noise_cov(self, n_outputs: int, noise: Noise) -> Array | None:
+        if np.ndim(self.noise_var) < 2:
+            variances = check_noise_var(self.noise_var, n_outputs)
+            return None if variances is None else np.diag(variances)
+        if not isinstance(noise, Gaussian):
+            raise ValueError("noise_var can be a matrix only with Gaussian noise.")
+        matrix = check_array_of(self.noise_var, "noise_var", (n_outputs, n_outputs))
+        return check_covariance(matrix, "noise_var", definite=True)
+
+    def _prior(self, n_params: int) -> tuple[Array, Array]:
+        variance = check_prior_var(self.prior_var, n_params)
+        if isinstance(variance, str) or (
+            np.ndim(variance) == 1 and not np.all(variance)
+        ):
+            raise ValueError(
+                f"prior_var must be positive numbers here, not {self.prior_var!r}. To fix "
+                "a parameter, write its value into the model."
+            )
+        if np.ndim(variance) == 2:
+            check_covariance(np.asarray(variance), "prior_var", definite=True)
+        mean = check_prior_mean(self.prior_mean, n_params) + np.zeros(n_params)
+        return prior_rows(variance, n_params), mean
+
+    def _warn(self, converged: bool) -> None:
+        if not converged:
+            message = (
+                "The fit did not converge. Try another p0, bounds, or more n_starts."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        elif self._model.weak.any():
+            names = ", ".join(np.array(self.params_names_)[self._model.weak])
+            message = (
+                f"The optimum is not a strict one in {names}: other values fit as well "
+                "or better. Try another p0, a prior, or fewer parameters."
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
+
+    @property
+    def params_(self) -> Array:
+        return self._fitted.params
+
+    @property
+    def params_cov_(self) -> Array:
+        model = self._fitted
+        covariance = model.root @ model.root.T
+        unknown = model.weak | (model.noise_dof == 0)
+        covariance[unknown, unknown] = np.inf
+        return covariance
+
+    @property
+    def params_std_(self) -> Array:
+        return np.sqrt(self.params_cov_.diagonal())
+
+    @property
+    def noise_cov_(self) -> Array:
+        return self._fitted.noise_cov
+
+    @property
+    def noise_var_(self) -> Any:
+        return self._shaped(self.noise_cov_.diagonal(), axis=0)
+
+    @property
+    def log_likelihood_(self) -> float:
+        return self._fitted.log_likelihood
+
+    def summary(self, coverage: float = 0.95) -> Summary:
+        """A table of the parameters, their uncertainty, and figures of the fit.
+
+        Parameters
+        ----------
+        coverage : float, default=0.95
+            The probability of each parameter's interval.
+
+        Returns
+        -------
+        summary : Summary
+            It prints in a terminal, renders in a notebook, and has ``to_frame()``.
+        """
+        model = self._fitted
+        columns = coefficient_columns(
+            model.params,
+            self.params_std_,
+            ~model.weak,
+            model.noise_dof,
+            coverage,
+            not model.has_prior,
+        )
+        statistics = {"n_rows": model.n_rows, "noise_var": model.noise_cov.diagonal()}
+        if not model.has_prior:
+            statistics |= likelihood_statistics(
+                model.log_likelihood, model.n_fitted, model.n_rows
+            )
+        statistics["residual_autocorrelation"] = model.autocorrelation
+        statistics = by_target(statistics, model.flat_target)
+        return Summary(
+            type(self).__name__, self.params_names_, columns, statistics, coverage
+        )
+
+
+def _parameter_names(model: Callable[..., Any], n_params: int) -> list[str]:
+    signature = inspect.signature(model)
+    try:
+        _, *bound = signature.bind(None, *range(n_params)).arguments.items()
+    except TypeError as error:
+        raise ValueError(
+            f"p0 has {n_params} values, which do not suit the model{signature}: {error}."
+        ) from None
+    return [
+        f"{name}{i}" if isinstance(value, tuple) else name
+        for name, value in bound
+        for i in range(np.size(value))
+    ]
+
+
+def _starts(curve: Curve, first: Array, n_starts: int, random: Random) -> list[Array]:
+    """`first`, then random starts at which the model is defined."""
+    (low, high), starts = curve.bounds, [first]
+    boxed = np.isfinite(high - low)
+    for _ in range(n_starts - 1):
+        factors, zeros = random.standard_normal((2, len(first)))
+        start = np.where(first == 0, zeros, first * np.exp(factors)).clip(low, high)
+        start[boxed] = random.uniform(low[boxed], high[boxed])
+        if np.isfinite(curve(start)).all():
+            starts.append(start)
+    return starts
