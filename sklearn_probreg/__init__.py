@@ -9,12 +9,7 @@ from ._evaluation.plots.coverage import CoverageDisplay
 from ._evaluation.plots.curve import PredictiveDisplay
 from ._evaluation.plots.ellipses import EllipseDisplay
 from ._evaluation.plots.search import SearchDisplay
-from ._evaluation.scorers import (
-    Scorer,
-    coverage_scorer,
-    log_likelihood_scorer,
-    neg_crps_scorer,
-)
+from ._evaluation.scorers import Scorer, coverage_scorer, log_likelihood_scorer, neg_crps_scorer
 from ._evaluation.wrappers import predict_dist
 from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures

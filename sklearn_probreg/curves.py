@@ -48,9 +48,7 @@ class Logistic:
         """The derivatives, of shape (n_samples, 4)."""
         unit = expit(rate * (x - midpoint))
         slope = height * unit * expit(rate * (midpoint - x))
-        return np.column_stack(
-            [np.ones_like(x), unit, slope * (x - midpoint), -slope * rate]
-        )
+        return np.column_stack([np.ones_like(x), unit, slope * (x - midpoint), -slope * rate])
 
     def start(self, x: Array, y: Array, weight: Array) -> Array:
         """The best of a grid of rates and midpoints, with the rest by least squares."""
@@ -60,9 +58,7 @@ class Logistic:
         midpoints = np.append(
             np.quantile(x, np.linspace(0, 1, 15)), np.linspace(x[0], x[-1], 15)
         )
-        rates, midpoints = np.array(
-            list(product(2.0 ** np.arange(1, 9) / span, midpoints))
-        ).T
+        rates, midpoints = np.array(list(product(2.0 ** np.arange(1, 9) / span, midpoints))).T
         units = expit(rates[:, None] * (x - midpoints[:, None]))
         centred = units - (units @ share)[:, None]
         covariances = centred @ (share * (y - share @ y))
@@ -105,10 +101,8 @@ class Sinusoids:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        kinds, numbers = (
-            ("amplitude", "frequency", "phase"),
-            range(1, self.n_components + 1),
-        )
+        kinds = ("amplitude", "frequency", "phase")
+        numbers = range(1, self.n_components + 1)
         names = ["x", "offset", *(f"{kind}{i}" for i in numbers for kind in kinds)]
         kind = inspect.Parameter.POSITIONAL_ONLY
         return inspect.Signature([inspect.Parameter(name, kind) for name in names])
@@ -121,9 +115,7 @@ class Sinusoids:
         """The derivatives, of shape (n_samples, 1 + 3 * n_components)."""
         amplitudes, angles = _amplitudes_and_angles(x, waves)
         turning = amplitudes * np.cos(angles)
-        each = np.stack(
-            [np.sin(angles), turning * (2 * np.pi * x[:, None]), turning], axis=2
-        )
+        each = np.stack([np.sin(angles), turning * (2 * np.pi * x[:, None]), turning], axis=2)
         return np.column_stack([np.ones_like(x), each.reshape(len(x), -1)])
 
     def start(self, x: Array, y: Array, weight: Array) -> Array:
@@ -135,9 +127,7 @@ class Sinusoids:
 
         def fit(cycles: Array) -> tuple[Array, Array]:
             angles = 2 * np.pi * np.outer(time, cycles)
-            design = np.column_stack(
-                [np.ones_like(time), np.sin(angles), np.cos(angles)]
-            )
+            design = np.column_stack([np.ones_like(time), np.sin(angles), np.cos(angles)])
             design *= root[:, None]
             coef = np.linalg.lstsq(design, root * level, rcond=1e-6)[0]
             return coef, (root * level - design @ coef) / size
@@ -173,12 +163,8 @@ def _peaks(time: Array, values: Array) -> Array:
     size = fft.next_fast_len(6 * (cells.max() + 1), real=True)
     power = np.abs(fft.rfft(np.bincount(cells, values), size)[: size // 16 + 1])
     padded = np.concatenate([power, [0.0]])
-    peaks = (
-        np.flatnonzero((padded[1:-1] >= padded[:-2]) & (padded[1:-1] >= padded[2:])) + 1
-    )
-    highest = (
-        peaks[np.argsort(-power[peaks])[:_PEAKS_TRIED]] if len(peaks) else np.ones(1)
-    )
+    peaks = np.flatnonzero((padded[1:-1] >= padded[:-2]) & (padded[1:-1] >= padded[2:])) + 1
+    highest = peaks[np.argsort(-power[peaks])[:_PEAKS_TRIED]] if len(peaks) else np.ones(1)
     return highest * 8 / (gap * size)
 
 
@@ -186,10 +172,7 @@ def _add_frequency(
     cycles: Array, peaks: Array, fit: Callable[[Array], tuple[Array, Array]]
 ) -> Array:
     best = min(
-        (np.append(cycles, peak) for peak in peaks),
-        key=lambda c: np.linalg.norm(fit(c)[1]),
+        (np.append(cycles, peak) for peak in peaks), key=lambda c: np.linalg.norm(fit(c)[1])
     )
-    shift = least_squares(
-        lambda shift: fit(best + shift)[1], 0 * best, bounds=(-1, 1)
-    ).x
+    shift = least_squares(lambda shift: fit(best + shift)[1], 0 * best, bounds=(-1, 1)).x
     return best + shift

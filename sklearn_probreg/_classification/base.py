@@ -33,9 +33,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _draw(self, positions: Array, random: Random) -> Array:
         raise NotImplementedError
 
-    def _read_labelled(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Sample, Array, Array]:
+    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array, Array]:
         """The rows, the classes, and each row's position among them."""
         require_y(y, self)
         table = self._read(X)
@@ -45,11 +43,7 @@ class Classifier(ClassifierMixin, Estimator):
         return Sample(table, weight=weight), classes, codes
 
     def _from_joint(
-        self,
-        X: Any,
-        finish: Callable[[Array], Array],
-        like: Array,
-        relative: bool = True,
+        self, X: Any, finish: Callable[[Array], Array], like: Array, relative: bool = True
     ) -> Any:
         """`finish` of each block's joint log probabilities. `like` is it for no rows."""
         if is_lazy(X):
@@ -88,9 +82,7 @@ class Classifier(ClassifierMixin, Estimator):
         """
         self._require_fitted()
         classes = self.classes_
-        return self._from_joint(
-            X, lambda joint: classes[joint.argmax(axis=0)], classes[:0]
-        )
+        return self._from_joint(X, lambda joint: classes[joint.argmax(axis=0)], classes[:0])
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each class, ``p(y | x)``.
@@ -174,14 +166,10 @@ class Classifier(ClassifierMixin, Estimator):
             Their labels.
         """
         self._require_fitted()
-        n_samples, random = (
-            check_count(n_samples, "n_samples", 1),
-            as_random(random_state),
-        )
+        n_samples = check_count(n_samples, "n_samples", 1)
+        random = as_random(random_state)
         if y is None:
-            positions = random.choice(
-                len(self.classes_), n_samples, p=self.class_prior_
-            )
+            positions = random.choice(len(self.classes_), n_samples, p=self.class_prior_)
         else:
             positions = self._positions(y, n_samples)
         return self._draw(positions, random), self.classes_[positions]
@@ -190,9 +178,7 @@ class Classifier(ClassifierMixin, Estimator):
         labels = np.atleast_1d(y).tolist()
         known = {label: i for i, label in enumerate(self.classes_.tolist())}
         if len(labels) not in (1, n_samples):
-            raise ValueError(
-                f"y has {len(labels)} labels, but n_samples is {n_samples}."
-            )
+            raise ValueError(f"y has {len(labels)} labels, but n_samples is {n_samples}.")
         if unknown := set(labels) - set(known):
             raise ValueError(f"y has labels that are not in classes_: {list(unknown)}.")
         return np.resize([known[label] for label in labels], n_samples)

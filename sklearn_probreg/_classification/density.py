@@ -51,26 +51,20 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
     array([-0.919, -2.919])
     """
 
-    def __init__(
-        self, *, covariance: str = "full", shrinkage: str | float = "auto"
-    ) -> None:
+    def __init__(self, *, covariance: str = "full", shrinkage: str | float = "auto") -> None:
         self.covariance = covariance
         self.shrinkage = shrinkage
 
     def _covariance_kind(self) -> str:
         return check_option(self.covariance, "covariance", ("full", "tied", "diag"))
 
-    def _read_batch(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Sample, Array, Array]:
+    def _read_batch(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array, Array]:
         table = self._read(X)
         codes = np.zeros(table.shape[0], dtype=np.uint8)
         weight = per_row(sample_weight, len(codes), "sample_weight")
         return Sample(table, weight=weight), np.zeros(1, dtype=int), codes
 
-    def fit(
-        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the mean and the covariance.
 
         Parameters
@@ -151,9 +145,7 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
         """
         scores = np.asarray(self.score_samples(X))
         return float(
-            np.average(
-                scores, weights=per_row(sample_weight, len(scores), "sample_weight")
-            )
+            np.average(scores, weights=per_row(sample_weight, len(scores), "sample_weight"))
         )
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:

@@ -15,14 +15,10 @@ from .gaussian_base import GaussianEstimator
 
 
 class _GaussianClassifier(Classifier, GaussianEstimator):
-    def _read_batch(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Sample, Array, Array]:
+    def _read_batch(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array, Array]:
         return self._read_labelled(X, y, sample_weight)
 
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the class priors and each class's Gaussian.
 
         Parameters

@@ -36,9 +36,7 @@ class GaussianEstimator(Streaming):
     def _covariance_kind(self) -> str:
         raise NotImplementedError
 
-    def _read_batch(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Sample, Array, Array]:
+    def _read_batch(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array, Array]:
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
@@ -52,13 +50,10 @@ class GaussianEstimator(Streaming):
         self._model.solve()
 
     def _new_model(self, statistic: ClassStatistic, classes: Array) -> GaussianModel:
-        tied, priors = self._covariance_kind() == "tied", getattr(self, "priors", None)
+        tied = self._covariance_kind() == "tied"
+        priors = getattr(self, "priors", None)
         return GaussianModel(
-            statistic,
-            classes,
-            tied,
-            check_shrinkage(self.shrinkage),
-            check_priors(priors),
+            statistic, classes, tied, check_shrinkage(self.shrinkage), check_priors(priors)
         )
 
     def _absorb(self, X: Any, *sides: Any) -> None:
@@ -68,9 +63,7 @@ class GaussianEstimator(Streaming):
             try:
                 statistic = ClassStatistic.of(sample, codes, len(classes), diagonal)
             except NonFiniteError:
-                scan_columns(
-                    sample.subset(), skip_nan=True
-                )  # which raises for infinity
+                scan_columns(sample.subset(), skip_nan=True)  # which raises for infinity
                 raise _HasGaps(
                     "X contains NaN. With a full or tied covariance that takes EM, which "
                     "needs all the rows in memory: use fit, or covariance='diag'."
@@ -78,10 +71,8 @@ class GaussianEstimator(Streaming):
         self._join(self._new_model(statistic, classes))
 
     def _fit_by_em(self, sample: Sample, classes: Array, codes: Array) -> None:
-        tied, shrinkage = (
-            self._covariance_kind() == "tied",
-            check_shrinkage(self.shrinkage),
-        )
+        tied = self._covariance_kind() == "tied"
+        shrinkage = check_shrinkage(self.shrinkage)
         try:
             em = EM(sample, codes, len(classes), tied, shrinkage)
             converged = em.run()
@@ -108,7 +99,8 @@ class GaussianEstimator(Streaming):
 
     def _covariance_matrices(self) -> Array:
         gaussians = self._gaussians
-        matrices, (n_classes, d) = gaussians.covariances, gaussians.means.shape
+        matrices = gaussians.covariances
+        n_classes, d = gaussians.means.shape
         if gaussians.is_diagonal:
             require_covariance_room(n_classes, d)
             return matrices[:, :, None] * np.eye(d)

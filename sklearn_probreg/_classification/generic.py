@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from .._core.common import Array, Random, Seed, Table
-from .._core.gaussians.model import class_prior
+from .._core.gaussians.model import class_prior, on_same_columns
 from .._core.gaussians.statistic import rows_by_class
 from .._core.rows.table import Sample
 from .._interface.inputs import require_some_weight
@@ -58,16 +58,13 @@ class GenerativeClassifier(Classifier):
         self.priors = priors
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.density).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = (
-            inner.sparse,
-            inner.allow_nan,
-        )
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.density).input_tags
+        tags.input_tags.sparse = inner.sparse
+        tags.input_tags.allow_nan = inner.allow_nan
         return tags
 
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the class priors and each class's density.
 
         Parameters
@@ -93,14 +90,11 @@ class GenerativeClassifier(Classifier):
             sample, self.classes_, codes = self._read_labelled(X, y, sample_weight)
             totals = np.bincount(codes, sample.weight)
             require_some_weight(totals.sum())
-            self.class_prior_ = class_prior(
-                check_priors(self.priors), totals, self.classes_
-            )
+            self.class_prior_ = class_prior(check_priors(self.priors), totals, self.classes_)
             parts = (sample.subset(rows) for rows in rows_by_class(codes, len(totals)))
-            self.densities_ = [
-                self._fit_density(p.part()) if len(p) else None for p in parts
-            ]
-            self._require_same_columns()
+            self.densities_ = [self._fit_density(p.part()) if len(p) else None for p in parts]
+            if isinstance(self.density, GaussianDensity):
+                self._align_gaussians()
         return self
 
     def _fit_density(self, part: Sample) -> Any:
@@ -114,20 +108,12 @@ class GenerativeClassifier(Classifier):
                 f"{type(density).__name__} takes no sample_weight, so each weight must "
                 "be a whole number of repeats."
             )
-        return density.fit(
-            part.X[np.repeat(np.arange(len(weight)), weight.astype(int))]
-        )
+        return density.fit(part.X[np.repeat(np.arange(len(weight)), weight.astype(int))])
 
-    def _require_same_columns(self) -> None:
-        """Densities over different columns cannot be compared: units would decide."""
-        fitted = [d for d in self.densities_ if isinstance(d, GaussianDensity)]
-        used = np.array([density._gaussians.used for density in fitted])
-        if fitted and (partly := used.any(axis=0) & ~used.all(axis=0)).any():
-            raise ValueError(
-                f"Column {self._input_names()[partly.argmax()]!r} is constant in some "
-                "classes only (as in a class of 1 sample), and GaussianDensity would ignore it in those alone. "
-                "Use GaussianGenerativeClassifier, which pools the classes."
-            )
+    def _align_gaussians(self) -> None:
+        fitted = [density for density in self.densities_ if density is not None]
+        for density, model in zip(fitted, on_same_columns([d._model for d in fitted])):
+            density._model = model
 
     def _log_densities(self, X: Table, relative: bool) -> Array:
         never = np.full(X.shape[0], -np.inf)
@@ -158,9 +144,7 @@ class GenerativeClassifier(Classifier):
         for position in np.unique(positions):
             rows = random.permutation(np.flatnonzero(positions == position))
             if self.densities_[position] is None:
-                raise ValueError(
-                    f"Class {self.classes_.tolist()[position]!r} had no weight."
-                )
+                raise ValueError(f"Class {self.classes_.tolist()[position]!r} had no weight.")
             out[rows] = _draw_from(
                 self.densities_[position], len(rows), int(random.uniform(0, 2**31))
             )

@@ -21,9 +21,7 @@ def maximize(function: Callable[[Array], Array], low: float, high: float) -> flo
     values = function(low + _STEP * np.arange(-_REACH, n_points + _REACH))
     rises = values[_REACH + 1 : -_REACH] > values[_REACH : -_REACH - 1]
     turns = (rises[:-1] > rises[1:]).nonzero()[0] + 1
-    peaks = sorted(
-        [0, n_points - 1, *turns.tolist()], key=lambda i: -values[i + _REACH]
-    )
+    peaks = sorted([0, n_points - 1, *turns.tolist()], key=lambda i: -values[i + _REACH])
     _, best = max(_refine(values, i, n_points) for i in peaks[:_PEAKS_REFINED])
     return low + _STEP * best
 

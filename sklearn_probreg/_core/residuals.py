@@ -19,7 +19,8 @@ def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -
     rows: slice | Array = slice(None)
     if n_rows > _RUNS * _RUN_ROWS:
         starts = np.linspace(0, n_rows - _RUN_ROWS, _RUNS).astype(int)
-        rows, n_runs = (starts[:, None] + np.arange(_RUN_ROWS)).ravel(), _RUNS
+        rows = (starts[:, None] + np.arange(_RUN_ROWS)).ravel()
+        n_runs = _RUNS
     part = sample.part(rows)
     residuals = part.y - predict(part.X)
     if part.sigma is not None:

@@ -47,9 +47,7 @@ class Scorer:
         sigma: ArrayLike | None = None,
     ) -> float:
         dist = predict_dist(estimator, X, sigma)
-        scores = (
-            self._of_rows(dist, observed(y, dist)).reshape(len(dist), -1).mean(axis=1)
-        )
+        scores = self._of_rows(dist, observed(y, dist)).reshape(len(dist), -1).mean(axis=1)
         weight = per_row(sample_weight, len(dist), "sample_weight")
         if weight is None:
             return float(scores.mean())

@@ -60,15 +60,11 @@ class TargetMaps:
         finite = np.isfinite(table)
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the tails are probed on purpose
-            mapped = np.reshape(
-                np.asarray(function(np.where(finite, table, 1.0))), table.shape
-            )
+            mapped = np.reshape(np.asarray(function(np.where(finite, table, 1.0))), table.shape)
         return np.where(finite, mapped, table).reshape(np.shape(values))
 
 
-def predict_dist(
-    model: Any, X: ArrayLike, sigma: ArrayLike | None = None
-) -> Predictive:
+def predict_dist(model: Any, X: ArrayLike, sigma: ArrayLike | None = None) -> Predictive:
     """The predictive distribution of a fitted model, through any wrappers.
 
     It sees through ``Pipeline``, the ``*SearchCV`` classes, ``FrozenEstimator`` and
@@ -115,10 +111,8 @@ def predict_dist(
 def _own_distribution(estimator: Any, X: Any, sigma: Any) -> Predictive:
     if hasattr(estimator, "predict_dist"):
         return estimator.predict_dist(X, sigma=sigma)
-    name, predict = (
-        type(estimator).__name__,
-        getattr(estimator, "predict", lambda: None),
-    )
+    name = type(estimator).__name__
+    predict = getattr(estimator, "predict", lambda: None)
     if "return_std" not in inspect.signature(predict).parameters:
         raise TypeError(
             f"{name} has no predictive distribution: it needs predict_dist, or "

@@ -8,12 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._core.common import EPS, Array
 from .._interface.numbers import as_numbers
-from .._interface.parameters import (
-    check_array_of,
-    check_count,
-    check_flag,
-    check_option,
-)
+from .._interface.parameters import check_array_of, check_count, check_flag, check_option
 from .base import Transformer
 
 _WAVES = {"both": ("cos", "sin"), "cos": ("cos",), "sin": ("sin",)}
@@ -126,12 +121,14 @@ class FourierFeatures(Transformer):
         return self._transform(X)
 
     def _terms(self, X: Array) -> Array:
-        x, period = np.ascontiguousarray(X.T, dtype=np.float64), self.period_[:, None]
+        x = np.ascontiguousarray(X.T, dtype=np.float64)
+        period = self.period_[:, None]
         turns = np.rint(x / period)
         angle = (x - turns * period) * (2 * np.pi / period)
         rounding = (np.abs(turns) + 1) * (4 * np.pi * EPS)
         first = wave = np.cos(angle) + 1j * np.sin(angle)
-        out, kinds = np.ones((self.n_output_features_, len(X))), _WAVES[self.kind]
+        out = np.ones((self.n_output_features_, len(X)))
+        kinds = _WAVES[self.kind]
         waves = out[int(self.include_bias) :].reshape(len(x), -1, len(kinds), len(X))
         for k in range(self.n_harmonics):
             for i, kind in enumerate(kinds):

@@ -23,10 +23,7 @@ from .._interface.lazy import is_lazy, reduce_lazily
 from .._interface.parameters import check_count, check_flag, check_option
 from .base import Transformer
 
-_ORTHOGONAL: dict[str, Any] = {
-    "legendre": ("P", legvander),
-    "chebyshev": ("T", chebvander),
-}
+_ORTHOGONAL: dict[str, Any] = {"legendre": ("P", legvander), "chebyshev": ("T", chebvander)}
 
 
 class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
@@ -81,10 +78,7 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         basis: str = "monomial",
     ) -> None:
         super().__init__(
-            degree,
-            interaction_only=interaction_only,
-            include_bias=include_bias,
-            order=order,
+            degree, interaction_only=interaction_only, include_bias=include_bias, order=order
         )
         self.basis = basis
 
@@ -114,17 +108,11 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         with self._transaction(fresh=True):
             table = self._learn_columns(X)
             n_terms = self._count(self._degrees())
-            self.n_output_features_ = n_terms + check_flag(
-                self.include_bias, "include_bias"
-            )
+            self.n_output_features_ = n_terms + check_flag(self.include_bias, "include_bias")
             if not self.n_output_features_:
-                raise ValueError(
-                    "This degree, with include_bias=False, leaves no feature."
-                )
+                raise ValueError("This degree, with include_bias=False, leaves no feature.")
             if not sparse.issparse(table):
-                require_room(
-                    n_terms, f"One row of {n_terms:,} features", "Lower the degree."
-                )
+                require_room(n_terms, f"One row of {n_terms:,} features", "Lower the degree.")
             if self.basis != "monomial":
                 self.data_range_ = (
                     reduce_lazily(_range, _widest, X) if is_lazy(X) else _range(X)
@@ -133,9 +121,7 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
 
     def _degrees(self) -> range:
         ends = tuple(self.degree) if np.iterable(self.degree) else (0, self.degree)
-        if len(ends) != 2 or check_count(ends[0], "degree") > check_count(
-            ends[1], "degree"
-        ):
+        if len(ends) != 2 or check_count(ends[0], "degree") > check_count(ends[1], "degree"):
             raise ValueError(
                 f"degree must be an integer or a rising pair, not {self.degree!r}."
             )
@@ -148,10 +134,7 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
     def _factors(self) -> Array:
         self._require_fitted()
         return _factor_table(
-            self.n_features_in_,
-            self._degrees(),
-            self.interaction_only,
-            self.include_bias,
+            self.n_features_in_, self._degrees(), self.interaction_only, self.include_bias
         )
 
     @property
@@ -233,9 +216,7 @@ def _factor_table(n_inputs: int, degrees: range, distinct: bool, bias: bool) -> 
     """Each feature's columns, and their powers, padded with powers of 0."""
     choose = combinations if distinct else combinations_with_replacement
     terms = [()] * bool(bias) + [t for k in degrees for t in choose(range(n_inputs), k)]
-    table = np.zeros(
-        (len(terms), max(min(n_inputs, degrees.stop - 1), 1), 2), dtype=int
-    )
+    table = np.zeros((len(terms), max(min(n_inputs, degrees.stop - 1), 1), 2), dtype=int)
     for row, term in zip(table, terms):
         for cell, pair in zip(row, Counter(term).items()):
             cell[:] = pair
@@ -243,8 +224,6 @@ def _factor_table(n_inputs: int, degrees: range, distinct: bool, bias: bool) -> 
 
 
 def _range(X: Any) -> Array:
-    if not np.shape(X)[0]:  # an empty Dask partition
-        return np.outer([np.inf, -np.inf], np.ones(X.shape[1]))
     table = as_table(X)
 
     def of_block(rows: slice) -> Array:
@@ -257,6 +236,5 @@ def _range(X: Any) -> Array:
     return ends
 
 
-def _widest(*ranges: Array) -> Array:
-    lows, highs = np.transpose(ranges, (1, 0, 2))
-    return np.array([lows.min(axis=0), highs.max(axis=0)])
+def _widest(first: Array, second: Array) -> Array:
+    return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])

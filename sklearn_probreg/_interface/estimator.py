@@ -30,14 +30,14 @@ class Estimator(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return pack(vars(self))
+        return pack(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(unpack(state))
+        self.__dict__.update(unpack(state))
 
     def __copy__(self) -> Any:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         return twin
 
     def _require_fitted(self) -> None:
@@ -64,10 +64,10 @@ class Estimator(BaseEstimator):
 
     def _check_columns(self, X: Any) -> None:
         """Record the columns of `X` if they are the first; otherwise compare them."""
-        state = vars(self)
-        if isinstance(X, np.ndarray) and "feature_names_in_" not in state:
-            if state.setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
-                return
+        state = self.__dict__
+        unnamed = isinstance(X, np.ndarray) and "feature_names_in_" not in state
+        if unnamed and state.setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
+            return
         reset = "n_features_in_" not in state
         validate_data(self, X, skip_check_array=True, reset=reset)
 
@@ -94,9 +94,7 @@ class Estimator(BaseEstimator):
             names = getattr(self, "feature_names_in_", None)
             raise explain_non_finite(tables, names, self._allows_nan) from None
 
-    def _lazily(
-        self, method: Callable[..., Array], like: Array, X: Any, *sides: Any
-    ) -> Any:
+    def _lazily(self, method: Callable[..., Array], like: Array, X: Any, *sides: Any) -> Any:
         """`method(self, block)` for each block of a Dask `X`, on the model as it is now."""
         self._check_columns(header(X))
         frozen = copy(self)
@@ -104,8 +102,4 @@ class Estimator(BaseEstimator):
 
     def _input_names(self) -> list[str]:
         names = getattr(self, "feature_names_in_", None)
-        return (
-            [f"x{i}" for i in range(self.n_features_in_)]
-            if names is None
-            else list(names)
-        )
+        return [f"x{i}" for i in range(self.n_features_in_)] if names is None else list(names)

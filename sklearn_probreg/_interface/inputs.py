@@ -39,10 +39,7 @@ def _from_frame(frame: Any, name: str) -> Table:
     labels = getattr(frame, "column_names", frame.columns)
     columns = (c for _, c in frame.items()) if is_pandas else (frame[c] for c in labels)
     return Columns(
-        [
-            as_numbers(c, f"Column {label!r} of {name}")
-            for label, c in zip(labels, columns)
-        ]
+        [as_numbers(c, f"Column {label!r} of {name}") for label, c in zip(labels, columns)]
     )
 
 
@@ -86,9 +83,7 @@ def per_row(values: Any, n_rows: int, name: str, zero: bool = True) -> Array | N
     if not np.isfinite(lowest + array.max()):
         raise ValueError(f"{name} contains NaN or infinity.")
     if lowest < 0 or not (zero or lowest):
-        rule = (
-            "Negative values are not allowed" if zero else "A fit needs positive values"
-        )
+        rule = "Negative values are not allowed" if zero else "A fit needs positive values"
         raise ValueError(f"{rule} in {name}, but row {array.argmin()} has {lowest:g}.")
     return array
 
@@ -109,9 +104,7 @@ def explain_non_finite(
             bad = np.isinf(block) if allow_nan else ~np.isfinite(block)
             if bad.any():
                 row, column = np.argwhere(bad)[0]
-                label = (
-                    repr(names[column]) if name == "X" and names is not None else column
-                )
+                label = repr(names[column]) if name == "X" and names is not None else column
                 kind = "NaN" if np.isnan(block[row, column]) else "infinity"
                 return ValueError(
                     f"Input {name} contains {kind}, first in row {start + row}, column "

@@ -31,9 +31,9 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
             present = np.bincount(offsets) > 0
             classes = (present.nonzero()[0] + low).astype(labels.dtype)
             positions = _small(present.cumsum() - 1, len(classes))
-            return classes, _small(
-                offsets, len(classes)
-            ) if present.all() else positions[offsets]
+            return classes, _small(offsets, len(classes)) if present.all() else positions[
+                offsets
+            ]
     classes = np.unique(labels[:: len(labels) // 10_000 + 1])
     codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     if (missed := classes[codes] != labels).any():
@@ -58,9 +58,7 @@ def _encode_objects(labels: Array) -> tuple[Array, Array]:
     values = labels.tolist()
     distinct = set(values)
     if not all(isinstance(label, str) for label in distinct):
-        if all(
-            isinstance(label, int | float | np.number | np.bool_) for label in distinct
-        ):
+        if all(isinstance(label, int | float | np.number | np.bool_) for label in distinct):
             return encode_labels(values)
         kinds = sorted({type(label).__name__ for label in distinct})
         raise ValueError(
@@ -68,9 +66,7 @@ def _encode_objects(labels: Array) -> tuple[Array, Array]:
             "numbers, with none missing."
         )
     position = {label: i for i, label in enumerate(sorted(distinct))}
-    codes = np.fromiter(
-        map(position.__getitem__, values), np.min_scalar_type(len(position))
-    )
+    codes = np.fromiter(map(position.__getitem__, values), np.min_scalar_type(len(position)))
     return np.array(list(position), dtype=object), codes
 
 

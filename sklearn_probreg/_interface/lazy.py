@@ -1,6 +1,7 @@
 """Dask collections, a block of rows at a time. Dask is imported only if one is given."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,7 @@ def header(X: Any) -> Any:
     if hasattr(X, "columns"):
         return X.columns.to_frame().iloc[:, :0].T
     if X.ndim != 2:
-        raise ValueError(
-            f"Expected a 2D array, got shape {X.shape}. Reshape your data."
-        )
+        raise ValueError(f"Expected a 2D array, got shape {X.shape}. Reshape your data.")
     return np.empty((0, X.shape[1]))
 
 
@@ -67,14 +66,23 @@ def _delayed_blocks(function: Callable[..., Any], X: Any, *sides: Any) -> list[A
 def reduce_lazily(
     function: Callable[..., Any], combine: Callable[..., Any], X: Any, *sides: Any
 ) -> Any:
-    """Compute `function` of each block, and `combine` the results in a tree."""
+    """Compute `function` of each block that has rows, and `combine` pairs in a tree."""
     import dask
 
-    level = _delayed_blocks(function, X, *sides)
+    def of_block(block: Any, *others: Any) -> list[Any]:
+        return [function(block, *others)] if block.shape[0] else []
+
+    def of_group(*groups: list[Any]) -> list[Any]:
+        results = [result for group in groups for result in group]
+        return results and [reduce(combine, results)]
+
+    level = _delayed_blocks(of_block, X, *sides)
     while len(level) > 1:
         groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
-        level = [dask.delayed(combine, pure=False)(*group) for group in groups]
-    return level[0].compute()
+        level = [dask.delayed(of_group, pure=False)(*group) for group in groups]
+    if not (results := level[0].compute()):
+        raise ValueError("X has 0 samples, while a minimum of 1 is required.")
+    return results[0]
 
 
 def map_lazily(function: Callable[..., Array], like: Array, X: Any, *sides: Any) -> Any:

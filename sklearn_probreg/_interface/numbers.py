@@ -31,7 +31,7 @@ def as_numbers(column: Any, name: str) -> Array:
 
 def _as_array(column: Any) -> Array:
     if isinstance(column, np.ma.MaskedArray):
-        return column.astype(np.float64).filled(np.nan)
+        return np.ma.filled(column.astype(np.float64), np.nan)
     if not hasattr(column, "iloc") or isinstance(column.dtype, np.dtype):
         return np.asarray(column)
     # A pandas extension type: nullable, Arrow, categorical, or with a time zone.
@@ -51,9 +51,7 @@ def _is_plain(values: Array) -> bool:
 def _days(values: Array, name: str) -> Array:
     """Whole days and their fraction apart, so that every resolution rounds alike."""
     if values.dtype.kind == "m" and np.datetime_data(values.dtype)[0] in "YM":
-        raise ValueError(
-            f"{name} is in months or years, whose length varies. Use days."
-        )
+        raise ValueError(f"{name} is in months or years, whose length varies. Use days.")
     whole = values.astype(f"{values.dtype.kind}8[D]")
     start = _EPOCH if values.dtype.kind == "M" else 0 * _DAY
     return (whole - start) / _DAY + (values - whole) / _DAY

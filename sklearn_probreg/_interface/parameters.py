@@ -59,7 +59,7 @@ def check_array_of(value: Any, name: str, *shapes: tuple[int, ...]) -> Array:
 def check_covariance(matrix: Array, name: str, definite: bool = False) -> Array:
     """Judged on the correlations, so that units do not matter."""
     variances = matrix.diagonal()
-    valid = np.isfinite(matrix).all() and (variances >= 0).all()
+    valid = bool(np.isfinite(matrix).all() and (variances >= 0).all())
     if valid and matrix.size:
         unit, _ = equilibrate(matrix)
         lowest = np.linalg.eigvalsh(unit)[0]
@@ -108,9 +108,7 @@ def check_noise_var(value: Any, n_targets: int) -> Array | None:
         array = check_array_of(value, "noise_var", (), (n_targets,))
         if ((array > 0) & (array < np.inf)).all():
             return array + np.zeros(n_targets)
-    raise ValueError(
-        f"noise_var must be 'auto', or positive and finite, not {value!r}."
-    )
+    raise ValueError(f"noise_var must be 'auto', or positive and finite, not {value!r}.")
 
 
 def check_noise(value: Any) -> Noise:
@@ -124,19 +122,13 @@ def check_noise(value: Any) -> Noise:
 
 
 def is_gaussian(noise: Any) -> bool:
-    return isinstance(noise, Gaussian) or (
-        isinstance(noise, str) and noise == "gaussian"
-    )
+    return isinstance(noise, Gaussian) or (isinstance(noise, str) and noise == "gaussian")
 
 
 def check_shrinkage(value: Any) -> float | None:
     if is_auto(value):
         return None
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not 0 <= float(value) <= 1
-    ):
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"shrinkage must be 'auto' or between 0 and 1, not {value!r}.")
     return float(value)
 

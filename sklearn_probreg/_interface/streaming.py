@@ -1,7 +1,7 @@
 """Estimators whose data reduces to a mergeable statistic."""
 
 from copy import copy
-from functools import partial, reduce
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -33,10 +33,7 @@ class Streaming(Estimator):
         """Absorb a batch. Each block of a Dask one is absorbed apart, then merged."""
         if not (is_lazy(X) and self._has_statistic()):
             return self._absorb(X, *sides)
-        whole = reduce_lazily(partial(_of_block, clone(self)), _merged, X, *sides)
-        if whole is None:
-            raise ValueError("X has 0 samples, while a minimum of 1 is required.")
-        self.merge(whole)
+        self.merge(reduce_lazily(partial(_of_block, clone(self)), _merged, X, *sides))
         return None
 
     @available_if(has_statistic)
@@ -102,14 +99,11 @@ class Streaming(Estimator):
                 )
 
 
-def _of_block(template: Streaming, X: Any, *sides: Any) -> Streaming | None:
-    if not X.shape[0]:
-        return None
+def _of_block(template: Streaming, X: Any, *sides: Any) -> Streaming:
     estimator = copy(template)
     estimator._absorb(X, *sides)
     return estimator
 
 
-def _merged(*parts: Streaming | None) -> Streaming | None:
-    fitted = [part for part in parts if part is not None]
-    return reduce(lambda a, b: copy(a).merge(b), fitted) if fitted else None
+def _merged(first: Streaming, second: Streaming) -> Streaming:
+    return copy(first).merge(second)

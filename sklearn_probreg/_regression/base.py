@@ -22,11 +22,7 @@ class Regressor(RegressorMixin, Estimator):
     """Arrays here have a column a target, until `_shaped` hands them to the user."""
 
     __metadata_request__fit = {"sigma": True}
-    __metadata_request__predict = {
-        "return_std": True,
-        "return_cov": True,
-        "sigma": True,
-    }
+    __metadata_request__predict = {"return_std": True, "return_cov": True, "sigma": True}
 
     # Whether predictions average over the coefficients, or take them as known.
     _averages = False
@@ -46,15 +42,11 @@ class Regressor(RegressorMixin, Estimator):
         targets = as_targets(y, n_rows)
         weight = per_row(sample_weight, n_rows, "sample_weight")
         errors = per_row(sigma, n_rows, "sigma", zero=False)
-        return Sample(
-            table, targets.reshape(n_rows, -1), weight, errors
-        ), targets.ndim == 1
+        return Sample(table, targets.reshape(n_rows, -1), weight, errors), targets.ndim == 1
 
     def _shaped(self, values: Array, axis: int = 1) -> Any:
         """Drop the axis of the targets, if `y` had none."""
-        return (
-            values[(slice(None),) * axis + (0,)] if self._model.flat_target else values
-        )
+        return values[(slice(None),) * axis + (0,)] if self._model.flat_target else values
 
     def _predictive_noise_vars(self) -> Array:
         return self._model.noise_vars
@@ -84,7 +76,8 @@ class Regressor(RegressorMixin, Estimator):
     def _distribution(self, table: Table, sigma: Any) -> tuple[Array, Array, Noise]:
         """Location, scale and family."""
         model = self._model
-        noise, variance = model.noise, self._row_noise_vars(sigma, table.shape[0])
+        noise = model.noise
+        variance = self._row_noise_vars(sigma, table.shape[0])
         with self._explaining(table):
             if self._averages:
                 loc, spread = model.mean_and_variance(table)
@@ -237,10 +230,8 @@ class Regressor(RegressorMixin, Estimator):
         y : ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
             The draws.
         """
-        n_samples, random = (
-            check_count(n_samples, "n_samples", 1),
-            as_random(random_state),
-        )
+        n_samples = check_count(n_samples, "n_samples", 1)
+        random = as_random(random_state)
         table, model = self._read_new(X), self._model
         if np.isinf(self._distribution(table, sigma)[1]).any():
             raise ValueError(f"Cannot draw samples. {_INFINITE}")

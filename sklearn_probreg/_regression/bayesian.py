@@ -121,9 +121,7 @@ class BayesianPolyRegressor(PriorRegressor):
     def powers_(self) -> Array:
         return self._fitted.basis.powers()
 
-    def sample_coef(
-        self, n_samples: int = 1, random_state: Seed = None
-    ) -> tuple[Array, Array]:
+    def sample_coef(self, n_samples: int = 1, random_state: Seed = None) -> tuple[Array, Array]:
         """Draw coefficients from the posterior.
 
         Parameters
@@ -140,10 +138,8 @@ class BayesianPolyRegressor(PriorRegressor):
         intercept : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The intercept that goes with each.
         """
-        n_samples, random = (
-            check_count(n_samples, "n_samples", 1),
-            as_random(random_state),
-        )
+        n_samples = check_count(n_samples, "n_samples", 1)
+        random = as_random(random_state)
         model = self._fitted
         if not model.noise_dof or model.unidentified_coefficients().any():
             raise ValueError(
@@ -152,7 +148,5 @@ class BayesianPolyRegressor(PriorRegressor):
             )
         deviations = model.weight_deviations(random, n_samples)
         deviations *= self._noise_level_draws(random, n_samples)[..., None]
-        draws = (
-            np.stack([model.raw(d) for d in deviations], axis=1) + model.coefficients
-        )
+        draws = np.stack([model.raw(d) for d in deviations], axis=1) + model.coefficients
         return self._shaped(draws[..., 1:]), self._shaped(draws[..., 0])

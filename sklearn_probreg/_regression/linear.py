@@ -96,11 +96,8 @@ class LinearRegressor(Regressor, Streaming):
 
     def _absorb(self, X: Any, *sides: Any) -> Sample:
         sample, flat_target = self._read_sample(X, *sides)
-        assert sample.y is not None
         degree = self._degree()
-        settings = self._settings(
-            count_terms(sample.X.shape[1], degree), sample.y.shape[1]
-        )
+        settings = self._settings(count_terms(sample.X.shape[1], degree), sample.n_targets)
         with self._explaining(sample.X, sample.y):
             statistic = Statistic.of(sample, degree, settings.intercept)
         self._join(LinearModel(statistic, settings, flat_target))
@@ -166,10 +163,8 @@ class LinearRegressor(Regressor, Streaming):
             It prints in a terminal, renders in a notebook, and has ``to_frame()``.
         """
         model = self._fitted
-        shown, n_targets = (
-            slice(not model.settings.intercept, None),
-            len(model.posteriors),
-        )
+        shown = slice(not model.settings.intercept, None)
+        n_targets = len(model.posteriors)
         terms = ["intercept", *self._term_names()][shown]
         if not model.flat_target:
             terms = [f"y{t}: {term}" for t in range(n_targets) for term in terms]
@@ -193,10 +188,7 @@ class LinearRegressor(Regressor, Streaming):
     def _term_names(self) -> list[str]:
         names = self._input_names()
         return [
-            " ".join(
-                names[j] + f"^{power}" * (power > 1)
-                for j, power in Counter(term).items()
-            )
+            " ".join(names[j] + f"^{power}" * (power > 1) for j, power in Counter(term).items())
             for term in monomials(len(names), self._model.basis.degree)
         ]
 
@@ -214,7 +206,4 @@ class PriorRegressor(LinearRegressor):
         evidence = [posterior.log_evidence for posterior in posteriors]
         if None in evidence:
             return {}
-        return {
-            "log_evidence": evidence,
-            "n_effective": [p.n_effective for p in posteriors],
-        }
+        return {"log_evidence": evidence, "n_effective": [p.n_effective for p in posteriors]}

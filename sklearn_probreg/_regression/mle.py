@@ -9,12 +9,7 @@ from numpy.typing import ArrayLike
 from .._core.common import LOG_2PI, Array
 from .._core.distributions.noise import Gaussian, Noise
 from .._core.linear.solve import Settings
-from .._interface.parameters import (
-    check_flag,
-    check_noise,
-    check_noise_var,
-    is_gaussian,
-)
+from .._interface.parameters import check_flag, check_noise, check_noise_var, is_gaussian
 from .linear import LinearRegressor
 from .summary import likelihood_statistics
 
@@ -139,10 +134,6 @@ class MLERegressor(LinearRegressor):
         return self._per_target(-cost / 2 - model.problem.log_sigma)
 
     def _statistics(self) -> dict[str, Any]:
-        log_likelihood, n_rows = (
-            np.atleast_1d(self.log_likelihood_),
-            self._model.problem.n_rows,
-        )
-        return {"rank": self.rank_} | likelihood_statistics(
-            log_likelihood, self.rank_, n_rows
-        )
+        log_likelihood = np.atleast_1d(self.log_likelihood_)
+        n_rows = self._model.problem.n_rows
+        return {"rank": self.rank_} | likelihood_statistics(log_likelihood, self.rank_, n_rows)

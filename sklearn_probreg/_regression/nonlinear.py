@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, column_or_1d
 
 from .._core.common import Array, Random, Seed, as_random, require_finite
 from .._core.distributions.noise import Gaussian, Noise
@@ -162,13 +162,11 @@ class NonlinearRegressor(Regressor):
         n_starts = check_count(self.n_starts, "n_starts", 1)
         with self._transaction(fresh=True):
             sample, flat_target = self._read_sample(X, y, sample_weight, sigma)
+            if not flat_target and sample.n_targets == 1:
+                flat_target = column_or_1d(sample.y, warn=True).ndim == 1
             objective, start = self._objective(sample, flat_target)
-            starts = _starts(
-                objective.curve, start, n_starts, as_random(self.random_state)
-            )
-            best = min(
-                (estimate(objective, s) for s in starts), key=lambda fit: fit.cost
-            )
+            starts = _starts(objective.curve, start, n_starts, as_random(self.random_state))
+            best = min((estimate(objective, s) for s in starts), key=lambda fit: fit.cost)
             self._model = finish(objective, best, has_sigma=sigma is not None)
             self.params_names_ = _parameter_names(self.model, len(start))
             self._warn(best.converged)
@@ -178,14 +176,10 @@ class NonlinearRegressor(Regressor):
         require_some_weight(sample.weights().sum())
         part = sample.subset().part()
         with self._explaining(sample.X, sample.y):
-            x, y = (
-                as_argument(require_finite(load(part.X))),
-                require_finite(load(part.y)),
-            )
-        noise, sigma = (
-            check_noise(self.noise),
-            np.ones(len(y)) if part.sigma is None else part.sigma,
-        )
+            x = as_argument(require_finite(load(part.X)))
+            y = require_finite(load(part.y))
+        noise = check_noise(self.noise)
+        sigma = np.ones(len(y)) if part.sigma is None else part.sigma
         noise_cov = self._noise_cov(y.shape[1], noise)
         weight = part.weights() * part.tally().boost(noise_cov is None)
         start = self._start(x, y, weight / sigma**2)
@@ -199,13 +193,9 @@ class NonlinearRegressor(Regressor):
 
     def _start(self, x: Array, y: Array, weight: Array) -> Array:
         if not callable(self.model):
-            raise ValueError(
-                f"model must be a function model(x, *params), not {self.model!r}."
-            )
+            raise ValueError(f"model must be a function model(x, *params), not {self.model!r}.")
         if self.p0 is not None:
-            return check_array_of(
-                np.atleast_1d(self.p0), "p0", (max(np.size(self.p0), 1),)
-            )
+            return check_array_of(np.atleast_1d(self.p0), "p0", (max(np.size(self.p0), 1),))
         if not hasattr(self.model, "start"):
             raise ValueError(
                 "p0 is required: give a starting value for each parameter. Only the "
@@ -217,12 +207,9 @@ class NonlinearRegressor(Regressor):
         if self.bounds is None:
             return np.outer([-np.inf, np.inf], np.ones(n_params))
         if not hasattr(self.bounds, "__len__") or len(self.bounds) != 2:
-            raise ValueError(
-                f"bounds must be a pair (lower, upper), not {self.bounds!r}."
-            )
+            raise ValueError(f"bounds must be a pair (lower, upper), not {self.bounds!r}.")
         ends = [
-            check_array_of(end, "Each end of bounds", (), (n_params,))
-            for end in self.bounds
+            check_array_of(end, "Each end of bounds", (), (n_params,)) for end in self.bounds
         ]
         bounds = np.array([end + np.zeros(n_params) for end in ends])
         if (bounds[0] >= bounds[1]).any():
@@ -230,19 +217,13 @@ class NonlinearRegressor(Regressor):
         return bounds
 
     def _feasible(self, curve: Curve, start: Array) -> Array:
-        names, inside = (
-            _parameter_names(self.model, len(start)),
-            start.clip(*curve.bounds),
-        )
+        names = _parameter_names(self.model, len(start))
+        inside = start.clip(*curve.bounds)
         outside = [
-            name
-            for name, ok in zip(names, (inside == start) & np.isfinite(start))
-            if not ok
+            name for name, ok in zip(names, (inside == start) & np.isfinite(start)) if not ok
         ]
         if outside and self.p0 is not None:
-            raise ValueError(
-                f"p0 is infinite or outside the bounds for {', '.join(outside)}."
-            )
+            raise ValueError(f"p0 is infinite or outside the bounds for {', '.join(outside)}.")
         if not np.isfinite(curve(inside)).all():
             raise ValueError(
                 f"The model returned NaN or infinity at the start, {inside.tolist()}. "
@@ -261,9 +242,7 @@ class NonlinearRegressor(Regressor):
 
     def _prior(self, n_params: int) -> tuple[Array, Array]:
         variance = check_prior_var(self.prior_var, n_params)
-        if isinstance(variance, str) or (
-            np.ndim(variance) == 1 and not np.all(variance)
-        ):
+        if isinstance(variance, str) or (np.ndim(variance) == 1 and not np.all(variance)):
             raise ValueError(
                 f"prior_var must be positive numbers here, not {self.prior_var!r}. To fix "
                 "a parameter, write its value into the model."
@@ -275,9 +254,7 @@ class NonlinearRegressor(Regressor):
 
     def _warn(self, converged: bool) -> None:
         if not converged:
-            message = (
-                "The fit did not converge. Try another p0, bounds, or more n_starts."
-            )
+            message = "The fit did not converge. Try another p0, bounds, or more n_starts."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         elif self._model.weak.any():
             names = ", ".join(np.array(self.params_names_)[self._model.weak])
@@ -344,9 +321,7 @@ class NonlinearRegressor(Regressor):
             )
         statistics["residual_autocorrelation"] = model.autocorrelation
         statistics = by_target(statistics, model.flat_target)
-        return Summary(
-            type(self).__name__, self.params_names_, columns, statistics, coverage
-        )
+        return Summary(type(self).__name__, self.params_names_, columns, statistics, coverage)
 
 
 def _parameter_names(model: Callable[..., Any], n_params: int) -> list[str]:

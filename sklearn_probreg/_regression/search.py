@@ -124,9 +124,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         """
         check_option(self.criterion, "criterion", ["evidence", *CRITERIA])
         if groups is not None and (self.cv is None or self.criterion == "evidence"):
-            raise ValueError(
-                "groups needs a held-out criterion, and a group splitter as cv."
-            )
+            raise ValueError("groups needs a held-out criterion, and a group splitter as cv.")
         with self._transaction(fresh=True):
             sample, flat_target = self._read_sample(X, y, sample_weight, sigma)
             require_some_weight(sample.weights().sum())
@@ -138,9 +136,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             self._report(params, scores)
             degree, candidates = grid[self.best_index_ // len(grid[0][1])]
             settings = candidates[self.best_index_ % len(candidates)]
-            self._model = LinearModel(
-                statistic.truncated(degree), settings, flat_target
-            )
+            self._model = LinearModel(statistic.truncated(degree), settings, flat_target)
             self._solve(sample)
         return self
 
@@ -148,19 +144,15 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         self, sample: Sample
     ) -> tuple[list[dict[str, Any]], list[tuple[int, list[Settings]]]]:
         """Every candidate's parameters, and the same as settings, grouped by degree."""
-        assert sample.y is not None
-        degrees = [
-            check_count(d, "Each of degrees") for d in _listed(self.degrees, "degrees")
-        ]
+        degrees = [check_count(d, "Each of degrees") for d in _listed(self.degrees, "degrees")]
         pairs = list(
             product(
-                _listed(self.noise_vars, "noise_vars"),
-                _listed(self.prior_vars, "prior_vars"),
+                _listed(self.noise_vars, "noise_vars"), _listed(self.prior_vars, "prior_vars")
             )
         )
         grid = []
         for degree in degrees:
-            shape = count_terms(sample.X.shape[1], degree), sample.y.shape[1]
+            shape = count_terms(sample.X.shape[1], degree), sample.n_targets
             grid.append((degree, [self._settings_for(p, n, *shape) for n, p in pairs]))
         flat = any(np.any(s.prior_var == np.inf) for s in grid[0][1])
         if flat and self.criterion == "evidence":
@@ -176,39 +168,34 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
     ) -> Array:
         """One row a split, and one column a candidate."""
         if self.criterion == "evidence":
-            return np.hstack(
-                [log_evidences(m) for m in search.fits(statistic, "evidence")]
-            )[None]
+            return np.hstack([log_evidences(m) for m in search.fits(statistic, "evidence")])[
+                None
+            ]
         if self.cv is None:
             return search.held_out(
                 statistic, sample.subset(), self.criterion, "leave-one-out", True
             )[None]
-        rows, splitter, scores = np.arange(len(sample)), check_cv(self.cv), []
+        rows = np.arange(len(sample))
+        splitter = check_cv(self.cv)
+        scores = []
         assert sample.y is not None
-        for i, (train, test) in enumerate(
-            splitter.split(rows, sample.y.squeeze(), groups)
-        ):
+        labels = sample.y[:, 0] if search.flat_target else sample.y
+        for i, (train, test) in enumerate(splitter.split(rows, labels, groups)):
             seen, unseen = sample.subset(rows[train]), sample.subset(rows[test])
             if not (len(seen) and len(unseen)):
-                raise ValueError(
-                    f"Split {i} of cv has no row with any weight on one side."
-                )
+                raise ValueError(f"Split {i} of cv has no row with any weight on one side.")
             fold = search.statistic(seen)
             scores.append(
                 search.held_out(fold, unseen, self.criterion, f"split {i + 1}", False)
             )
         if not scores:
-            raise ValueError(
-                "cv gave no splits. An iterator of splits can be used only once."
-            )
+            raise ValueError("cv gave no splits. An iterator of splits can be used only once.")
         return np.array(scores)
 
     def _report(self, params: list[dict[str, Any]], scores: Array) -> None:
         results: dict[str, Any] = {"params": params}
         for key in params[0]:
-            results[f"param_{key}"] = np.fromiter(
-                (p[key] for p in params), dtype=object
-            )
+            results[f"param_{key}"] = np.fromiter((p[key] for p in params), dtype=object)
         if self.cv is not None and self.criterion != "evidence":
             results |= {f"split{i}_test_score": row for i, row in enumerate(scores)}
         with np.errstate(invalid="ignore"):
@@ -216,7 +203,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
                 scores.mean(axis=0), nan=-np.inf, posinf=np.inf, neginf=-np.inf
             )
             spreads = np.nan_to_num(scores.std(axis=0), nan=np.inf)
-        results["mean_test_score"], results["std_test_score"] = means, spreads
+        results["mean_test_score"] = means
+        results["std_test_score"] = spreads
         results["rank_test_score"] = rankdata(-means, method="min").astype(np.int32)
         if self.criterion == "evidence":
             results["posterior_probability"] = softmax(means.clip(-1e300, 1e300))
@@ -231,7 +219,9 @@ class _Search:
     def __init__(
         self, grid: list[tuple[int, list[Settings]]], flat_target: bool, verbose: bool
     ) -> None:
-        self.grid, self.flat_target, self.verbose = grid, flat_target, verbose
+        self.grid = grid
+        self.flat_target = flat_target
+        self.verbose = verbose
 
     def statistic(self, sample: Sample) -> Statistic:
         degree = max(degree for degree, _ in self.grid)
@@ -241,32 +231,19 @@ class _Search:
         for i, (degree, candidates) in enumerate(self.grid):
             if self.verbose:
                 place = f"degree {degree} ({i + 1} of {len(self.grid)})"
-                print(
-                    f"[{stage}] {place}: {len(candidates)} candidates", file=sys.stderr
-                )
-            yield fit_candidates(
-                statistic.truncated(degree), candidates, self.flat_target
-            )
+                print(f"[{stage}] {place}: {len(candidates)} candidates", file=sys.stderr)
+            yield fit_candidates(statistic.truncated(degree), candidates, self.flat_target)
 
     def held_out(
-        self,
-        statistic: Statistic,
-        sample: Sample,
-        criterion: str,
-        stage: str,
-        refund: bool,
+        self, statistic: Statistic, sample: Sample, criterion: str, stage: str, refund: bool
     ) -> Array:
-        judges = (
-            HeldOut(m, CRITERIA[criterion], refund) for m in self.fits(statistic, stage)
-        )
+        judges = (HeldOut(m, CRITERIA[criterion], refund) for m in self.fits(statistic, stage))
         return np.hstack([judge.scores(sample) for judge in judges])
 
 
 def _listed(values: Any, name: str) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
-        raise ValueError(
-            f"{name} must be a sequence of candidates, such as [{values!r}]."
-        )
+        raise ValueError(f"{name} must be a sequence of candidates, such as [{values!r}].")
     if not (candidates := list(values)):
         raise ValueError(f"{name} is empty: give at least one candidate.")
     return candidates

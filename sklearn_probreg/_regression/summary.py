@@ -80,17 +80,11 @@ class Summary:
             for name, *rest in cells
         ]
         rule = "-" * len(lines[0])
-        return "\n".join(
-            [self._heading(), lines[0], rule, *lines[1:], rule, *self._notes()]
-        )
+        return "\n".join([self._heading(), lines[0], rule, *lines[1:], rule, *self._notes()])
 
     def _repr_html_(self) -> str:
         def row(cells: list[str], tag: str) -> str:
-            return (
-                "<tr>"
-                + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells)
-                + "</tr>"
-            )
+            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
 
         head, *body = self._cells()
         return (
@@ -107,17 +101,10 @@ def _printable(text: str) -> str:
 
 
 def coefficient_columns(
-    estimates: Array,
-    errors: Array,
-    identified: Array,
-    dof: float,
-    coverage: float,
-    tests: bool,
+    estimates: Array, errors: Array, identified: Array, dof: float, coverage: float, tests: bool
 ) -> dict[str, Array]:
     family = gaussian_or_t(dof)
-    reach = errors * family.ppf(
-        np.array((1 + check_fraction(coverage, "coverage")) / 2)
-    )
+    reach = errors * family.ppf(np.array((1 + check_fraction(coverage, "coverage")) / 2))
     columns = {"estimate": estimates, "std_error": errors}
     if tests:
         with np.errstate(divide="ignore"):

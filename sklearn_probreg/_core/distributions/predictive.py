@@ -166,10 +166,7 @@ class Predictive:
         return self._at(self.noise.draw(as_random(random_state), shape))
 
     def expect(
-        self,
-        func: Callable[[Array], ArrayLike],
-        n_draws: int = 1000,
-        random_state: Seed = None,
+        self, func: Callable[[Array], ArrayLike], n_draws: int = 1000, random_state: Seed = None
     ) -> tuple[Array, Array]:
         """Monte Carlo estimate of each row's ``E[func(y)]``, and its standard error.
 
@@ -179,15 +176,15 @@ class Predictive:
             raise ValueError(f"n_draws must be at least 2, not {n_draws!r}.")
         random = as_random(random_state)
         step = max(_DRAWS_AT_ONCE // self.loc.size, 1)
-        origin, sums, squares = None, 0.0, 0.0
+        origin = sums = squares = np.zeros(())
         for start in range(0, n_draws, step):
             draws = self.rvs((min(step, n_draws - start), *self.loc.shape), random)
             values = np.asarray(func(draws), dtype=np.float64)
-            origin = values[0] if origin is None else origin
+            origin = origin if start else values[0]
             sums = sums + (values - origin).sum(axis=0)
             squares = squares + ((values - origin) ** 2).sum(axis=0)
         variance = np.abs(squares - sums**2 / n_draws) / (n_draws - 1)
-        return np.add(origin, sums / n_draws), np.sqrt(variance / n_draws)
+        return origin + sums / n_draws, np.sqrt(variance / n_draws)
 
     def to_scipy(self) -> Any:
         """The same distribution, as a frozen one of ``scipy.stats``."""

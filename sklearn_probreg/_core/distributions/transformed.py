@@ -57,15 +57,12 @@ class TransformedPredictive(Predictive):
 
     def _slope(self, y: Array) -> Array:
         """The forward map's derivative, by a five-point central difference."""
-        quartiles = np.array(
-            [self._at(z) for z in self.noise.ppf(np.array([0.25, 0.75]))]
-        )
+        quartiles = np.array([self._at(z) for z in self.noise.ppf(np.array([0.25, 0.75]))])
         step = 1e-3 * np.minimum(np.abs(quartiles[1] - quartiles[0]), np.abs(y))
         step = np.where(step > 0, step, 1e-3 * np.abs(quartiles[1] - quartiles[0]))
         step = np.maximum(step, 1e3 * EPS * np.abs(y))
         near, far = (
-            self.target_map.forward(y + k * step)
-            - self.target_map.forward(y - k * step)
+            self.target_map.forward(y + k * step) - self.target_map.forward(y - k * step)
             for k in (1, 2)
         )
         with np.errstate(all="ignore"):
@@ -83,10 +80,8 @@ class TransformedPredictive(Predictive):
         for _ in range(80):
             middle = (inner + outer) / 2
             valid = self._invertible(middle)
-            inner, outer = (
-                np.where(valid, middle, inner),
-                np.where(valid, outer, middle),
-            )
+            inner = np.where(valid, middle, inner)
+            outer = np.where(valid, outer, middle)
         return self.target_map.inverse(inner)
 
     def _invertible(self, z: Array) -> Array:

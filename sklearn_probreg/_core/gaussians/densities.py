@@ -75,7 +75,7 @@ class Gaussians:
             if len(polynomial.near):
                 out[polynomial.near] = polynomial(X, relative=False)
             columns = np.ascontiguousarray(X.T)
-            for position in polynomial.far:
+            for position in polynomial.far.tolist():
                 out[position] = self.at_residuals(
                     position, columns - self.means[position, :, None]
                 )
@@ -104,11 +104,10 @@ class Gaussians:
         X = np.where(self.used, X, np.float64(0))
         out, gaps = np.empty((len(self.means), len(X))), np.isnan(X)
         if self.is_diagonal:
-            seen, filled = (~gaps).T.astype(np.float64), np.nan_to_num(X).T.copy()
+            seen = (~gaps).T.astype(np.float64)
+            filled = np.nan_to_num(X).T.copy()
             for position, mean in enumerate(self.means):
-                out[position] = self.at_residuals(
-                    position, (filled - mean[:, None]) * seen
-                )
+                out[position] = self.at_residuals(position, (filled - mean[:, None]) * seen)
             out -= self._column_constants @ gaps.T
         else:
             pattern = Gaps(gaps)
@@ -125,13 +124,9 @@ class Gaussians:
         """One row from each of these classes."""
         draws = random.standard_normal((len(positions), self.means.shape[1]))
         for position in np.unique(positions):
-            covariance, rows = (
-                self.of_class(self.covariances, position),
-                positions == position,
-            )
-            root = (
-                np.sqrt(covariance) if self.is_diagonal else covariance_root(covariance)
-            )
+            covariance = self.of_class(self.covariances, position)
+            rows = positions == position
+            root = np.sqrt(covariance) if self.is_diagonal else covariance_root(covariance)
             draws[rows] = self.means[position] + times(draws[rows], root.T)
         return draws
 
@@ -169,9 +164,7 @@ class _Polynomial:
         reach = np.abs(gaps)
         if not gaussians.is_tied:
             reach = reach + np.sqrt(gaussians.covariances.diagonal(axis1=1, axis2=2))
-        sizes = (
-            reach[:, None] @ np.abs(gaussians.precisions) @ reach[:, :, None]
-        ).ravel()
+        sizes = (reach[:, None] @ np.abs(gaussians.precisions) @ reach[:, :, None]).ravel()
         if gaussians.is_tied:
             return sizes, none
         rows, columns = np.triu_indices(d)

@@ -31,7 +31,7 @@ class _ClassRows:
         X, weight = np.where(used, load(part.X), 0.0), sample.weights()
         whole = ~np.isnan(X).any(axis=1)
         self.complete = scan(
-            Sample(X, weight=weight, index=whole.nonzero()[0]), Basis.raw(len(used))
+            Sample(X, weight=weight, index=np.flatnonzero(whole)), Basis.raw(len(used))
         )
         X, weight = X[~whole], weight[~whole]
         step = 4 * block_rows(len(used))
@@ -40,7 +40,8 @@ class _ClassRows:
 
     def expect(self, gaussians: Gaussians, position: int) -> tuple[Moments, float]:
         """The expected moments, and the log-likelihood of what was observed."""
-        mean, complete = gaussians.means[position] * gaussians.used, self.complete
+        mean = gaussians.means[position] * gaussians.used
+        complete = self.complete
         precision = gaussians.of_class(gaussians.precisions, position)
         gap = (complete.origin - mean) + complete.offset
         total, sums = complete.weight, complete.weight * gap
@@ -52,16 +53,14 @@ class _ClassRows:
             total, sums = total + weight.sum(), sums + weight @ residuals
             scatter += (residuals.T * weight) @ residuals
             hidden += given.scatter(weight)
-            peaks += weight @ given.log_peaks
+            peaks += float(weight @ given.log_peaks)
         if not total:
             return complete, 0.0
         fit = total * gaussians.constants[position] - np.vdot(precision, scatter) / 2
         centred = scatter + hidden - np.outer(sums, sums) / total
         np.fill_diagonal(centred, np.abs(centred.diagonal()))
         factor = triangle(covariance_root(centred).T)
-        return Moments(
-            total, gaussians.means[position], sums / total, factor
-        ), fit - peaks
+        return Moments(total, gaussians.means[position], sums / total, factor), fit - peaks
 
 
 class EM:
@@ -72,12 +71,7 @@ class EM:
     """
 
     def __init__(
-        self,
-        sample: Sample,
-        codes: Array,
-        n_classes: int,
-        tied: bool,
-        shrinkage: float | None,
+        self, sample: Sample, codes: Array, n_classes: int, tied: bool, shrinkage: float | None
     ) -> None:
         self.tied, self.shrinkage = tied, shrinkage
         boost = sample.subset().tally().boost(shrinkage is None)
@@ -120,9 +114,7 @@ class EM:
     def _penalty(self, blend: Blend, counts: Array) -> float:
         """The shrinkage acts as `k` more rows a class, whose scatter is the target."""
         free = blend.shares < 1
-        k = np.divide(
-            blend.shares * counts, 1 - blend.shares, where=free, out=0 * counts
-        )
+        k = np.divide(blend.shares * counts, 1 - blend.shares, where=free, out=0 * counts)
         used = self.columns.used
         precisions = self.gaussians.precisions[:, used][:, :, used]
         misfits = np.einsum("kij,ij->k", precisions, blend.target) / 2

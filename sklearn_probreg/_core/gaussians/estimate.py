@@ -63,9 +63,7 @@ class Blend:
     target: Array  # on the used columns: variances, or a matrix
 
 
-def estimate(
-    statistic: ClassStatistic, tied: bool, shrinkage: float | None
-) -> Gaussians:
+def estimate(statistic: ClassStatistic, tied: bool, shrinkage: float | None) -> Gaussians:
     columns = Columns.of(statistic)
     if statistic.is_diagonal:
         return _diagonal(columns, shrinkage)
@@ -74,11 +72,14 @@ def estimate(
 
 
 def _diagonal(columns: Columns, shrinkage: float | None) -> Gaussians:
-    used, counts, target = columns.used, columns.counts, columns.variances
+    used = columns.used
+    counts = columns.counts
+    target = columns.variances
     if len(counts) == 1 or not used.any():
         shares = np.full(counts.shape, shrinkage or 0.0)
     elif shrinkage is None:
-        ratios, seen = columns.squares[:, used] / target[used], counts[:, used]
+        ratios = columns.squares[:, used] / target[used]
+        seen = counts[:, used]
         k = pseudo_count(ratios, seen, seen - 1, diagonal=True)
         shares = k / (counts + k)
     else:
@@ -99,45 +100,40 @@ class Scatter:
     """The scatter matrices of the used columns: one a class, or one pooled if tied."""
 
     def __init__(self, statistic: ClassStatistic, columns: Columns, tied: bool) -> None:
-        self.columns, self.tied = columns, tied or len(statistic.moments) == 1
+        self.columns = columns
+        self.tied = tied or len(statistic.moments) == 1
         self.used = used = columns.used
         self.means = np.where(
-            statistic.totals[:, None] > 0,
-            [m.mean for m in statistic.moments],
-            columns.means,
+            statistic.totals[:, None] > 0, [m.mean for m in statistic.moments], columns.means
         )
         self.factors = [
             m.factor if used.all() else m.factor[:, used] for m in statistic.moments
         ]
-        self.counts, self.rounding = statistic.totals, columns.rounding[:, used]
+        self.counts = statistic.totals
+        self.rounding = columns.rounding[:, used]
         self.dofs = np.maximum(self.counts - 1, 0)
         if self.tied:
             self.factors = [np.concatenate(self.factors)]
-            self.counts, self.dofs = (
-                self.counts.sum(keepdims=True),
-                self.dofs.sum(keepdims=True),
-            )
+            self.counts = self.counts.sum(keepdims=True)
+            self.dofs = self.dofs.sum(keepdims=True)
             self.rounding = np.linalg.norm(self.rounding, axis=0, keepdims=True)
         self.scatters = np.array([factor.T @ factor for factor in self.factors])
 
     def choose_blend(self, shrinkage: float | None) -> Blend:
         """The pooled covariance leans on its diagonal, and each class on the result."""
-        pooled, total = self.scatters.sum(axis=0), self.counts.sum(keepdims=True)
+        pooled = self.scatters.sum(axis=0)
+        total = self.counts.sum(keepdims=True)
         diagonal = np.diag(self.columns.variances[self.used])
         dof = self.dofs.sum(keepdims=True)
         share = _shares(pooled[None], diagonal, total, dof, shrinkage)
         if self.tied:
             return Blend(share, diagonal)
         target = (1 - share) * pooled / total + share * diagonal
-        return Blend(
-            _shares(self.scatters, target, self.counts, self.dofs, shrinkage), target
-        )
+        return Blend(_shares(self.scatters, target, self.counts, self.dofs, shrinkage), target)
 
     def gaussians(self, blend: Blend) -> Gaussians:
         shares = np.where(self.counts > 0, blend.shares, 1.0)
-        covariances = (
-            self.scatters * ((1 - shares) / or_one(self.counts))[:, None, None]
-        )
+        covariances = self.scatters * ((1 - shares) / or_one(self.counts))[:, None, None]
         covariances += shares[:, None, None] * blend.target
         whiteners = np.array([
             invert_triangle(self._exact_root(i) if share == 0 else self._root(i, covariance))
@@ -145,11 +141,7 @@ class Scatter:
         ])  # fmt: skip
         shares = shares + np.zeros(len(self.means))
         return Gaussians(
-            self.means,
-            self._embed(covariances),
-            self._embed(whiteners),
-            self.used,
-            shares,
+            self.means, self._embed(covariances), self._embed(whiteners), self.used, shares
         )
 
     def _embed(self, matrices: Array) -> Array:

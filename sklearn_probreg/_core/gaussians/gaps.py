@@ -26,13 +26,12 @@ class Gaps:
     def __init__(self, missing: Array) -> None:
         self.missing = missing
         packed = np.ascontiguousarray(np.packbits(missing, axis=1))
-        keys, sizes = packed.view(f"V{packed.shape[1]}").ravel(), missing.sum(axis=1)
+        keys = packed.view(f"V{packed.shape[1]}").ravel()
+        sizes = missing.sum(axis=1)
         self.groups = []
         for size in np.unique(sizes[sizes > 0]):
             rows = np.flatnonzero(sizes == size)
-            _, first, which = np.unique(
-                keys[rows], return_index=True, return_inverse=True
-            )
+            _, first, which = np.unique(keys[rows], return_index=True, return_inverse=True)
             patterns = missing[rows[first]].nonzero()[1].reshape(-1, size)
             self.groups.append(_Group(rows, patterns, which))
 
@@ -60,9 +59,7 @@ class Conditional:
         pulls = residuals @ self.precision
         for group, covariances in zip(self.gaps.groups, self.covariances):
             cells = group.rows[:, None], group.patterns[group.which]
-            residuals[cells] = -np.einsum(
-                "ijk,ik->ij", covariances[group.which], pulls[cells]
-            )
+            residuals[cells] = -np.einsum("ijk,ik->ij", covariances[group.which], pulls[cells])
         return residuals
 
     def scatter(self, weight: Array) -> Array:
@@ -71,9 +68,6 @@ class Conditional:
         total = np.zeros(d * d)
         for group, covariances in zip(self.gaps.groups, self.covariances):
             cells = group.patterns[:, :, None] * d + group.patterns[:, None, :]
-            amounts = (
-                covariances
-                * np.bincount(group.which, weight[group.rows])[:, None, None]
-            )
+            amounts = covariances * np.bincount(group.which, weight[group.rows])[:, None, None]
             total += np.bincount(cells.ravel(), amounts.ravel(), d * d)
         return total.reshape(d, d)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..common import Array, cached
 from .densities import Gaussians
-from .estimate import SingularClass, estimate
+from .estimate import Columns, SingularClass, estimate
 from .statistic import ClassStatistic
 
 
@@ -25,9 +27,7 @@ class GaussianModel:
         if self.solved is None:
             boost = self.statistic.tally.boost(self.shrinkage is None)
             try:
-                self.solved = estimate(
-                    self.statistic.scaled(boost), self.tied, self.shrinkage
-                )
+                self.solved = estimate(self.statistic.scaled(boost), self.tied, self.shrinkage)
             except SingularClass as error:
                 raise singular_error(error, self.classes) from None
         return self.solved
@@ -53,6 +53,31 @@ class GaussianModel:
                 "This model was fitted to data with NaN by EM, which needs all the rows, "
                 "so it cannot be updated or merged. Fit again, or use covariance='diag'."
             )
+
+
+def on_same_columns(models: list[GaussianModel]) -> list[GaussianModel]:
+    """Make separate one-class models comparable.
+
+    Each ignores its own constant columns, so that units would decide between them.
+    Such a column gets the scatter of one row of the pooled data instead.
+    """
+    statistics = [model.statistic for model in models]
+    pooled = ClassStatistic(
+        tuple(statistic.moments[0] for statistic in statistics),
+        np.concatenate([statistic.totals for statistic in statistics]),
+        sum(statistic.count for statistic in statistics),
+    )
+    variances = Columns.of(pooled).variances
+
+    def widened(model: GaussianModel) -> GaussianModel:
+        squares = variances * ~model.gaussians.used
+        if not squares.any():
+            return model
+        moments = (model.statistic.moments[0].widened(squares),)
+        statistic = replace(model.statistic, moments=moments)
+        return replace(model, statistic=statistic, solved=None)
+
+    return [widened(model) for model in models]
 
 
 def class_prior(priors: Array | None, totals: Array, classes: Array) -> Array:

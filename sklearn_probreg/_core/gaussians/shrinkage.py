@@ -9,9 +9,7 @@ from ..common import Array
 from ..maximize import maximize
 
 
-def pseudo_count(
-    eigenvalues: Array, counts: Array, dofs: Array, diagonal: bool
-) -> float:
+def pseudo_count(eigenvalues: Array, counts: Array, dofs: Array, diagonal: bool) -> float:
     """The `k >= 1` that makes the scatter matrices most probable.
 
     Each has the prior IW(k * target, k + d + 1), whose mean is the target. A row of
@@ -22,9 +20,7 @@ def pseudo_count(
     dofs = np.maximum(dofs, 0) + np.zeros_like(eigenvalues)
     ranks = np.zeros(dofs.shape) if diagonal else np.arange(d) + np.zeros_like(dofs)
     # Classes of one size share their gamma terms, which are most of the cost.
-    halves = np.concatenate(
-        [(d + 1 - ranks + dofs) / 2, (d + 1 - ranks) / 2], axis=None
-    )
+    halves = np.concatenate([(d + 1 - ranks + dofs) / 2, (d + 1 - ranks) / 2], axis=None)
     halves, which = np.unique(halves, return_inverse=True)
     signs = np.bincount(which, np.repeat([1.0, -1.0], dofs.size))
     values, dofs = np.maximum(eigenvalues, 0).ravel(), dofs.ravel()

@@ -32,9 +32,7 @@ class ClassStatistic:
         basis = Basis.raw(width)
 
         def of_chunk(rows: slice) -> ClassStatistic:
-            parts = [
-                sample.subset(index) for index in rows_by_class(codes, n_classes, rows)
-            ]
+            parts = [sample.subset(index) for index in rows_by_class(codes, n_classes, rows)]
             return cls(
                 tuple(
                     scan_columns(p, skip_nan=True) if diagonal else scan(p, basis)
@@ -67,9 +65,7 @@ class ClassStatistic:
                 "covariance is not. Make them agree, or start again with fit."
             )
         moments = tuple(a.merge(b) for a, b in zip(self.moments, other.moments))
-        return ClassStatistic(
-            moments, self.totals + other.totals, self.count + other.count
-        )
+        return ClassStatistic(moments, self.totals + other.totals, self.count + other.count)
 
     def scaled(self, factor: float) -> "ClassStatistic":
         if factor == 1:
@@ -80,7 +76,8 @@ class ClassStatistic:
     def placed(self, positions: Array, n_classes: int) -> "ClassStatistic":
         """These classes at these positions among more, the others being empty."""
         kind = ColumnMoments if self.is_diagonal else Moments
-        moments, totals = [kind.empty(self.n_columns)] * n_classes, np.zeros(n_classes)
+        moments = [kind.empty(self.n_columns)] * n_classes
+        totals = np.zeros(n_classes)
         for position, class_moments in zip(positions, self.moments):
             moments[position] = class_moments
         totals[positions] = self.totals
@@ -95,9 +92,7 @@ def require_covariance_room(n_classes: int, width: int) -> None:
     )
 
 
-def rows_by_class(
-    codes: Array, n_classes: int, rows: slice = slice(0, None)
-) -> list[Array]:
+def rows_by_class(codes: Array, n_classes: int, rows: slice = slice(0, None)) -> list[Array]:
     """The indices of each class's rows, in order."""
     order = np.argsort(codes[rows], kind="stable")
     order += rows.start

@@ -32,7 +32,7 @@ class Curve:
     def __call__(self, params: Array) -> Array:
         with np.errstate(all="ignore"):
             values = np.asarray(self.model(self.x, *params), dtype=np.float64)
-        if values.shape != self.shape:
+        if values.shape not in (self.shape, (*self.shape, 1)):
             raise ValueError(
                 f"The model returned shape {values.shape}, but y has shape "
                 f"{self.shape}: it must return one value a row, and a column a target."
@@ -95,12 +95,14 @@ class Curve:
 
 
 def _step_factor(rise: Array, bend: Array, noise: float) -> float:
-    size, curve = math.sqrt(np.vdot(rise, rise)), math.sqrt(np.vdot(bend, bend))
+    size = math.sqrt(np.vdot(rise, rise))
+    curve = math.sqrt(np.vdot(bend, bend))
     if not math.isfinite(size + curve):
         return 1e-2
     if not size:
         return 1.0 if curve else 1e3
-    truncation, rounding = (max(curve - 4 * noise, 0) / size) ** 2, noise / size
+    truncation = (max(curve - 4 * noise, 0) / size) ** 2
+    rounding = noise / size
     if truncation + rounding < _GOOD_ERROR:
         return 1.0
     balance = (rounding / (2 * truncation)) ** (1 / 3) if truncation else math.inf

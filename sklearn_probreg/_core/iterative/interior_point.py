@@ -15,18 +15,12 @@ _TO_BOUNDARY = 0.9995
 _MAX_RESCALINGS = 100
 
 
-def minimize_laplace(
-    task: Task, quantile: float, start: Array, scale: float | None
-) -> Optimum:
+def minimize_laplace(task: Task, quantile: float, start: Array, scale: float | None) -> Optimum:
     """The mode, with the scale learned too if it is None."""
 
     def best_scale(b: Array) -> float:
         residuals = task.residuals(b)
-        return (
-            2
-            * float(task.weight @ (residuals * (quantile - (residuals < 0))))
-            / task.dof
-        )
+        return 2 * float(task.weight @ (residuals * (quantile - (residuals < 0)))) / task.dof
 
     current = scale or best_scale(start)
     if not current:
@@ -35,11 +29,7 @@ def minimize_laplace(
         b, converged = _collapse_and_solve(task, quantile, start, current, _GAP)
         previous, current = current, scale or best_scale(b)
         # Only a prior makes the coefficients depend on the scale.
-        if (
-            task.penalty.is_flat
-            or abs(current - previous) <= 1e-9 * previous
-            or not current
-        ):
+        if task.penalty.is_flat or abs(current - previous) <= 1e-9 * previous or not current:
             return Optimum(b, current, converged)
     return Optimum(b, current, False)
 
@@ -68,9 +58,7 @@ def _collapse_and_solve(
             return b, converged
         if n_wrong > n_kept / 10:
             n_kept *= 2
-            wrong = (
-                distance <= ranked[min(len(ranked) * n_kept // n_rows, len(ranked) - 1)]
-            )
+            wrong = distance <= ranked[min(len(ranked) * n_kept // n_rows, len(ranked) - 1)]
             wrong |= n_kept >= n_rows
         sides[wrong] = 0
 
@@ -121,9 +109,7 @@ class _CentralPath:
     included, so that a weight and a repeat follow one path, even to a tied optimum.
     """
 
-    def __init__(
-        self, task: Task, quantiles: Array, start: Array, scale: float
-    ) -> None:
+    def __init__(self, task: Task, quantiles: Array, start: Array, scale: float) -> None:
         self.task, self.quantiles, self.b = task, quantiles, start.copy()
         self.precision = task.penalty.precision * (scale / 2)
         self.pull = task.penalty.pull * (scale / 2)
@@ -156,17 +142,13 @@ class _CentralPath:
         upper, failed = lapack.dpotrf(normal)
         if failed:
             return False
-        residuals, signs = (
-            self.slacks[0] - self.slacks[1],
-            self.quantiles - self.duals[0],
-        )
+        residuals = self.slacks[0] - self.slacks[1]
+        signs = self.quantiles - self.duals[0]
         owed = self.pull - self.precision @ self.b
 
         def direction(aims: Array | None) -> tuple[Array, Array, Array]:
             gaps = residuals if aims is None else residuals - aims[0] + aims[1]
-            b = lapack.dpotrs(upper, design @ (weight * (ease * gaps + signs)) + owed)[
-                0
-            ]
+            b = lapack.dpotrs(upper, design @ (weight * (ease * gaps + signs)) + owed)[0]
             dual = ease * (gaps - b @ design)
             duals = np.array([-dual, dual])
             slacks = -self.slacks - ratios * duals

@@ -26,9 +26,7 @@ class _Coordinates:
     start: Array
 
 
-def solve_iteratively(
-    model: LinearModel, sample: Sample
-) -> tuple[list[Posterior], bool]:
+def solve_iteratively(model: LinearModel, sample: Sample) -> tuple[list[Posterior], bool]:
     """One posterior a target, and whether all converged."""
     ridge = make_ridge(model.problem, model.settings)
     fits = [
@@ -41,7 +39,9 @@ def solve_iteratively(
 def _solve_target(
     model: LinearModel, sample: Sample, ridge: Ridge, gaussian: Posterior, target: int
 ) -> tuple[Posterior, bool]:
-    problem, settings, noise = model.problem, model.settings, model.settings.noise
+    problem = model.problem
+    settings = model.settings
+    noise = model.settings.noise
     exact = gaussian.residual_squares <= (10 * problem.target_rounding[target]) ** 2
     learn = settings.noise_var is None
     if learn and (exact or gaussian.noise_var == math.inf):
@@ -49,11 +49,10 @@ def _solve_target(
     penalised = gaussian.n_effective - ridge.n_flat
     # With under two rows a coefficient, a penalised fit can pass through most of them
     # and drive the scale to zero. The Gaussian evidence has no such weakness.
-    learn = learn and not (penalised > 0 and 2 * ridge.rank > problem.n_rows)
+    crowded = 2 * (ridge.rank - ridge.n_flat) > gaussian.noise_dof
+    learn = learn and not (penalised > 0 and crowded)
     sparse = settings.sparse_prior and ridge.prior.root is not None
-    axes = (_term_coordinates if sparse else _ridge_coordinates)(
-        ridge, gaussian, target
-    )
+    axes = (_term_coordinates if sparse else _ridge_coordinates)(ridge, gaussian, target)
     precisions = axes.deviations**-2.0
     l1 = np.sqrt(2 * precisions) * sparse
     penalty = Penalty.diagonal(precisions * (not sparse), l1)
@@ -84,9 +83,7 @@ def _ridge_coordinates(ridge: Ridge, gaussian: Posterior, target: int) -> _Coord
     deviations[: ridge.n_flat] = np.inf
     free = deviations > 0
     origin = ridge.problem.weights(ridge.start_of(target), target)
-    return _Coordinates(
-        origin, shrunk.directions[:, free], deviations[free], start[free]
-    )
+    return _Coordinates(origin, shrunk.directions[:, free], deviations[free], start[free])
 
 
 def _term_coordinates(ridge: Ridge, gaussian: Posterior, target: int) -> _Coordinates:
@@ -114,7 +111,8 @@ def _make_task(
     penalty: Penalty,
     dof: float,
 ) -> Task:
-    n_rows, combinations = len(sample), np.vstack([axes.directions.T, axes.origin])
+    n_rows = len(sample)
+    combinations = np.vstack([axes.directions.T, axes.origin])
     require_room(
         n_rows * len(combinations),
         "This noise is fitted iteratively, and its working copy of X",

@@ -57,7 +57,8 @@ class NonlinearModel:
         return _defined(slopes.transpose(1, 2, 0), "derivative") @ self.root
 
     def mean_and_variance(self, X: Table) -> tuple[Array, Array]:
-        mean, unknown = self.mean(X), np.where(self.noise_dof > 0, 0, np.inf)
+        mean = self.mean(X)
+        unknown = np.where(self.noise_dof > 0, 0, np.inf)
         return mean, (self._loadings(X) ** 2).sum(axis=2) + unknown
 
     def covariance(self, X: Table) -> Array:
@@ -85,16 +86,14 @@ def _defined(values: Array, what: str) -> Array:
 
 def finish(objective: Objective, fit: Estimate, has_sigma: bool) -> NonlinearModel:
     curve, spread = objective.curve, uncertainty(objective, fit)
-    n_rows, dof, inflation = float(objective.weight.sum()), math.inf, 1.0
+    n_rows = float(objective.weight.sum())
+    dof = math.inf
+    inflation = 1.0
     if objective.noise_cov is None:
         dof = n_rows - spread.n_fitted / len(fit.noise_cov)
         dof *= dof > 1e-9 * n_rows
-        inflation = (
-            n_rows / dof if dof and isinstance(objective.noise, Gaussian) else 1.0
-        )
-    prior_cost = (
-        (objective.prior_rows @ (fit.params - objective.prior_mean)) ** 2
-    ).sum() / 2
+        inflation = n_rows / dof if dof and isinstance(objective.noise, Gaussian) else 1.0
+    prior_cost = ((objective.prior_rows @ (fit.params - objective.prior_mean)) ** 2).sum() / 2
     log_sigma = len(fit.noise_cov) * objective.weight @ np.log(objective.sigma)
     fitted = Sample(curve(fit.params), objective.y, sigma=objective.sigma)
     return NonlinearModel(

@@ -20,9 +20,7 @@ _WARM_START_ROWS = 20_000
 _COLLAPSED = 1e-12
 
 
-def minimize_smooth(
-    task: Task, noise: Noise, start: Array, scale: float | None
-) -> Optimum:
+def minimize_smooth(task: Task, noise: Noise, start: Array, scale: float | None) -> Optimum:
     """The mode, with the scale learned too if it is None."""
     learn, n_rows = scale is None, len(task.target)
     b, first_scale = start, scale
@@ -42,14 +40,10 @@ def minimize_smooth(
         length = _longest_step(noise, residuals, change, step[-1])
         for _ in range(60):
             trial = (
-                b + length * scale * step[:-1]
-                if length < 1
-                else _land(b, scale * step[:-1])
+                b + length * scale * step[:-1] if length < 1 else _land(b, scale * step[:-1])
             )
-            moved, new_scale = (
-                residuals - length * change,
-                scale / (1 + length * step[-1]),
-            )
+            moved = residuals - length * change
+            new_scale = scale / (1 + length * step[-1])
             if decrement < _LAST_DECREMENT and length == 1:
                 return Optimum(trial, new_scale, True)
             new_value = _objective(task, noise, trial, moved, new_scale)
@@ -71,9 +65,7 @@ def _land(b: Array, step: Array) -> Array:
     return moved * (np.abs(moved) > 8 * EPS * np.abs(b))
 
 
-def _objective(
-    task: Task, noise: Noise, b: Array, residuals: Array, scale: float
-) -> float:
+def _objective(task: Task, noise: Noise, b: Array, residuals: Array, scale: float) -> float:
     def loss(rows: slice) -> float:
         return -float(task.weight[rows] @ noise.logpdf(residuals[rows] / scale))
 
@@ -81,9 +73,7 @@ def _objective(
     return total + task.dof * math.log(scale) + task.penalty(b)
 
 
-def _longest_step(
-    noise: Noise, residuals: Array, change: Array, rescale: float
-) -> float:
+def _longest_step(noise: Noise, residuals: Array, change: Array, rescale: float) -> float:
     """A step that stays clear of the edge of the support, and of an infinite scale."""
     strain = -rescale
     if noise.lower == 0:
@@ -91,18 +81,14 @@ def _longest_step(
     return 0.8 / strain if strain > 0.8 else 1.0
 
 
-def curvature(
-    task: Task, noise: Noise, residuals: Array, scale: float
-) -> tuple[Array, Array]:
+def curvature(task: Task, noise: Noise, residuals: Array, scale: float) -> tuple[Array, Array]:
     """The loss's gradient and Hessian, in `b / scale` and the relative inverse scale."""
     size = len(task.design) + 1
 
     def of_block(rows: slice) -> Array:
-        z, design, weight = (
-            residuals[rows] / scale,
-            task.design[:, rows],
-            task.weight[rows],
-        )
+        z = residuals[rows] / scale
+        design = task.design[:, rows]
+        weight = task.weight[rows]
         slope, bend = noise.derivatives(z)
         slope, bend = slope * weight, bend * weight
         sides = np.empty((size + 1, len(z)))
@@ -128,7 +114,8 @@ def positive_root(hessian: Array) -> tuple[Array, Array]:
     np.fill_diagonal(positive, signs * hessian.diagonal())
     unit, sizes = equilibrate(positive)
     values, vectors = np.linalg.eigh(unit)
-    lengths, sizes = np.sqrt(np.maximum(np.abs(values), 1e-14)), sizes + (sizes == 0)
+    lengths = np.sqrt(np.maximum(np.abs(values), 1e-14))
+    sizes = sizes + (sizes == 0)
     return (vectors * lengths).T * sizes, vectors / lengths / sizes[:, None]
 
 
@@ -146,7 +133,8 @@ def _newton_step(
     if not penalty.l1.any():
         step[free] = inverse @ descent
         return step, float(descent @ descent)
-    here, l1 = np.append(b / scale, 0)[free], np.append(scale * penalty.l1, 0)[free]
+    here = np.append(b / scale, 0)[free]
+    l1 = np.append(scale * penalty.l1, 0)[free]
     there = lasso(root, root @ here + descent, l1)
     step[free] = there - here
     return step, float(l1 @ (np.abs(here) - np.abs(there)) - gradient @ step)

@@ -39,9 +39,7 @@ def _fit_gaussian(objective: Objective, start: Array, steps: Array) -> Estimate:
         centred = y - np.average(y, axis=0, weights=objective.weight)
         # Start from little noise, so that a prior does not pass the signal off as noise.
         covariance = np.diag(scatter_of(objective, centred).diagonal() / n_rows) / 100
-    coupled = objective.noise_cov is None and (
-        y.shape[1] > 1 or len(objective.prior_rows)
-    )
+    coupled = objective.noise_cov is None and (y.shape[1] > 1 or len(objective.prior_rows))
     for _ in range(_MAX_ROUNDS):
         problem = Whitened(objective, invertible(objective, covariance), steps)
         params, converged = _least_squares(problem, params)
@@ -95,7 +93,8 @@ def _polish(problem: Whitened, params: Array, free: Array) -> Array:
         residuals = problem.stacked_residuals(params)
         if not residuals @ residuals <= cost * (1 + 1e-9):
             break
-        cost, slopes = residuals @ residuals, problem.stacked_slopes(params) * free
+        cost = float(residuals @ residuals)
+        slopes = problem.stacked_slopes(params) * free
         axes, _ = principal_axes(slopes)
         along = residuals @ slopes @ axes
         if not along @ along < least:
@@ -107,31 +106,28 @@ def _polish(problem: Whitened, params: Array, free: Array) -> Array:
     return best
 
 
-def _fit_other_noise(
-    objective: Objective, gaussian: Estimate, steps: Array
-) -> Estimate:
+def _fit_other_noise(objective: Objective, gaussian: Estimate, steps: Array) -> Estimate:
     """Levenberg-Marquardt, in which each step is a linear fit under the noise."""
     noise, (low, high) = objective.noise, objective.curve.bounds
     shape = np.diag(gaussian.noise_cov.diagonal())
     problem = Whitened(objective, shape, steps)
     known = None if objective.noise_cov is None else noise.variance**-0.5
-    params, scale, cost, damping = gaussian.params, noise.variance**-0.5, math.inf, 1e-8
+    params = gaussian.params
+    scale = noise.variance ** (-0.5)
+    cost = math.inf
+    damping = 1e-08
 
     def cost_at(params: Array, scale: float) -> float:
         with np.errstate(all="ignore"):
             losses = np.log(scale) - noise.logpdf(problem.residuals(params) / scale)
-        total = (
-            problem.weight @ losses + (problem.prior_residuals(params) ** 2).sum() / 2
-        )
+        total = problem.weight @ losses + (problem.prior_residuals(params) ** 2).sum() / 2
         return math.inf if np.isnan(total) else float(total)
 
     converged = False
     for _ in range(_MAX_ROUNDS):
         trial, trial_scale = _damped_step(problem, params, known, damping / scale**2)
         trial_cost = (
-            cost_at(np.clip(trial, low, high), trial_scale)
-            if trial_scale
-            else -math.inf
+            cost_at(np.clip(trial, low, high), trial_scale) if trial_scale else -math.inf
         )
         gain = cost - trial_cost
         # Until every row is inside the support, there is no cost to compare.
@@ -139,7 +135,9 @@ def _fit_other_noise(
             trial_cost <= cost
             and np.isfinite(problem.residuals(np.clip(trial, low, high))).all()
         ):
-            params, scale, cost = np.clip(trial, low, high), trial_scale, trial_cost
+            params = np.clip(trial, low, high)
+            scale = trial_scale
+            cost = trial_cost
             damping = max(damping / 10, 1e-12)
         else:
             damping = max(10 * damping, 1e-2)
@@ -154,14 +152,13 @@ def _damped_step(
     problem: Whitened, params: Array, scale: float | None, damping: float
 ) -> tuple[Array, float]:
     """A parameter that is on a bound, and is pushed past it, is held there."""
-    (low, high), free = problem.objective.curve.bounds, np.ones(len(params), dtype=bool)
+    low, high = problem.objective.curve.bounds
+    free = np.ones(len(params), dtype=bool)
     while True:
         task, axes, _ = linearize(problem, params, free)
         precision = task.penalty.precision + damping * np.eye(axes.shape[1])
         task = replace(task, penalty=replace(task.penalty, precision=precision))
-        optimum = find_mode(
-            task, problem.objective.noise, np.zeros(axes.shape[1]), scale
-        )
+        optimum = find_mode(task, problem.objective.noise, np.zeros(axes.shape[1]), scale)
         moved = params + axes @ optimum.b
         room = np.where(moved < params, params - low, high - params)
         blocked = free & (room < 1e-6 * np.abs(moved - params))

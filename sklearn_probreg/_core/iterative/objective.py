@@ -48,9 +48,7 @@ class Whitened:
     def whiten(self, values: Array) -> Array:
         values = values / self.objective.sigma[:, None]
         whitened = (
-            values * self.whitener[0]
-            if len(self.whitener) == 1
-            else values @ self.whitener
+            values * self.whitener[0] if len(self.whitener) == 1 else values @ self.whitener
         )
         return whitened.reshape(*values.shape[:-2], -1)
 
@@ -95,17 +93,14 @@ def scatter_of(objective: Objective, residuals: Array) -> Array:
 
 def invertible(objective: Objective, covariance: Array) -> Array:
     """Add the data's rounding error, so that an exact fit can still be whitened."""
-    rounding = (
-        EPS**2 * scatter_of(objective, objective.y).diagonal() / objective.weight.sum()
-    )
+    rounding = EPS**2 * scatter_of(objective, objective.y).diagonal() / objective.weight.sum()
     return covariance + np.diag(or_one(rounding + 1e-14 * covariance.diagonal()))
 
 
-def linearize(
-    problem: Whitened, params: Array, free: Array
-) -> tuple[Task, Array, Array]:
+def linearize(problem: Whitened, params: Array, free: Array) -> tuple[Task, Array, Array]:
     """The linear task for a step `axes @ b`, the axes, and the parameters they miss."""
-    slopes, prior_rows = problem.slopes(params), problem.objective.prior_rows
+    slopes = problem.slopes(params)
+    prior_rows = problem.objective.prior_rows
     stacked = np.hstack([slopes * problem.root_weight, prior_rows.T]).T
     axes, missed = principal_axes(stacked * free)
     prior = prior_rows @ axes

@@ -35,12 +35,10 @@ class Relevance:
     def __init__(
         self, design: Array, target: Array, dof: float, noise_var: float | None
     ) -> None:
-        self.design, self.target, self.dof, self.noise_var = (
-            design,
-            target,
-            dof,
-            noise_var,
-        )
+        self.design = design
+        self.target = target
+        self.dof = dof
+        self.noise_var = noise_var
         self.usable = column_norms(design) > 0
         self.n_usable = int(self.usable.sum())
 
@@ -66,9 +64,7 @@ class Relevance:
         """Move all terms to their own optima; if they clash, only the best of them."""
         precision, active = state.precision, state.ratios > 0
         strength = state.pull**2 / state.noise_var
-        best = (
-            np.maximum(strength - precision, 0) / or_one(precision**2) * (precision > 0)
-        )
+        best = np.maximum(strength - precision, 0) / or_one(precision**2) * (precision > 0)
 
         def gain(ratios: Array) -> Array:
             spread = ratios * precision
@@ -95,9 +91,7 @@ class Relevance:
         active = ratios > 0
         k, roots = int(active.sum()), np.sqrt(ratios[active])
         design = self.design
-        top = np.column_stack(
-            [design[:, active] * roots, design[:, ~active], self.target]
-        )
+        top = np.column_stack([design[:, active] * roots, design[:, ~active], self.target])
         upper = triangle(np.vstack([top, np.eye(k, top.shape[1])]))
         rest, residual = upper[k:, k:-1], upper[k:, -1]
         inverse = invert_triangle(upper[:k, :k])
@@ -105,13 +99,10 @@ class Relevance:
         precision, pull = np.empty((2, len(ratios)))
         precision[active] = np.maximum(1 / variances - 1, 0) / ratios[active]
         pull[active] = inverse @ upper[:k, -1] / (variances * roots)
-        precision[~active], pull[~active] = column_norms(rest) ** 2, residual @ rest
-        misfit = max(
-            residual @ residual, (100 * EPS) ** 2 * (self.target @ self.target)
-        )
+        precision[~active] = column_norms(rest) ** 2
+        pull[~active] = residual @ rest
+        misfit = max(residual @ residual, (100 * EPS) ** 2 * (self.target @ self.target))
         noise_var = self.noise_var or misfit / self.dof
         cost = self.dof * math.log(noise_var) + misfit / noise_var
         cost += 2 * np.log(np.abs(upper.diagonal()[:k])).sum()
-        return _State(
-            ratios, noise_var, -cost / 2 - self._size_cost(k), precision, pull
-        )
+        return _State(ratios, noise_var, -cost / 2 - self._size_cost(k), precision, pull)

@@ -36,9 +36,7 @@ class Spectrum:
             return 0.0, float(noise_var or 0.0)
         search = _RatioSearch(self, total, prior_scale, noise_var, centred)
         ratio = math.exp(maximize(search.objective, *search.bounds()))
-        noise = float(
-            np.squeeze(search.noise(ratio, search.misfit(ratio * self.squares)))
-        )
+        noise = float(np.squeeze(search.noise(ratio, search.misfit(ratio * self.squares))))
         return ratio * noise if prior_scale is None else prior_scale, noise
 
 

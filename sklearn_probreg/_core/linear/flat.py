@@ -6,14 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..common import Array, or_one
-from ..linalg import (
-    column_norms,
-    invert_triangle,
-    solve_triangle,
-    svd,
-    through,
-    times,
-)
+from ..linalg import column_norms, invert_triangle, solve_triangle, svd, through, times
 from .posterior import Unseen
 from .problem import Problem
 
@@ -35,7 +28,8 @@ class FlatPart:
             log_determinant = np.log(np.abs(upper.diagonal())).sum()
             return cls(invert_triangle(upper), log_determinant, None, upper)
         design = times(problem.design, flat)
-        sizes, rounding = column_norms(design), times(problem.rounding, np.abs(flat))
+        sizes = column_norms(design)
+        rounding = times(problem.rounding, np.abs(flat))
         # A constant column is scaled so that a change well above rounding shows.
         units = np.where(sizes > 0, sizes, or_one(1e9 * rounding))
         left, values, right = svd(design / units, rounding / units)

@@ -12,7 +12,8 @@ _SIGN_GUESSES = 12
 
 def lasso(design: Array, target: Array, penalties: Array) -> Array:
     """Minimise `|target - design @ x|**2 / 2 + penalties @ |x|`."""
-    sizes, length = or_one(column_norms(design)), float(np.linalg.norm(target))
+    sizes = or_one(column_norms(design))
+    length = float(np.linalg.norm(target))
     if not (length and design.size):
         return np.zeros(len(sizes))
     design, target = design / sizes, target / length
@@ -28,11 +29,11 @@ def _by_sign_guesses(design: Array, target: Array, penalties: Array) -> Array | 
     if len(design) < design.shape[1]:
         return None
     gram, pull = design.T @ design, design.T @ target
-    solution, signs = np.zeros(len(pull)), None
+    solution, signs = np.zeros((2, len(pull)))
     for _ in range(_SIGN_GUESSES):
         wish = solution + pull - gram @ solution
         guess = np.sign(wish) * (np.abs(wish) > penalties)
-        if np.array_equal(guess, signs) or not (guess.any() or solution.any()):
+        if np.array_equal(guess, signs):
             return solution
         signs, active = guess, np.flatnonzero(guess)
         upper = safe_cholesky(gram[np.ix_(active, active)]) if len(active) else None

@@ -44,9 +44,7 @@ class LinearModel:
         return self.statistic.basis
 
     def discounted(self, factor: float) -> "LinearModel":
-        return LinearModel(
-            self.statistic.scaled(factor), self.settings, self.flat_target
-        )
+        return LinearModel(self.statistic.scaled(factor), self.settings, self.flat_target)
 
     @property
     def noise(self) -> Noise:
@@ -140,9 +138,7 @@ class LinearModel:
         """The matrix that takes weights to the intercept and the raw coefficients."""
         basis, size = self.basis, self.basis.n_terms + 1
         terms = np.arange(1, size)
-        shift = sparse.csr_array(
-            (self.problem.origin, (0 * terms, terms)), (size, size)
-        )
+        shift = sparse.csr_array((self.problem.origin, (0 * terms, terms)), (size, size))
         change = Basis.raw(basis.n_inputs, basis.degree).map_to(basis)
         return change - shift
 
@@ -160,7 +156,7 @@ class LinearModel:
 
     def _per_coefficient(self, function: Any, dtype: type) -> Array:
         size = self.basis.n_terms + 1
-        out = np.empty((size, len(self.posteriors)), dtype)
+        out: Array = np.empty((size, len(self.posteriors)), dtype)
         to_raw = self._to_raw
         return fill_blocks(
             lambda rows: function(to_raw[rows].toarray().T).T, out, block_rows(size)
@@ -179,9 +175,7 @@ class LinearModel:
         flags = np.zeros(self.basis.n_terms + 1, dtype=bool)
         for part in covariance.unseen:
             if part.variance == np.inf:
-                flags |= self._per_coefficient(
-                    lambda f, p=part: p.is_outside(f)[None], bool
-                )[0]
+                flags |= self._per_coefficient(lambda f, p=part: p.is_outside(f)[None], bool)[0]
         return flags
 
     def coefficient_covariances(self) -> Array:

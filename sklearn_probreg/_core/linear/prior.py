@@ -46,15 +46,11 @@ def make_prior(problem: Problem, prior_var: PriorVar, mean: float | Array) -> Pr
         return Prior(mean, _working_root(basis, covariance_root(prior_var)))
     variances = np.ones(problem.n_terms)
     if not isinstance(prior_var, str):
-        variances *= prior_var / prior_scale(prior_var)
+        variances *= prior_var / (prior_scale(prior_var) or 1.0)
     flat = np.isinf(variances)
     deviations = np.sqrt(np.where(flat, 0, variances))
     root = _working_root(basis, deviations) if deviations.any() else None
-    return (
-        Prior(mean, root, *_working_flat(basis, flat))
-        if flat.any()
-        else Prior(mean, root)
-    )
+    return Prior(mean, root, *_working_flat(basis, flat)) if flat.any() else Prior(mean, root)
 
 
 def unit_scales(problem: Problem) -> Array:

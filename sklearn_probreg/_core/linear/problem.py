@@ -38,7 +38,9 @@ class Problem:
         basis, tally = statistic.basis, statistic.tally
         boost = tally.boost(learning)
         moments = statistic.moments.scaled(boost)
-        factor, mean, root = moments.factor, moments.mean, math.sqrt(moments.weight)
+        factor = moments.factor
+        mean = moments.mean
+        root = math.sqrt(moments.weight)
         offset = (moments.origin - mean) + moments.offset
         if not intercept:
             factor = stack_factors(factor, root * mean[None])

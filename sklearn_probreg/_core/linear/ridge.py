@@ -6,14 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import LOG_2PI, Array, cached, or_one
-from ..linalg import (
-    SMALL_ORDER,
-    invert_triangle,
-    safe_cholesky,
-    svd,
-    through,
-    times,
-)
+from ..linalg import SMALL_ORDER, invert_triangle, safe_cholesky, svd, through, times
 from .evidence import Spectrum
 from .flat import FlatPart
 from .posterior import Covariance, Posterior, Unseen
@@ -63,9 +56,7 @@ class Ridge:
             self.design = np.zeros((len(self.targets), 0))
             return
         absorbed, self.design = flat.fit(self.design)
-        self.root = (
-            np.diag(self.root) if self.root.ndim == 1 else self.root
-        ) - absorbed
+        self.root = (np.diag(self.root) if self.root.ndim == 1 else self.root) - absorbed
 
     def start_of(self, target: int) -> Array:
         """The coefficients before the ridge part: the prior's mean, and the flat fit."""
@@ -101,7 +92,8 @@ class Ridge:
     def spectrum(self, target: int) -> Spectrum:
         values, _, along, residuals = self._decomposition
         seen = values > 0
-        signals, residual = along[seen, target] ** 2, float(residuals[target])
+        signals = along[seen, target] ** 2
+        residual = float(residuals[target])
         dof = self.dof
         # A repeated row of wide data is fitted for free, which would make the evidence
         # grow without bound as the noise shrinks. Count it once.
@@ -125,9 +117,7 @@ class Ridge:
         shrunk = self.shrink(target, prior_scale, noise_var)
         return self._assemble(target, shrunk, prior_scale, noise_var, noise_dof)
 
-    def direct_posteriors(
-        self, prior_scale: float, noise_var: float
-    ) -> list[Posterior]:
+    def direct_posteriors(self, prior_scale: float, noise_var: float) -> list[Posterior]:
         """Every target at given variances, by Cholesky where that is safe and pays."""
         design, targets = self.design, range(self.targets.shape[1])
         upper = None
@@ -152,9 +142,7 @@ class Ridge:
         return [
             self._assemble(
                 t,
-                replace(
-                    shared, coordinates=coordinates[:, t], residual_squares=residuals[t]
-                ),
+                replace(shared, coordinates=coordinates[:, t], residual_squares=residuals[t]),
                 prior_scale,
                 noise_var,
                 math.inf,
@@ -168,9 +156,7 @@ class Ridge:
         signal = prior_scale * values**2
         trusted = signal / or_one(signal + noise_var)
         doubted = (
-            1 - trusted
-            if not 0 < noise_var < math.inf
-            else noise_var / (signal + noise_var)
+            1 - trusted if not 0 < noise_var < math.inf else noise_var / (signal + noise_var)
         )
         wide = right.shape[1] < len(right)
         return _Shrunk(
@@ -192,10 +178,7 @@ class Ridge:
         noise_dof: float,
         penalty: float | None = None,
     ) -> Posterior:
-        coef = (
-            self.start_of(target)
-            + shrunk.directions[1:, self.n_flat :] @ shrunk.coordinates
-        )
+        coef = self.start_of(target) + shrunk.directions[1:, self.n_flat :] @ shrunk.coordinates
         variances = np.concatenate([[noise_var] * self.n_flat, shrunk.variances])
         unseen = shrunk.unseen + (self.flat.unseen if self.flat else ())
         if penalty is None:

@@ -27,9 +27,7 @@ def _log_likelihood(noise: Noise, residuals: Array, variances: Array) -> Array:
 
 def _neg_crps(noise: Noise, residuals: Array, variances: Array) -> Array:
     scales = np.sqrt(variances)
-    return -np.where(
-        scales > 0, scales * noise.crps(residuals / scales), np.abs(residuals)
-    )
+    return -np.where(scales > 0, scales * noise.crps(residuals / scales), np.abs(residuals))
 
 
 CRITERIA: dict[str, Criterion] = {
@@ -47,14 +45,11 @@ def fit_candidates(
     ridges: dict[tuple[float, object], Ridge] = {}
     models = []
     for settings in candidates:
-        boost, prior_var = statistic.tally.boost(settings.learning), settings.prior_var
+        boost = statistic.tally.boost(settings.learning)
+        prior_var = settings.prior_var
         if boost not in problems:
-            problems[boost] = Problem.of(
-                statistic, settings.intercept, settings.learning
-            )
-        shape: object = (
-            prior_var.tobytes() if isinstance(prior_var, np.ndarray) else prior_var
-        )
+            problems[boost] = Problem.of(statistic, settings.intercept, settings.learning)
+        shape: object = prior_var.tobytes() if isinstance(prior_var, np.ndarray) else prior_var
         if isinstance(prior_var, float) and prior_var < math.inf:
             shape = "isotropic"
         if (boost, shape) not in ridges:
@@ -65,9 +60,7 @@ def fit_candidates(
 
 
 def log_evidences(models: Sequence[LinearModel]) -> Array:
-    return np.array([[p.log_evidence for p in m.posteriors] for m in models]).sum(
-        axis=1
-    )
+    return np.array([[p.log_evidence for p in m.posteriors] for m in models]).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -115,8 +108,7 @@ class HeldOut:
             totals = np.empty(len(weights))
             for members, family in _families(dofs):
                 totals[members] = (
-                    self.criterion(family, residuals[members], variances[members])
-                    @ weight
+                    self.criterion(family, residuals[members], variances[members]) @ weight
                 )
             return totals
 

@@ -43,13 +43,10 @@ def make_ridge(problem: Problem, settings: Settings) -> Ridge:
 
 def solve(problem: Problem, settings: Settings) -> list[Posterior]:
     """The posteriors under Gaussian noise."""
-    ridge, scale = make_ridge(problem, settings), prior_scale(settings.prior_var)
+    ridge = make_ridge(problem, settings)
+    scale = prior_scale(settings.prior_var)
     noise_var = settings.noise_var
-    if (
-        scale is not None
-        and noise_var is not None
-        and (noise_var == noise_var[0]).all()
-    ):
+    if scale is not None and noise_var is not None and (noise_var == noise_var[0]).all():
         posteriors = ridge.direct_posteriors(scale, float(noise_var[0]))
     else:
         posteriors = solve_ridge(ridge, settings)
@@ -60,7 +57,8 @@ def solve(problem: Problem, settings: Settings) -> list[Posterior]:
 
 def solve_ridge(ridge: Ridge, settings: Settings) -> list[Posterior]:
     """Like `solve`, on a decomposition that other settings may share."""
-    scale, centred = prior_scale(settings.prior_var), not settings.prior_is("isotropic")
+    scale = prior_scale(settings.prior_var)
+    centred = not settings.prior_is("isotropic")
     posteriors = [
         ridge.posterior(t, scale, settings.noise_of(t), centred and scale is None)
         for t in range(ridge.targets.shape[1])
@@ -87,9 +85,7 @@ def prior_deviations(prior: Prior, posterior: Posterior) -> Array:
     """Each coefficient's standard deviation under a diagonal prior."""
     root = np.zeros(len(prior.mean)) if prior.root is None else prior.root
     deviations = root * np.sqrt(posterior.prior_scale)
-    return (
-        deviations if prior.flat is None else np.where(prior.flat, np.inf, deviations)
-    )
+    return deviations if prior.flat is None else np.where(prior.flat, np.inf, deviations)
 
 
 def _lasso_mode(ridge: Ridge, gaussian: Posterior, target: int) -> Posterior:

@@ -56,7 +56,8 @@ class Statistic:
         return Statistic(basis, ours.merge(theirs), tally, self.shifted, self.has_sigma)
 
     def scaled(self, factor: float) -> "Statistic":
-        moments, tally = self.moments.scaled(factor), self.tally.scaled(factor)
+        moments = self.moments.scaled(factor)
+        tally = self.tally.scaled(factor)
         return replace(self, moments=moments, tally=tally)
 
     def truncated(self, degree: int) -> "Statistic":

@@ -52,6 +52,11 @@ class Moments:
         root = math.sqrt(factor)
         return replace(self, weight=self.weight * factor, factor=self.factor * root)
 
+    def widened(self, squares: Array) -> "Moments":
+        """With these added to the scatter's diagonal."""
+        rows = np.diag(np.sqrt(squares))[squares > 0]
+        return replace(self, factor=stack_factors(self.factor, rows))
+
 
 @dataclass(frozen=True)
 class ColumnMoments:
@@ -83,6 +88,9 @@ class ColumnMoments:
 
     def scaled(self, factor: float) -> "ColumnMoments":
         return replace(self, weight=self.weight * factor, squares=self.squares * factor)
+
+    def widened(self, squares: Array) -> "ColumnMoments":
+        return replace(self, squares=self.squares + squares)
 
 
 def rounding_level(size: Array, spread: Array, count: float) -> Array:

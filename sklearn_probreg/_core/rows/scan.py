@@ -105,14 +105,14 @@ def require_statistic_room(n_rows: float, width: int, n_copies: int = 1) -> None
 def scan(sample: Sample, basis: Basis) -> Moments:
     """The moments of `[terms | y]`. The sample has no row of zero weight."""
     n_rows = len(sample)
-    width = basis.n_terms + (0 if sample.y is None else sample.y.shape[1])
+    width = basis.n_terms + sample.n_targets
     require_statistic_room(n_rows, width)
     if not n_rows:
         return Moments.empty(width)
     with np.errstate(all="ignore"):
         design = _Design(sample, basis, width)
         factor = _factorize(design)
-        require_finite(np.einsum("ij,ij->j", factor, factor) + design.origin**2)
+        require_finite(np.vdot(factor, factor) + design.origin @ design.origin)
     # With the ones first, the factor's first row is the mean and the rest is centred.
     root = float(factor[0, 0])
     return Moments(root**2, design.origin, factor[0, 1:] / root, factor[1:, 1:])
@@ -205,9 +205,7 @@ def scan_columns(sample: Sample, skip_nan: bool = False) -> ColumnMoments:
             return _incomplete_columns(X, weight)
         return moments
 
-    moments = reduce_blocks(
-        of_block, ColumnMoments.merge, len(sample), block_rows(width)
-    )
+    moments = reduce_blocks(of_block, ColumnMoments.merge, len(sample), block_rows(width))
     require_finite(moments.squares)
     return moments
 

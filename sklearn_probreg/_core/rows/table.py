@@ -27,9 +27,7 @@ def dense(block: Any) -> Array:
 def select(table: Table, rows: slice | Array) -> Any:
     """`table[rows]`. On contiguous rows, `take` gathers several times faster."""
     gather = isinstance(rows, np.ndarray) and isinstance(table, np.ndarray)
-    return (
-        table.take(rows, axis=0) if gather and table.flags.c_contiguous else table[rows]
-    )
+    return table.take(rows, axis=0) if gather and table.flags.c_contiguous else table[rows]
 
 
 def load(table: Table) -> Array:
@@ -53,9 +51,7 @@ class Tally:
 
     def merge(self, other: "Tally") -> "Tally":
         return Tally(
-            self.total + other.total,
-            self.count + other.count,
-            self.log_sigma + other.log_sigma,
+            self.total + other.total, self.count + other.count, self.log_sigma + other.log_sigma
         )
 
     def scaled(self, factor: float) -> "Tally":
@@ -64,9 +60,7 @@ class Tally:
     def boost(self, learning: bool) -> float:
         """The factor on all weights: a variance is learned from whole rows at least."""
         if not self.total:
-            raise ValueError(
-                "The model has no data yet: every sample_weight so far was zero."
-            )
+            raise ValueError("The model has no data yet: every sample_weight so far was zero.")
         return max(self.count / self.total, 1.0) if learning else 1.0
 
 
@@ -83,6 +77,10 @@ class Sample:
     def __len__(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
 
+    @property
+    def n_targets(self) -> int:
+        return 0 if self.y is None else self.y.shape[1]
+
     def subset(self, rows: Array | None = None) -> "Sample":
         """These rows of `X` (all, by default), less those with no weight."""
         if self.weight is not None and rows is not None:
@@ -95,9 +93,7 @@ class Sample:
         """Some rows of the subset, gathered."""
         picked = rows if self.index is None else self.index[rows]
         sides = (self.y, self.weight, self.sigma)
-        return Sample(
-            select(self.X, picked), *(s if s is None else s[picked] for s in sides)
-        )
+        return Sample(select(self.X, picked), *(s if s is None else s[picked] for s in sides))
 
     def precision(self) -> Array | None:
         """Each row's weight in the sums, or None if all are 1."""
@@ -116,5 +112,5 @@ class Sample:
         logs = 0.0
         if self.sigma is not None:
             sigma = self.sigma if self.index is None else self.sigma[self.index]
-            logs = self.weights() @ np.log(sigma)
-        return Tally(float(total), float(len(self)), float(logs))
+            logs = float(self.weights() @ np.log(sigma))
+        return Tally(float(total), float(len(self)), logs)

@@ -10,9 +10,7 @@ from ..._interface.extras import import_extra
 def axes_for(display: Any, ax: Any) -> Any:
     """`ax`, or new axes, recorded on the display as scikit-learn's do."""
     if ax is None:
-        _, ax = import_extra("matplotlib.pyplot", "Plotting").subplots(
-            layout="constrained"
-        )
+        _, ax = import_extra("matplotlib.pyplot", "Plotting").subplots(layout="constrained")
     display.ax_, display.figure_ = ax, ax.figure
     return ax
 
@@ -24,9 +22,7 @@ def literal(text: object) -> str:
 
 
 def column_names(X: Any, n_columns: int) -> list[str]:
-    return [
-        str(name) for name in getattr(X, "columns", [f"x{i}" for i in range(n_columns)])
-    ]
+    return [str(name) for name in getattr(X, "columns", [f"x{i}" for i in range(n_columns)])]
 
 
 def like(X: Any, columns: list[Any]) -> Any:

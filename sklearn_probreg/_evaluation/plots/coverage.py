@@ -79,13 +79,9 @@ class CoverageDisplay:
             The drawn display.
         """
         dist = predict_dist(estimator, X, sigma)
-        targets, weight = (
-            observed(y, dist),
-            per_row(sample_weight, len(dist), "sample_weight"),
-        )
-        shares = [
-            np.average(covered(dist, targets, p), 0, weight).mean() for p in _LEVELS
-        ]
+        targets = observed(y, dist)
+        weight = per_row(sample_weight, len(dist), "sample_weight")
+        shares = [np.average(covered(dist, targets, p), 0, weight).mean() for p in _LEVELS]
         name = name or type(unwrap(estimator, None)[0]).__name__
         return cls(_LEVELS.copy(), np.array(shares), name).plot(ax)
 

@@ -103,10 +103,8 @@ class PredictiveDisplay:
         display : PredictiveDisplay
             The drawn display.
         """
-        coverage, n_draws = (
-            check_fraction(coverage, "coverage"),
-            check_count(n_draws, "n_draws"),
-        )
+        coverage = check_fraction(coverage, "coverage")
+        n_draws = check_count(n_draws, "n_draws")
         x = _only_column(X)
         grid = _grid(x, x_range)
         rows = like(X, [grid])
@@ -119,9 +117,7 @@ class PredictiveDisplay:
             function_band = _ends(predict_dist(estimator, rows, 0.0), coverage)
             if n_draws and np.isfinite(dist.scale).all():
                 draws = inner.sample_y(inner_rows, n_draws, random_state, sigma=0.0)
-                draws = TargetMaps(tuple(transformers), 1).inverse(
-                    draws.reshape(len(grid), -1)
-                )
+                draws = TargetMaps(tuple(transformers), 1).inverse(draws.reshape(len(grid), -1))
         curve = (
             dist.median()
             if transformers
@@ -143,24 +139,15 @@ class PredictiveDisplay:
         )
         if self.function_band is not None:
             label = f"{share} for the function"
-            ax.fill_between(
-                self.grid, *self.function_band, alpha=0.3, label=label, **shading
-            )
+            ax.fill_between(self.grid, *self.function_band, alpha=0.3, label=label, **shading)
         for i, draw in enumerate(self.draws.T):
             ax.plot(
-                self.grid,
-                draw,
-                color="C1",
-                lw=0.7,
-                alpha=0.8,
-                label=None if i else "draws",
+                self.grid, draw, color="C1", lw=0.7, alpha=0.8, label=None if i else "draws"
             )
         ax.plot(self.grid, self.curve, color="C0", lw=2, label="prediction")
         if self.data is not None:
             size = float(np.clip(2000 / len(self.data[0]), 2, 18))
-            ax.scatter(
-                *self.data, s=size, color="0.15", linewidths=0, zorder=3, label="data"
-            )
+            ax.scatter(*self.data, s=size, color="0.15", linewidths=0, zorder=3, label="data")
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))
         ax.legend(fontsize="small")
         return self
@@ -187,6 +174,4 @@ def _grid(x: Array, x_range: tuple[Any, Any] | None) -> Array:
     if x.dtype.kind != "M":
         return np.linspace(ends[0], ends[1], _GRID_POINTS)
     ticks = ends.astype("M8[us]").astype(np.int64)
-    return (
-        np.linspace(ticks[0], ticks[1], _GRID_POINTS).astype(np.int64).astype("M8[us]")
-    )
+    return np.linspace(ticks[0], ticks[1], _GRID_POINTS).astype(np.int64).astype("M8[us]")

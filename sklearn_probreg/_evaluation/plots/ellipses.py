@@ -98,31 +98,22 @@ class EllipseDisplay:
             )
         low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
         margin = 0.15 * or_one(high - low)
-        grid = tuple(
-            np.meshgrid(*np.linspace(low - margin, high + margin, _GRID_POINTS).T)
-        )
+        grid = tuple(np.meshgrid(*np.linspace(low - margin, high + margin, _GRID_POINTS).T))
         inner, rows, _ = unwrap(estimator, like(X, [axis.ravel() for axis in grid]))
         if not hasattr(inner, "_gaussians") or not hasattr(inner, "classes_"):
-            raise TypeError(
-                f"{type(inner).__name__} is not one of the Gaussian classifiers."
-            )
-        regions = inner.classes_.searchsorted(inner.predict(rows)).reshape(
-            grid[0].shape
-        )
+            raise TypeError(f"{type(inner).__name__} is not one of the Gaussian classifiers.")
+        regions = inner.classes_.searchsorted(inner.predict(rows)).reshape(grid[0].shape)
         gaussians = inner._gaussians
-        falls = gaussians.constants[:, None] - gaussians.log_densities(
-            load(as_table(rows))
-        )
+        falls = gaussians.constants[:, None] - gaussians.log_densities(load(as_table(rows)))
         edge = -math.log1p(-check_fraction(coverage, "coverage"))
         distances = np.sqrt(np.abs(falls) / edge).reshape(-1, *regions.shape)
         data = None if y is None else (points, np.ravel(y))
-        return cls(
-            grid, regions, distances, inner.classes_, data, column_names(X, 2)
-        ).plot(ax)
+        return cls(grid, regions, distances, inner.classes_, data, column_names(X, 2)).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
-        ax, colors = axes_for(self, ax), [f"C{i}" for i in range(len(self.classes))]
+        ax = axes_for(self, ax)
+        colors = [f"C{i}" for i in range(len(self.classes))]
         palette = import_extra("matplotlib.colors", "Plotting").ListedColormap(colors)
         ax.pcolormesh(
             *self.grid,
@@ -136,9 +127,7 @@ class EllipseDisplay:
         for label, color, distances in zip(self.classes, colors, self.distances):
             ax.contour(*self.grid, distances, [1.0], colors=color)
             points = (
-                np.empty((0, 2))
-                if self.data is None
-                else self.data[0][self.data[1] == label]
+                np.empty((0, 2)) if self.data is None else self.data[0][self.data[1] == label]
             )
             ax.scatter(*points.T, s=14, color=color, linewidths=0, label=literal(label))
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))

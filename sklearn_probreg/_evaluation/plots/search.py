@@ -72,30 +72,18 @@ class SearchDisplay:
         metric = "score" if "mean_test_score" in results else search.refit
         if f"mean_test_{metric}" not in results:
             raise ValueError("With several scorers, refit must name the one to draw.")
-        keys = dict.fromkeys(
-            key for candidate in results["params"] for key in candidate
-        )
+        keys = dict.fromkeys(key for candidate in results["params"] for key in candidate)
         labels = {k: [_label(c.get(k)) for c in results["params"]] for k in keys}
         shown = [params] if isinstance(params, str) else params
-        shown = (
-            shown
-            or [k for k in labels if len(set(labels[k])) > 1][-2:]
-            or list(labels)[:1]
-        )
+        shown = shown or [k for k in labels if len(set(labels[k])) > 1][-2:] or list(labels)[:1]
         if len(shown) > 2 or not set(shown) <= set(labels):
-            raise ValueError(
-                f"params must be one or two of {list(labels)}, not {params!r}."
-            )
+            raise ValueError(f"params must be one or two of {list(labels)}, not {params!r}.")
         ticks = {name: list(dict.fromkeys(labels[name])) for name in shown}
         scores = np.full([len(values) for values in ticks.values()], -np.inf)
-        cells = tuple(
-            [ticks[name].index(label) for label in labels[name]] for name in shown
-        )
+        cells = tuple([ticks[name].index(label) for label in labels[name]] for name in shown)
         np.fmax.at(scores, cells, results[f"mean_test_{metric}"])
         name = getattr(search, "criterion", metric)
-        return cls(ticks, scores, "log evidence" if name == "evidence" else name).plot(
-            ax
-        )
+        return cls(ticks, scores, "log evidence" if name == "evidence" else name).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
@@ -112,9 +100,7 @@ class SearchDisplay:
             # A few hopeless candidates would otherwise flatten the colours of the rest.
             floor = np.quantile(scores.compressed(), 0.5) if scores.count() else None
             image = ax.imshow(scores.T, origin="lower", aspect="auto", vmin=floor)
-            ax.figure.colorbar(
-                image, ax=ax, extend="min", label=literal(self.score_name)
-            )
+            ax.figure.colorbar(image, ax=ax, extend="min", label=literal(self.score_name))
             ax.tick_params(axis="x", labelrotation=90)
             star = best[0], best[1]
         ax.plot(*star, marker="*", ms=15, color="C3", linestyle="none")
@@ -129,9 +115,7 @@ def _find_search(model: Any) -> Any:
         return _find_search(model[-1])
     search = model if hasattr(model, "cv_results_") else unwrap(model, None)[0]
     if not hasattr(search, "cv_results_"):
-        raise TypeError(
-            f"{type(search).__name__} is not a search: it has no cv_results_."
-        )
+        raise TypeError(f"{type(search).__name__} is not a search: it has no cv_results_.")
     return search
 
 
