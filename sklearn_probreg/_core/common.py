@@ -14,6 +14,7 @@ Seed: TypeAlias = int | Random | None
 
 EPS = float(np.finfo(np.float64).eps)
 LOG_2PI = float(np.log(2 * np.pi))
+SMALLEST = 1e-150  # a spread below this has no square in float64, and counts as zero
 MAX_BYTES = 4 * 2**30
 
 T = TypeVar("T")

@@ -40,6 +40,17 @@ def triangle(rows: Array) -> Array:
     return top * _upper(*top.shape)
 
 
+def long_triangle(rows: Array) -> Array:
+    """The same in extended precision, by modified Gram-Schmidt: for small jobs."""
+    columns = rows.T.astype(np.longdouble)
+    upper = np.zeros((len(columns), len(columns)))
+    for j, column in enumerate(columns):
+        unit = column / or_one(np.sqrt(column @ column))
+        upper[j, j:] = along = columns[j:] @ unit
+        columns[j:] -= along[:, None] * unit
+    return upper
+
+
 def stack_factors(factor: Array, *others: Array) -> Array:
     """A factor of the summed scatters: triangular, or bare rows while they are few."""
     n_rows, width = factor.shape
@@ -62,8 +73,8 @@ def equilibrate(gram: Array) -> tuple[Array, Array]:
     return unit, sizes
 
 
-def is_safe(unit_factor: Array) -> bool:
-    return bool(lapack.dpocon(unit_factor, 1.0)[0] >= _SAFE_EIGENVALUE)
+def is_safe(unit_factor: Array, margin: float = 1) -> bool:
+    return bool(lapack.dpocon(unit_factor, 1.0)[0] >= margin * _SAFE_EIGENVALUE)
 
 
 def safe_cholesky(gram: Array) -> Array | None:

@@ -59,7 +59,7 @@ def check_array_of(value: Any, name: str, *shapes: tuple[int, ...]) -> Array:
 def check_covariance(matrix: Array, name: str, definite: bool = False) -> Array:
     """Judged on the correlations, so that units do not matter."""
     variances = matrix.diagonal()
-    valid = bool(np.isfinite(matrix).all() and (variances >= 0).all())
+    valid: Any = np.isfinite(matrix).all() and (variances >= 0).all()
     if valid and matrix.size:
         unit, _ = equilibrate(matrix)
         lowest = np.linalg.eigvalsh(unit)[0]

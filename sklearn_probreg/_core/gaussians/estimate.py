@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array, or_one
+from ..common import SMALLEST, Array, or_one
 from ..linalg import compact, equilibrate, invert_triangle, svd
 from ..rows.moments import rounding_level
 from .densities import Gaussians
@@ -46,7 +46,7 @@ class Columns:
         center = anchor + (counts * (means - anchor)).sum(axis=0) / total
         means = np.where(counts > 0, means, center)
         spreads, sizes = np.sqrt(squares), np.sqrt(counts) * np.abs(means)
-        rounding = rounding_level(sizes, spreads, statistic.count)
+        rounding = rounding_level(sizes, spreads, statistic.count) + SMALLEST
         squares = squares * (spreads > rounding)
         within = squares.sum(axis=0)
         overall = within + (counts * (means - center) ** 2).sum(axis=0)

@@ -114,8 +114,8 @@ class _CentralPath:
         self.precision = task.penalty.precision * (scale / 2)
         self.pull = task.penalty.pull * (scale / 2)
         residuals = task.residuals(start)
-        self.size = float(task.weight @ np.abs(residuals))
-        cushion = 0.5 * self.size / task.weight.sum() or scale
+        self.size = float(task.weight @ np.abs(residuals)) or scale * task.weight.sum()
+        cushion = 0.5 * self.size / task.weight.sum()
         self.slacks = np.maximum([residuals, -residuals], 0) + cushion
         self.duals = np.array([quantiles, 1 - quantiles])
         self.unmet = float(self.precision.any())  # the share of stationarity still owed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array
+from ..common import SMALLEST, Array
 from ..linalg import column_norms, stack_factors
 from ..rows.basis import Basis
 from ..rows.moments import rounding_level
@@ -52,8 +52,9 @@ class Problem:
             uncentred[:p] *= basis.amplification(sizes[: basis.n_inputs] / root)
         rounding = rounding_level(uncentred, sizes, tally.count)
         # Scaling such a column to unit variance would turn its rounding into a signal.
-        constant = sizes <= rounding
+        constant = sizes <= rounding + SMALLEST
         if constant.any():
+            _require_range(moments.mean[p:][constant[p:]])
             factor, sizes = factor * ~constant, sizes * ~constant
         return cls(
             basis,
@@ -78,3 +79,9 @@ class Problem:
     def weights(self, coef: Array, target: int) -> Array:
         """The coefficients of `Basis.features`: the level at the origin comes first."""
         return np.concatenate([[self.levels[target] - self.offset @ coef], coef])
+
+
+def _require_range(levels: Array) -> None:
+    """Of the targets that look constant: tiny ones do, as their squares underflow."""
+    if ((levels != 0) & (np.abs(levels) < SMALLEST)).any():
+        raise ValueError("y is too small for float64: its squares underflow. Rescale it.")

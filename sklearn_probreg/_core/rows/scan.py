@@ -10,8 +10,10 @@ from scipy.linalg import lapack
 
 from ..common import EPS, Array, or_one, require_finite, require_room
 from ..linalg import (
+    column_norms,
     equilibrate,
     is_safe,
+    long_triangle,
     safe_cholesky,
     solve_triangle,
     stack_factors,
@@ -25,6 +27,7 @@ from .table import Sample, dense
 _PILOT_ROWS = 256
 # Below this many flops, QR costs less than checking that the Gram matrix is safe.
 _SMALL_JOB = 500_000
+_TINY_JOB = 10_000
 # A column is nearly dependent if the others leave less than this of its squares.
 _DEPENDENT = 1e-3
 _SPARSE_DENSITY = 0.05
@@ -44,8 +47,13 @@ class _Design:
             self.origin[: self.n_terms] = 0.0
 
     def _aim_origin(self) -> None:
-        """Take the mean of a spread of rows, and a constant column's very value."""
+        """Take the mean of a spread of rows, and a constant column's very value.
+
+        Among few rows of equal weight, the first is near enough, and subtracts exactly.
+        """
         stride = -(-self.n_rows // _PILOT_ROWS)
+        if self.n_rows <= _PILOT_ROWS and self.sample.weight is self.sample.sigma is None:
+            stride = self.n_rows
         pilot = self.sample.part(slice(0, None, stride))
         values = self._unweighted(pilot)[1:]
         first = values[:, 0].copy()
@@ -123,7 +131,7 @@ def _factorize(design: _Design) -> Array:
     if n_rows <= width:
         return _split_off_mean(design.block(slice(None)))
     if n_rows * width**2 < _SMALL_JOB and n_rows <= design.step:
-        return triangle(design.block(slice(None)).T)
+        return _factor_at_once(design.block(slice(None)))
     gram = require_finite(design.total(lambda block: dense(block @ block.T)))
     factor = safe_cholesky(gram)
     if factor is None:
@@ -139,6 +147,18 @@ def _split_off_mean(block: Array) -> Array:
         block -= np.outer((along + block[:, 0]) / (1 + unit[0]), unit)
         block[:, 0] = along
     return block.T
+
+
+def _factor_at_once(block: Array) -> Array:
+    """Even QR squares the condition number where residuals are large.
+
+    A tiny, ill-conditioned job can afford to win those digits back.
+    """
+    if block.size * len(block) > _TINY_JOB:
+        return triangle(block.T)
+    factor = triangle(block.copy().T)
+    unit = factor / or_one(column_norms(factor))
+    return factor if is_safe(unit, margin=100) else long_triangle(block.T)
 
 
 def _factor_by_qr(design: _Design) -> Array:
