@@ -7,9 +7,22 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.base import is_regressor
+
+import sklearn_probreg as pr
 
 seeds = st.integers(0, 2**32 - 1)
 NOISES = ["gaussian", "laplace", "rayleigh", "student_t"]
+STREAMING = [
+    pr.MLERegressor(),
+    pr.MAPRegressor(prior="laplace"),
+    pr.BayesianPolyRegressor(2),
+    pr.BayesianPolyRegressor(prior_var=2.0, noise_var=0.3, fit_intercept=False),
+    pr.GaussianNaiveBayes(),
+    pr.GaussianGenerativeClassifier(),
+    pr.GaussianGenerativeClassifier(covariance="tied"),
+    pr.GaussianDensity(),
+]
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,17 @@ def class_data(seed=0, n=90, d=3, k=3):
     mixes = np.eye(d) + 0.3 * rng.normal(size=(k, d, d))
     X = np.einsum("ni,nij->nj", rng.normal(size=(n, d)), mixes[y])
     return X + 1.5 * rng.normal(size=(k, d))[y], y
+
+
+def data_for(model, seed=0, n=60):
+    return (linear_data if is_regressor(model) else class_data)(seed, n)
+
+
+def outputs(model, X):
+    """What the model says about these rows, uncertainty included."""
+    if is_regressor(model):
+        return np.stack(model.predict(X, return_std=True), axis=1)
+    return model.transform(X) if hasattr(model, "transform") else model.score_samples(X)
 
 
 def with_ones(X):
@@ -76,3 +100,12 @@ def exact_polynomial_posterior(x, y, degree, prior_var, noise_var, x_new):
         spread = new * covariance * new.T
         variances = [spread[i, i] + noise_var for i in range(len(x_new))]
         return [np.array(list(part), dtype=float) for part in (mean, new * mean, variances)]
+
+
+def scipy_joint(model, X, columns=slice(None)):
+    """`log p(x, y)` under a fitted Gaussian classifier, on these columns alone."""
+    densities = [
+        stats.multivariate_normal(mean[columns], cov[columns][:, columns]).logpdf(X[:, columns])
+        for mean, cov in zip(model.means_, model.covariances_)
+    ]
+    return np.column_stack(densities) + np.log(model.class_prior_)

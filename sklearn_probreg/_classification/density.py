@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
-from .._core.common import Array, Seed, as_random
+from .._core.common import Array, Seed, as_random, read_only
 from .._core.rows.blocks import fill_blocks
 from .._core.rows.table import Sample, dense
 from .._interface.inputs import per_row
@@ -168,7 +168,7 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
 
     @property
     def mean_(self) -> Array:
-        return self._gaussians.means[0]
+        return read_only(self._gaussians.means[0])
 
     @property
     def covariance_(self) -> Array:

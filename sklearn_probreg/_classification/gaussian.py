@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.common import Array, Random, Table
+from .._core.common import Array, Random, Table, read_only
 from .._core.rows.table import Sample, dense
 from .._interface.labels import encode_labels, unite_classes
 from .._interface.parameters import check_option
@@ -92,15 +92,15 @@ class _GaussianClassifier(Classifier, GaussianEstimator):
 
     @property
     def class_prior_(self) -> Array:  # type: ignore[override]
-        return self._fitted.class_prior
+        return read_only(self._fitted.class_prior)
 
     @property
     def means_(self) -> Array:
-        return self._gaussians.means
+        return read_only(self._gaussians.means)
 
     @property
     def shrinkage_(self) -> Array:
-        return self._gaussians.shrinkage
+        return read_only(self._gaussians.shrinkage)
 
     @property
     def n_parameters_(self) -> int:
@@ -223,4 +223,4 @@ class GaussianNaiveBayes(_GaussianClassifier):
 
     @property
     def variances_(self) -> Array:
-        return self._gaussians.covariances
+        return read_only(self._gaussians.covariances)

@@ -63,3 +63,9 @@ def as_random(seed: Seed) -> Random:
 def or_one(values: Array) -> Array:
     """Replace zeros by one, to make a safe divisor."""
     return values + (values == 0)
+
+
+def read_only(values: Array) -> Array:
+    view = values.view()
+    view.flags.writeable = False
+    return view

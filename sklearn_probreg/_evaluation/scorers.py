@@ -33,7 +33,21 @@ def covered(dist: Predictive, y: Array, coverage: float) -> Array:
 
 @dataclass(frozen=True)
 class Scorer:
-    """The weighted mean of a score of each row. Higher is better."""
+    """The type of ``log_likelihood_scorer``, ``neg_crps_scorer`` and ``coverage_scorer(p)``.
+
+    ``scorer(estimator, X, y, sample_weight=None, sigma=None)`` is the weighted mean of a
+    score of each row and target, for any model that :func:`predict_dist` accepts. The
+    first two are the log density and minus the CRPS, and higher is better.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn_probreg import BayesianPolyRegressor, log_likelihood_scorer
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> cross_val_score(BayesianPolyRegressor(), X, y, scoring=log_likelihood_scorer).round(1)
+    array([-5.4, -5.4, -5.5, -5.4, -5.4])
+    """
 
     kind: str
     coverage: float = 0.0

@@ -13,7 +13,7 @@ _EPOCH = np.datetime64("1970-01-01")
 
 def as_numbers(column: Any, name: str) -> Array:
     """An array of any numeric dtype, with NaN for what is missing."""
-    values = _as_array(column)
+    values = as_array(column)
     if values.dtype.kind in "fiub":
         return values
     if values.dtype.kind == "c":
@@ -29,7 +29,7 @@ def as_numbers(column: Any, name: str) -> Array:
         ) from None
 
 
-def _as_array(column: Any) -> Array:
+def as_array(column: Any) -> Array:
     if isinstance(column, np.ma.MaskedArray):
         return np.ma.filled(column.astype(np.float64), np.nan)
     if not hasattr(column, "iloc") or isinstance(column.dtype, np.dtype):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
-from .._core.common import Array
+from .._core.common import Array, read_only
 from .._core.distributions.noise import Gaussian
 from .._core.iterative.linear import solve_iteratively
 from .._core.linear.model import LinearModel
@@ -123,7 +123,7 @@ class LinearRegressor(Regressor, Streaming):
             model.autocorrelation = lag_one_autocorrelation(sample.subset(), model.mean)
 
     def _per_target(self, values: Any) -> Any:
-        return self._shaped(np.asarray(values), axis=0)
+        return self._shaped(read_only(np.asarray(values)), axis=0)
 
     @property
     def coef_(self) -> Array:

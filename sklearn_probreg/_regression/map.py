@@ -68,7 +68,7 @@ class MAPRegressor(PriorRegressor):
     >>> X, y = load_diabetes(return_X_y=True)
     >>> lasso = MAPRegressor(prior="laplace", prior_var=1e3, noise_var=3e3).fit(X, y)
     >>> lasso.coef_.nonzero()[0]
-    array([1, 2, 3, 6, 8])
+    array([2, 3, 6, 8])
     """
 
     def __init__(

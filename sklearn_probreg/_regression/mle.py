@@ -64,7 +64,7 @@ class MLERegressor(LinearRegressor):
     >>> MLERegressor().fit(X, y).coef_.round(2)
     array([8.18])
     >>> MLERegressor(noise="student_t", noise_var=0.01).fit(X, y).coef_.round(2)
-    array([0.96])
+    array([0.95])
     """
 
     _tests_coefficients = True

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, column_or_1d
 
-from .._core.common import Array, Random, Seed, as_random, require_finite
+from .._core.common import Array, Random, Seed, as_random, read_only, require_finite
 from .._core.distributions.noise import Gaussian, Noise
 from .._core.iterative.curve import Curve, as_argument
 from .._core.iterative.model import NonlinearModel, finish
@@ -266,7 +266,7 @@ class NonlinearRegressor(Regressor):
 
     @property
     def params_(self) -> Array:
-        return self._fitted.params
+        return read_only(self._fitted.params)
 
     @property
     def params_cov_(self) -> Array:
@@ -282,7 +282,7 @@ class NonlinearRegressor(Regressor):
 
     @property
     def noise_cov_(self) -> Array:
-        return self._fitted.noise_cov
+        return read_only(self._fitted.noise_cov)
 
     @property
     def noise_var_(self) -> Any:

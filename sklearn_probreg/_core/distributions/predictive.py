@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Array, Seed, as_random
+from ..common import Array, Seed, as_random, read_only
 from .noise import Gaussian, Noise
 
 _DRAWS_AT_ONCE = 2**20
@@ -65,9 +65,7 @@ class Predictive:
         scale[...] = self.scale
         if not (np.isfinite(loc).all() and (scale >= 0).all()):
             raise ValueError("loc must be finite, and scale must be 0 or more.")
-        for name, values in (("loc", loc), ("scale", scale)):
-            values.flags.writeable = False
-            object.__setattr__(self, name, values)
+        vars(self).update(loc=read_only(loc), scale=read_only(scale))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(vars(self).values())

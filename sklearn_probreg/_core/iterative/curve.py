@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import EPS, Array
+from ..common import EPS, Array, read_only
 
 _FIRST_STEP = 1e-5
 _GOOD_ERROR = 1e-9
@@ -112,6 +112,5 @@ def _step_factor(rise: Array, bend: Array, noise: float) -> float:
 def as_argument(X: Array) -> Array:
     """`x` as `curve_fit` passes it: 1-D for one column, else one row a column."""
     x = X[:, 0] if X.shape[1] == 1 else X.T
-    x = np.ascontiguousarray(x).view()
-    x.flags.writeable = False  # a model that wrote to it would change the user's data
-    return x
+    # A model that wrote to it would change the user's data.
+    return read_only(np.ascontiguousarray(x))

@@ -11,6 +11,7 @@ from ..linalg import column_norms, invert_triangle, triangle
 
 _MAX_ROUNDS = 500
 _NEGLIGIBLE_GAIN = 1e-10
+_LOOK_AHEAD = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,15 @@ class _State:
     objective: float
     precision: Array  # the data's precision for each coefficient, given the others
     pull: Array  # that precision, times the coefficient's estimate
+
+    def best_ratios(self) -> Array:
+        excess = np.maximum(self.pull**2 / self.noise_var - self.precision, 0)
+        return excess / or_one(self.precision**2) * (self.precision > 0)
+
+    def gain(self, ratios: Array) -> Array:
+        """The log evidence that each term adds at its ratio, with the others held."""
+        spread = ratios * self.precision
+        return (self.pull**2 / self.noise_var * ratios / (1 + spread) - np.log1p(spread)) / 2
 
 
 class Relevance:
@@ -47,7 +57,7 @@ class Relevance:
         tall = self.dof > 2 * self.n_usable
         state = self._evaluate(self.usable * start * tall)
         for _ in range(_MAX_ROUNDS):
-            better = self._improve(state)
+            better = self._improve(state) or self._look_ahead(state)
             if better is None:
                 break
             state = better
@@ -62,14 +72,7 @@ class Relevance:
 
     def _improve(self, state: _State) -> _State | None:
         """Move all terms to their own optima; if they clash, only the best of them."""
-        precision, active = state.precision, state.ratios > 0
-        strength = state.pull**2 / state.noise_var
-        best = np.maximum(strength - precision, 0) / or_one(precision**2) * (precision > 0)
-
-        def gain(ratios: Array) -> Array:
-            spread = ratios * precision
-            return (strength * ratios / (1 + spread) - np.log1p(spread)) / 2
-
+        best, gain, active = state.best_ratios(), state.gain, state.ratios > 0
         k = int(active.sum())
         dropping = self._size_cost(k) - self._size_cost(k - 1)
         fee = np.where(active, dropping, self._size_cost(k + 1) - self._size_cost(k))
@@ -84,6 +87,19 @@ class Relevance:
             if trial.objective > state.objective + gains[movers[0]] / 2:
                 return trial
             movers = movers[: len(movers) // 2]
+        return None
+
+    def _look_ahead(self, state: _State) -> _State | None:
+        """Among few rows, real terms can hide each other, and pay only together."""
+        trial = state
+        for _ in range(_LOOK_AHEAD):
+            best = trial.best_ratios() * (trial.ratios == 0)
+            if not best.any():
+                break
+            newcomer = np.arange(len(best)) == trial.gain(best).argmax()
+            trial = self._evaluate(trial.ratios + best * newcomer)
+            if trial.objective > state.objective + _NEGLIGIBLE_GAIN:
+                return trial
         return None
 
     def _evaluate(self, ratios: Array) -> _State:

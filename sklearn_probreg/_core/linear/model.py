@@ -154,29 +154,15 @@ class LinearModel:
     def coefficients(self) -> Array:
         return self.raw(self.weights)
 
-    def _per_coefficient(self, function: Any, dtype: type) -> Array:
-        size = self.basis.n_terms + 1
-        out: Array = np.empty((size, len(self.posteriors)), dtype)
-        to_raw = self._to_raw
-        return fill_blocks(
-            lambda rows: function(to_raw[rows].toarray().T).T, out, block_rows(size)
-        ).T
-
     @cached
     def coefficient_variances(self) -> Array:
-        covariances = [posterior.covariance for posterior in self.posteriors]
-        out = self._per_coefficient(lambda f: variances_at(covariances, f), float)
+        out = variances_at([p.covariance for p in self.posteriors], self._to_raw.T)
         out[:, 0] = out[:, 0] if self.settings.intercept else 0.0
         return out
 
     def unidentified_coefficients(self) -> Array:
         """Those of `[intercept, coef]` that other values would fit just as well."""
-        covariance = self.posteriors[0].covariance
-        flags = np.zeros(self.basis.n_terms + 1, dtype=bool)
-        for part in covariance.unseen:
-            if part.variance == np.inf:
-                flags |= self._per_coefficient(lambda f, p=part: p.is_outside(f)[None], bool)[0]
-        return flags
+        return self.posteriors[0].covariance.unidentified(self._to_raw.T)
 
     def coefficient_covariances(self) -> Array:
         n_terms = self.basis.n_terms

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array, Random
+from ..common import Array, Random, Table
 from ..linalg import through
+from ..rows.table import dense
 
 # A row is outside the data's span if this share of it is: far above any rounding.
 _OUTSIDE = 1e-6
@@ -27,9 +28,18 @@ class Unseen:
         whitened = through(self.root.T, features[1:])
         return whitened - self.span @ (self.span.T @ whitened)
 
-    def is_outside(self, features: Array) -> Array:
-        whole = (through(self.root.T, features[1:]) ** 2).sum(axis=0) + features[0] ** 2
-        return (self.outside(features) ** 2).sum(axis=0) > _OUTSIDE**2 * whole
+    def squares(self, features: Table) -> tuple[Array, Array]:
+        """The squared norm of each column of `features`, and that of its part outside."""
+        whitened = through(self.root.T, features[1:])
+        whole = (whitened**2).sum(axis=0)
+        outside = whole - ((self.span.T @ whitened) ** 2).sum(axis=0)
+        cancelled = np.flatnonzero(outside < 1e-4 * whole)
+        outside[cancelled] = (self.outside(dense(features[:, cancelled])) ** 2).sum(axis=0)
+        return whole, outside
+
+    def is_outside(self, features: Table) -> Array:
+        whole, outside = self.squares(features)
+        return outside > _OUTSIDE**2 * (whole + dense(features[:1])[0] ** 2)
 
     def draw(self, random: Random, n_draws: int) -> Array:
         normal = random.standard_normal((len(self.span), n_draws))
@@ -69,7 +79,7 @@ class Covariance:
         root = np.concatenate(parts)
         return root.T @ root
 
-    def unidentified(self, features: Array) -> Array:
+    def unidentified(self, features: Table) -> Array:
         """Which of `features.T @ weights` neither the data nor the prior pins down."""
         flags = [p.is_outside(features) for p in self.unseen if p.variance == np.inf]
         return flags[0] if flags else np.zeros(features.shape[1], dtype=bool)
@@ -82,7 +92,7 @@ class Covariance:
         return draws
 
 
-def variances_at(covariances: Sequence[Covariance], features: Array) -> Array:
+def variances_at(covariances: Sequence[Covariance], features: Table) -> Array:
     """The diagonal of each one's `matrix(features)`: squared norms, so never negative."""
     out = np.empty((len(covariances), features.shape[1]))
     groups: dict[int, list[int]] = {}
@@ -92,9 +102,10 @@ def variances_at(covariances: Sequence[Covariance], features: Array) -> Array:
         group = [covariances[i] for i in members]
         squares = group[0].directions.T @ features
         squares *= squares
-        values = np.array([c.variances for c in group]) @ squares
+        with np.errstate(invalid="ignore"):  # infinity times zero is set right below
+            values = np.array([c.variances for c in group]) @ squares
         for k, part in enumerate(group[0]._at_prior):
-            rest = (part.outside(features) ** 2).sum(axis=0)
+            rest = part.squares(features)[1]
             values += np.outer([c._at_prior[k].variance for c in group], rest)
         values[[c.is_infinite for c in group]] = np.inf
         out[members] = values

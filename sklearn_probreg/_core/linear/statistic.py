@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common import Array
+from ..common import Array, require_room
 from ..linalg import compact
 from ..rows.basis import Basis, count_terms
 from ..rows.moments import ColumnMoments, Moments
-from ..rows.scan import require_statistic_room, scan, scan_columns
+from ..rows.scan import scan, scan_columns
 from ..rows.table import Sample, Tally
 
 
@@ -30,10 +30,10 @@ class Statistic:
     def of(cls, sample: Sample, degree: int, shifted: bool) -> "Statistic":
         sample = sample.subset()
         n_inputs = sample.X.shape[1]
+        n_rows = max(len(sample), n_inputs * (degree > 1))
+        _require_statistic_room(n_rows, count_terms(n_inputs, degree) + sample.n_targets)
         basis = Basis.raw(n_inputs, degree)
         if degree != 1:
-            n_terms = count_terms(n_inputs, degree)
-            require_statistic_room(max(len(sample), n_inputs), n_terms)
             inputs = scan_columns(sample)
             basis = Basis.around(inputs, degree, shifted) if degree else basis
         moments = scan(sample, basis)
@@ -46,7 +46,7 @@ class Statistic:
     def merge(self, other: "Statistic") -> "Statistic":
         self._require_compatible(other)
         n_rows = len(self.moments.factor) + len(other.moments.factor) + 1
-        require_statistic_room(n_rows, len(self.moments.origin))
+        _require_statistic_room(n_rows, len(self.moments.origin))
         basis, ours, theirs = self.basis, self.moments, other.moments
         if basis.degree > 1:
             inputs = self._inputs().merge(other._inputs())
@@ -114,3 +114,11 @@ class Statistic:
         origin[terms], offset[terms] = moved[0], 0.0
         factor = np.hstack([moved[1:], moments.factor[:, terms.stop :]])
         return Moments(moments.weight, origin, offset, factor)
+
+
+def _require_statistic_room(n_rows: int, width: int) -> None:
+    require_room(
+        min(n_rows, width) * width,
+        f"The statistic of {width:,} terms and targets",
+        "Lower the degree, or select or compress the columns first.",
+    )

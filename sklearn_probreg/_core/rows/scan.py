@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ..common import EPS, Array, or_one, require_finite, require_room
+from ..common import EPS, Array, or_one, require_finite
 from ..linalg import (
     column_norms,
     equilibrate,
@@ -102,19 +102,10 @@ def _is_thin(X: Any) -> bool:
     return sparse.issparse(X) and X.nnz < _SPARSE_DENSITY * X.shape[0] * X.shape[1]
 
 
-def require_statistic_room(n_rows: float, width: int, n_copies: int = 1) -> None:
-    require_room(
-        n_copies * int(min(n_rows, width)) * width,
-        f"The statistic of {width:,} terms and targets",
-        "Lower the degree, or select or compress the columns first.",
-    )
-
-
 def scan(sample: Sample, basis: Basis) -> Moments:
     """The moments of `[terms | y]`. The sample has no row of zero weight."""
     n_rows = len(sample)
     width = basis.n_terms + sample.n_targets
-    require_statistic_room(n_rows, width)
     if not n_rows:
         return Moments.empty(width)
     with np.errstate(all="ignore"):

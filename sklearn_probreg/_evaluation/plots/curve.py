@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..._core.common import Array, Seed
 from ..._core.rows.table import load
 from ..._interface.inputs import as_table, as_targets
+from ..._interface.numbers import as_array
 from ..._interface.parameters import check_count, check_fraction
 from ..wrappers import TargetMaps, predict_dist, unwrap
 from .axes import axes_for, column_names, like, literal
@@ -165,8 +166,8 @@ def _only_column(X: Any) -> Array:
         raise ValueError(
             f"PredictiveDisplay draws a model of one column, not {table.shape[1]}."
         )
-    values = np.asarray(X)
-    return values[:, 0] if values.dtype.kind == "M" else load(table)[:, 0]
+    values = as_array(X.iloc[:, 0] if hasattr(X, "iloc") else X).ravel()
+    return values if values.dtype.kind == "M" else load(table)[:, 0]
 
 
 def _grid(x: Array, x_range: tuple[Any, Any] | None) -> Array:

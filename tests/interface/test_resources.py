@@ -1,0 +1,119 @@
+"""Size limits, memory, threads and processes."""
+
+import multiprocessing
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import sklearn_probreg as pr
+from sklearn_probreg._core.rows import blocks
+from tests.helpers import STREAMING, assert_close, data_for, linear_data, outputs
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "model, X",
+    [
+        (pr.BayesianPolyRegressor(10), np.ones((50, 100))),
+        (pr.BayesianPolyRegressorCV([1, 10]), np.ones((50, 100))),
+        (pr.PolynomialFeatures(10), np.ones((50, 100))),
+        (pr.MAPRegressor(), sparse.eye_array(10**6, format="csr")),
+        (pr.GaussianGenerativeClassifier(), np.ones((4, 100_000))),
+        (pr.GaussianDensity(), np.ones((4, 100_000))),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_request_past_the_limit_is_refused_before_allocating(model, X):
+    y = np.arange(X.shape[0]) % 2
+
+    def refused():
+        with pytest.raises(
+            ValueError, match=r"would need [\d,.]+ GiB, and the limit is 4 GiB. \w"
+        ):
+            model.fit(X, y)
+
+    assert peak_bytes(refused) < 2**21
+
+
+@pytest.mark.parametrize("model", STREAMING, ids=repr)
+def test_sparse_rows_are_never_dense_whole(rng, model):
+    d = 12 if getattr(model, "degree", 1) > 1 else 60
+    X = sparse.random_array((12_000_000 // d, d), density=0.02, format="csr", rng=rng)
+    y, model = np.arange(X.shape[0]) % 2, clone(model)
+    with threadpool_limits(2):
+        assert peak_bytes(lambda: outputs(model.fit(X, y), X)) < 8 * 12_000_000 * 0.75
+    part = X[:20_000]
+    ours = outputs(model.fit(part, y[:20_000]), part)
+    assert_close(ours, outputs(model.fit(part.toarray(), y[:20_000]), part.toarray()))
+
+
+def test_a_memory_map_is_not_loaded(tmp_path):
+    X, y = linear_data(0, 1_000_000, 10)
+    np.save(tmp_path / "X.npy", X.astype(np.float32))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    with threadpool_limits(2):
+        assert peak_bytes(lambda: pr.BayesianPolyRegressor().fit(mapped, y)) < mapped.nbytes / 4
+
+
+def test_wide_data_forms_no_square_matrix():
+    X, y = linear_data(0, 20, 5000)
+    for model in (pr.BayesianPolyRegressor(), pr.MLERegressor(noise_var=1.0)):
+        peak = peak_bytes(lambda m=model: (outputs(m.fit(X, y), X), m.coef_std_))
+        assert peak < 8 * 5000**2 / 2
+
+
+@pytest.mark.parametrize("model", STREAMING, ids=repr)
+def test_a_pickle_does_not_grow_with_the_rows(model):
+    sizes = [len(pickle.dumps(clone(model).fit(*data_for(model, n=n)))) for n in (100, 50_000)]
+    assert sizes[1] < 1.05 * sizes[0]
+
+
+def large_job(position):
+    model = clone(STREAMING[position])
+    X, y = data_for(model, position, 200_000)
+    return outputs(model.fit(X, y), X)
+
+
+def test_threads_get_right_answers_and_restore_the_blas_limits():
+    before, positions = threadpool_info(), [0, 2, 4, 5] * 2
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(large_job, positions))
+    assert threadpool_info() == before
+    for position, result in zip(positions[:4], results[4:]):
+        assert_close(result, large_job(position))
+
+
+def threads_borrowed():
+    with blocks._borrow_blas_threads() as count:
+        return count
+
+
+def test_limits_of_the_user_and_of_joblib_hold():
+    with threadpool_limits(1):
+        assert threads_borrowed() == 1
+    jobs = joblib.Parallel(2)(joblib.delayed(threads_borrowed)() for _ in range(2))
+    assert max(jobs) <= max(joblib.cpu_count() // 2, 1)
+
+
+@pytest.mark.skipif(
+    "fork" not in multiprocessing.get_all_start_methods(), reason="no fork here"
+)
+def test_a_child_forked_in_the_middle_of_a_fit_does_not_hang():
+    expected = large_job(0)
+    with blocks._borrow_blas_threads(), multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_close(pool.apply_async(large_job, [0]).get(timeout=60), expected)

@@ -1,0 +1,50 @@
+"""The docstrings' examples, and the shape of the package."""
+
+import ast
+import doctest
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import sklearn_probreg as pr
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (pr, pr.noise, pr.curves)
+    for name in module.__all__
+    if hasattr(getattr(module, name), "__qualname__")
+}
+# Each may import those before it.
+LAYERS = [
+    *("_core.common", "_core.linalg", "_core.maximize", "_core.distributions", "_core.rows"),
+    *("_core.residuals", "_core.linear", "_core.iterative", "_core.gaussians", "_interface"),
+    *("_features", "_regression", "_classification", "_evaluation"),
+]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_example(name):
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, name, 0)
+    result = doctest.DocTestRunner().run(example)
+    plt.close("all")
+    assert result.attempted
+    assert not result.failed
+
+
+def layer_of(module):
+    return next((i for i, layer in enumerate(LAYERS) if module.startswith(layer)), None)
+
+
+def test_imports_point_one_way():
+    root = Path(pr.__file__).parent
+    for path in root.glob("_*/**/*.py"):
+        parts = path.relative_to(root).with_suffix("").parts
+        source = path.read_text()
+        assert parts[0] != "_core" or not (
+            "import sklearn\n" in source or "from sklearn." in source
+        )
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                target = ".".join([*parts[: -node.level], node.module])
+                assert layer_of(target) <= layer_of(".".join(parts)), (path, target)
