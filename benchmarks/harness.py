@@ -45,7 +45,7 @@ def best_time(call, budget):
     times, start = [], time.perf_counter()
     result = call()
     times.append(time.perf_counter() - start)
-    while sum(times) < budget or (len(times) < 3 and sum(times) < 6 * budget):
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 15 * budget):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

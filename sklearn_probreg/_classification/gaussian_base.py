@@ -13,7 +13,7 @@ from .._core.gaussians.em import EM
 from .._core.gaussians.estimate import SingularClass
 from .._core.gaussians.model import GaussianModel, singular_error
 from .._core.gaussians.statistic import ClassStatistic, require_covariance_room
-from .._core.rows.scan import scan_columns
+from .._core.rows.columns import scan_columns
 from .._core.rows.table import Sample
 from .._interface.inputs import require_some_weight
 from .._interface.labels import unite_classes

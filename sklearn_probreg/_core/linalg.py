@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .common import EPS, Array, or_one
 
@@ -63,6 +63,11 @@ def compact(rows: Array) -> Array:
     return triangle(rows) if len(rows) >= rows.shape[1] > 0 else rows
 
 
+def gram_of(rows: Array) -> Array:
+    """The lower half of `rows.T @ rows`, from the BLAS whose threads LAPACK uses next."""
+    return blas.dsyrk(1.0, np.asfortranarray(rows), trans=1).T
+
+
 def equilibrate(gram: Array) -> tuple[Array, Array]:
     """Scale to unit diagonal. A zero column becomes an independent one, of size 0."""
     sizes = np.sqrt(gram.diagonal())
@@ -78,7 +83,7 @@ def is_safe(unit_factor: Array, margin: float = 1) -> bool:
 
 
 def safe_cholesky(gram: Array) -> Array | None:
-    """The upper Cholesky factor, or None if fewer than ten digits would survive."""
+    """The upper factor, from the lower half, or None if ten digits would not survive."""
     unit, sizes = equilibrate(gram)
     factor, failed = lapack.dpotrf(unit.T, overwrite_a=True)
     if failed or not is_safe(factor):

@@ -7,7 +7,8 @@ import numpy as np
 from .common import Array, Table, or_one
 from .rows.table import Sample
 
-_RUNS, _RUN_ROWS = 16, 512
+_ALL_ROWS = 10_000
+_RUNS, _RUN_ROWS = 16, 256
 
 
 def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -> Array:
@@ -17,7 +18,7 @@ def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -
     """
     n_rows, n_runs = len(sample), 1
     rows: slice | Array = slice(None)
-    if n_rows > _RUNS * _RUN_ROWS:
+    if n_rows > _ALL_ROWS:
         starts = np.linspace(0, n_rows - _RUN_ROWS, _RUNS).astype(int)
         rows = (starts[:, None] + np.arange(_RUN_ROWS)).ravel()
         n_runs = _RUNS

@@ -18,6 +18,7 @@ from .._core.linear.statistic import Statistic
 from .._core.residuals import lag_one_autocorrelation
 from .._core.rows.basis import count_terms, monomials
 from .._core.rows.table import Sample
+from .._core.threads import serial_blas_below
 from .._interface.inputs import require_some_weight
 from .._interface.streaming import Streaming, has_statistic
 from .base import Regressor
@@ -97,10 +98,11 @@ class LinearRegressor(Regressor, Streaming):
     def _absorb(self, X: Any, *sides: Any) -> Sample:
         sample, flat_target = self._read_sample(X, *sides)
         degree = self._degree()
-        settings = self._settings(count_terms(sample.X.shape[1], degree), sample.n_targets)
-        with self._explaining(sample.X, sample.y):
+        n_terms = count_terms(sample.X.shape[1], degree)
+        settings = self._settings(n_terms, sample.n_targets)
+        with self._explaining(sample.X, sample.y), serial_blas_below(n_terms):
             statistic = Statistic.of(sample, degree, settings.intercept)
-        self._join(LinearModel(statistic, settings, flat_target))
+            self._join(LinearModel(statistic, settings, flat_target))
         return sample
 
     def _join(self, other: LinearModel) -> None:
@@ -113,14 +115,15 @@ class LinearRegressor(Regressor, Streaming):
         """Solve now, with the rows if they are at hand."""
         model = self._model
         require_some_weight(model.statistic.tally.total)
-        if sample is not None and not isinstance(model.noise, Gaussian):
-            model.solved, converged = solve_iteratively(model, sample)
-            if not converged:
-                message = f"The fit with {model.noise} noise did not converge."
-                warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        model.solved = model.posteriors
-        if sample is not None:
-            model.autocorrelation = lag_one_autocorrelation(sample.subset(), model.mean)
+        with serial_blas_below(model.basis.n_terms):
+            if sample is not None and not isinstance(model.noise, Gaussian):
+                model.solved, converged = solve_iteratively(model, sample)
+                if not converged:
+                    message = f"The fit with {model.noise} noise did not converge."
+                    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            model.solved = model.posteriors
+            if sample is not None:
+                model.autocorrelation = lag_one_autocorrelation(sample.subset(), model.mean)
 
     def _per_target(self, values: Any) -> Any:
         return self._shaped(read_only(np.asarray(values)), axis=0)

@@ -22,7 +22,7 @@ def test_the_gram_route_equals_the_qr_route(seed, collinearity, exactness, weigh
     X[:, 1] = X[:, 0] + 10.0**-collinearity * X[:, 1]
     y = X.sum(axis=1, keepdims=True) + 10.0**-exactness * rng.normal(size=(9000, 1))
     sample = Sample(X, y, rng.uniform(0.1, 3, 9000) if weighted else None)
-    design = routes._Design(sample, Basis.raw(8), 9)
+    design = routes.Design(sample, Basis.raw(8))
     fast, exact = routes._factorize(design), routes._factor_by_qr(design)
     assert_allclose(np.abs(fast.diagonal()), np.abs(exact.diagonal()), rtol=1e-8)
     assert_close(fast.T @ fast, exact.T @ exact, 12)

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_probreg as pr
-from sklearn_probreg._core.rows import blocks
+from sklearn_probreg._core.threads import serial_blas
 from tests.helpers import STREAMING, assert_close, data_for, linear_data, outputs
 
 
@@ -99,7 +99,7 @@ def test_threads_get_right_answers_and_restore_the_blas_limits():
 
 
 def threads_borrowed():
-    with blocks._borrow_blas_threads() as count:
+    with serial_blas() as count:
         return count
 
 
@@ -115,5 +115,5 @@ def test_limits_of_the_user_and_of_joblib_hold():
 )
 def test_a_child_forked_in_the_middle_of_a_fit_does_not_hang():
     expected = large_job(0)
-    with blocks._borrow_blas_threads(), multiprocessing.get_context("fork").Pool(1) as pool:
+    with serial_blas(), multiprocessing.get_context("fork").Pool(1) as pool:
         assert_close(pool.apply_async(large_job, [0]).get(timeout=60), expected)

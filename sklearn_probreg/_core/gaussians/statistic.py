@@ -8,8 +8,9 @@ import numpy as np
 from ..common import Array, require_room
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, reduce_blocks
+from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments, Moments
-from ..rows.scan import scan, scan_columns
+from ..rows.scan import scan
 from ..rows.table import Sample, Tally
 
 # Rows sorted by class at a time: this bounds the memory that their index takes.

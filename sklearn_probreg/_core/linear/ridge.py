@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import LOG_2PI, Array, cached, or_one
-from ..linalg import SMALL_ORDER, invert_triangle, safe_cholesky, svd, through, times
+from ..linalg import SMALL_ORDER, gram_of, invert_triangle, safe_cholesky, svd, through, times
 from .evidence import Spectrum
 from .flat import FlatPart
 from .posterior import Covariance, Posterior, Unseen
@@ -122,7 +122,7 @@ class Ridge:
         design, targets = self.design, range(self.targets.shape[1])
         upper = None
         if len(design) >= design.shape[1] > SMALL_ORDER:
-            gram = design.T @ design
+            gram = gram_of(design)
             gram[np.diag_indices_from(gram)] += noise_var / prior_scale
             upper = safe_cholesky(gram)
         if upper is None:

@@ -7,8 +7,9 @@ import numpy as np
 from ..common import Array, require_room
 from ..linalg import compact
 from ..rows.basis import Basis, count_terms
+from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments, Moments
-from ..rows.scan import scan, scan_columns
+from ..rows.scan import scan
 from ..rows.table import Sample, Tally
 
 

@@ -1,27 +1,39 @@
 """The block loop: cache-sized slices of rows, a thread a core, in a fixed order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, reduce
-from threading import Lock
-from typing import TypeVar
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ..common import Array
+from ..threads import spare_threads
 
 T = TypeVar("T")
 
+FOLD = 64  # the rows of a block are a multiple of this, where they are many
 _BLOCK_CELLS = 2**17
 _MIN_BLOCKS_FOR_THREADS = 4
-_blas_owner = Lock()
+
+# Once glibc has freed this much, it stops handing each block's arrays back to the system
+# and faulting them in again, which made some loops four times slower.
+np.empty(24 * _BLOCK_CELLS)
 
 
 def block_rows(width: int) -> int:
     """Rows a block: about 1 MiB, but enough of them for BLAS when they are wide."""
-    return max(_BLOCK_CELLS // width, min(2048, 16 * _BLOCK_CELLS // width), 1)
+    n_rows = max(_BLOCK_CELLS // width, min(2048, 16 * _BLOCK_CELLS // width), 1)
+    return n_rows // FOLD * FOLD or n_rows
+
+
+def dot(thin: Any, other: Any) -> Any:
+    """A product that runs in parallel: `@` holds the GIL wherever its result is small."""
+    if not isinstance(other, np.ndarray):
+        return thin @ other
+    if thin.shape[0] == 2 and thin.shape[1] > 256:  # too thin for BLAS's matrix kernels
+        return np.array([dot(thin[:1], other)[0], dot(thin[1:], other)[0]])
+    return np.dot(thin, other)
 
 
 def reduce_blocks(
@@ -45,7 +57,7 @@ def reduce_blocks(
     n_blocks = n_rows if split else -(-n_rows // step)
     if n_blocks < _MIN_BLOCKS_FOR_THREADS:
         return run(0, n_rows)
-    with _borrow_blas_threads() as n_threads:
+    with spare_threads() as n_threads:
         n_spans = min(n_threads, n_blocks)
         edges = [n_rows * i // n_spans for i in range(n_spans + 1)]
         with ThreadPoolExecutor(n_spans) as pool:
@@ -61,26 +73,3 @@ def fill_blocks(function: Callable[[slice], Array], out: Array, step: int) -> Ar
 
     reduce_blocks(fill, lambda *_: None, len(out), step)
     return out
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _borrow_blas_threads() -> Iterator[int]:
-    """Make BLAS single-threaded, and yield the number of threads that it had.
-
-    The limit is process-wide, so only one caller at a time changes it. Nested and
-    concurrent callers, and a child forked meanwhile, never wait: they get one thread.
-    """
-    if not _blas_owner.acquire(blocking=False):
-        yield 1
-        return
-    try:
-        counts = [library.num_threads for library in _blas().lib_controllers]
-        with _blas().limit(limits=1):
-            yield min(counts, default=1)
-    finally:
-        _blas_owner.release()

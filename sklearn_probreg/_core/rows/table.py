@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..common import Array, Table, require_room
+from .blocks import FOLD
 
 
 class Columns:
@@ -28,6 +29,17 @@ def select(table: Table, rows: slice | Array) -> Any:
     """`table[rows]`. On contiguous rows, `take` gathers several times faster."""
     gather = isinstance(rows, np.ndarray) and isinstance(table, np.ndarray)
     return table.take(rows, axis=0) if gather and table.flags.c_contiguous else table[rows]
+
+
+def shifted(block: Array, origin: Array) -> Array:
+    """`block - origin`, contiguous and in float64. It may be the block itself."""
+    if not origin.any():
+        return np.asarray(block, np.float64, "C" if block.flags.c_contiguous else "F")
+    if len(block) % FOLD or len(block) < 8 * FOLD or not block.flags.c_contiguous:
+        return block - origin
+    # NumPy runs one short loop a row, unless several rows are folded into one.
+    folded = block.reshape(-1, FOLD * len(origin))
+    return (folded - origin[None].repeat(FOLD, axis=0).ravel()).reshape(block.shape)
 
 
 def load(table: Table) -> Array:
