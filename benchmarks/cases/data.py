@@ -39,6 +39,8 @@ def regression(shape, noise=1.0, n_targets=None, columns=None):
     if columns == "one-hot":
         X[:, :8] = np.eye(8)[rng.integers(0, 8, len(X))]
     y = X @ rng.standard_normal((shape[1], n_targets or 1)) + 3
+    if columns == "mixed units":
+        X = (X + 0.7 * X[:, :1] + 2) * np.logspace(-1, 2, shape[1])
     y += noise * rng.standard_normal(y.shape)
     return X, y if n_targets else y[:, 0].copy()
 

@@ -40,12 +40,10 @@ def _rayleigh(z):
     return z * z / 2 - np.log(inside) - (z - inside) / inside, z - 1 / inside
 
 
-def fit_smooth(shape, noise):
-    X, y = regression(shape, noise=0)
-    rng, loss = (
-        np.random.default_rng(1),
-        {"rayleigh": _rayleigh, "student_t": _student_t}[noise],
-    )
+def fit_smooth(shape, noise, columns):
+    X, y = regression(shape, noise=0, columns=columns)
+    rng = np.random.default_rng(1)
+    loss = {"rayleigh": _rayleigh, "student_t": _student_t}[noise]
     y += rng.rayleigh(size=len(y)) if noise == "rayleigh" else rng.standard_t(4, len(y))
     design = np.column_stack([np.ones(len(y)), X])
 
@@ -62,10 +60,9 @@ def fit_smooth(shape, noise):
             objective, [*start, 0], jac=True, method=method, options=options
         ).x
 
-    calls = {
-        "minimize BFGS": partial(minimize, "BFGS", gtol=1e-8),
-        "minimize L-BFGS-B": partial(minimize, "L-BFGS-B", gtol=1e-8, ftol=1e-15),
-    }
+    calls = {"minimize BFGS": partial(minimize, "BFGS", gtol=1e-8)}
+    if columns == "white":  # on the others it stalls short of six digits
+        calls["minimize L-BFGS-B"] = partial(minimize, "L-BFGS-B", gtol=1e-8, ftol=1e-15)
     return Job(
         lambda: pr.MLERegressor(noise=noise).fit(X, y),
         calls,
@@ -103,8 +100,17 @@ CASES = [
     case("Laplace fit", 50, fit_laplace, (5000, 10), "QuantileRegressor", quick=True),
     case("Laplace fit", 2, fit_laplace, (200, 3), "QuantReg"),
     *(
-        case(f"{noise} fit", 5, fit_smooth, shape, noise, quick=shape[0] < 1e6)
+        case(
+            f"{noise} fit, {columns}",
+            5,
+            fit_smooth,
+            shape,
+            noise,
+            columns,
+            quick=shape[0] < 1e6,
+        )
         for noise in ("rayleigh", "student_t")
+        for columns in ("white", "mixed units")
         for shape in [(100_000, 10), (1_000_000, 10)]
     ),
     *(

@@ -1,6 +1,8 @@
 """Taking BLAS's threads for the block loop, and giving them back."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from threading import Lock, local
@@ -10,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 # Past this many columns, a factorisation gains more from BLAS's threads than it loses.
 _THREADED_WIDTH = 512
+_UNTHREADED_CELLS = 4096
 _owner = Lock()
 _borrowed = local()
 
@@ -17,6 +20,16 @@ _borrowed = local()
 @cache
 def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def pool() -> ThreadPoolExecutor:
+    """Threads that wait between loops, as starting one costs more than a small loop."""
+    return _pool_of(os.getpid())  # a forked child inherits the pool, but not its threads
+
+
+@cache
+def _pool_of(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "sklearn_probreg")
 
 
 @contextmanager
@@ -54,8 +67,9 @@ def spare_threads() -> Iterator[int]:
             _borrowed.count = count
 
 
-def serial_blas_below(width: int) -> AbstractContextManager[Any]:
+def serial_blas_for(n_rows: int, width: int) -> AbstractContextManager[Any]:
     """For a whole fit. NumPy and SciPy each bring a BLAS whose idle threads spin, so that
-    going from one to the other, or to the block loop, costs more than small jobs gain.
+    going from one to the other, or to the block loop, costs more than narrow jobs gain.
     """
-    return serial_blas() if 12 < width < _THREADED_WIDTH else nullcontext()
+    wakes_threads = n_rows * width > _UNTHREADED_CELLS
+    return serial_blas() if wakes_threads and width < _THREADED_WIDTH else nullcontext()

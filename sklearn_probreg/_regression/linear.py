@@ -18,7 +18,7 @@ from .._core.linear.statistic import Statistic
 from .._core.residuals import lag_one_autocorrelation
 from .._core.rows.basis import count_terms, monomials
 from .._core.rows.table import Sample
-from .._core.threads import serial_blas_below
+from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.streaming import Streaming, has_statistic
 from .base import Regressor
@@ -100,7 +100,10 @@ class LinearRegressor(Regressor, Streaming):
         degree = self._degree()
         n_terms = count_terms(sample.X.shape[1], degree)
         settings = self._settings(n_terms, sample.n_targets)
-        with self._explaining(sample.X, sample.y), serial_blas_below(n_terms):
+        with (
+            self._explaining(sample.X, sample.y),
+            serial_blas_for(len(sample) + n_terms, n_terms),
+        ):
             statistic = Statistic.of(sample, degree, settings.intercept)
             self._join(LinearModel(statistic, settings, flat_target))
         return sample
@@ -115,7 +118,7 @@ class LinearRegressor(Regressor, Streaming):
         """Solve now, with the rows if they are at hand."""
         model = self._model
         require_some_weight(model.statistic.tally.total)
-        with serial_blas_below(model.basis.n_terms):
+        with serial_blas_for(int(model.statistic.tally.count), model.basis.n_terms):
             if sample is not None and not isinstance(model.noise, Gaussian):
                 model.solved, converged = solve_iteratively(model, sample)
                 if not converged:

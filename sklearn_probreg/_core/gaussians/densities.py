@@ -1,18 +1,20 @@
 """The log density of every class at a block of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..common import LOG_2PI, Array, NonFiniteError, Random, cached, or_one
 from ..linalg import covariance_root, times
-from ..rows.basis import expand
-from ..rows.blocks import block_rows
+from ..norms import SquaredNorms
+from ..rows.basis import Basis
+from ..rows.blocks import block_rows, dot
+from ..rows.table import shifted
 from .gaps import Gaps
 
-# A polynomial whose terms reach this size still gives its log density to 1e-10.
+# A sum whose terms reach this size still gives its log density to 1e-10.
 _LARGEST_TERMS = 1e5
-_PANEL = 32
 
 
 @dataclass(frozen=True)
@@ -58,27 +60,28 @@ class Gaussians:
         return self._column_constants.sum(axis=1) + np.zeros(len(self.means))
 
     @cached
-    def _polynomial(self) -> "_Polynomial":
-        return _Polynomial(self)
+    def _together(self) -> "_Polynomial | _Whitened":
+        """All classes at once, about a common centre.
+
+        That cancels digits for a class that is far from it, or very thin. Such a class
+        is not marked `near`, and is computed alone.
+        """
+        return _Polynomial(self) if self.is_diagonal or self.is_tied else _Whitened(self)
 
     @property
     def block_rows(self) -> int:
-        return block_rows(self._polynomial.width + len(self.means))
+        return block_rows(sum(self.means.shape))
 
     def log_densities(self, X: Array, relative: bool = False) -> Array:
         """Of shape (classes, rows). If `relative`, up to a constant for each row."""
-        polynomial = self._polynomial
-        if not len(polynomial.far):
-            out = polynomial(X, relative)
+        together = self._together
+        if together.near.all():
+            out = together(X, relative)
         else:
             out = np.empty((len(self.means), len(X)))
-            if len(polynomial.near):
-                out[polynomial.near] = polynomial(X, relative=False)
-            columns = np.ascontiguousarray(X.T)
-            for position in polynomial.far.tolist():
-                out[position] = self.at_residuals(
-                    position, columns - self.means[position, :, None]
-                )
+            out[together.near] = together(X, relative=False)
+            for position in np.flatnonzero(~together.near).tolist():
+                out[position] = self.at_residuals(position, shifted(X, self.means[position]).T)
         if not np.isfinite(out.sum()):
             broken = ~np.isfinite(out).all(axis=0)
             out[:, broken] = self._with_gaps(X[broken])
@@ -89,13 +92,7 @@ class Gaussians:
         whitener = self.of_class(self.whiteners, position)
         if self.is_diagonal:
             return self.constants[position] - whitener**2 / 2 @ np.square(residuals)
-        whitened = np.empty_like(residuals)
-        # Panels skip most of the triangle's zeros.
-        step = max(_PANEL, len(whitener) // 8)
-        for start in range(0, len(whitener), step):
-            panel, stop = slice(start, start + step), start + step
-            np.matmul(whitener[:stop, panel].T, residuals[:stop], out=whitened[panel])
-        return self.constants[position] - np.einsum("ij,ij->j", whitened, whitened) / 2
+        return self.constants[position] - SquaredNorms(whitener[None])(residuals)[0] / 2
 
     def _with_gaps(self, X: Array) -> Array:
         """The marginal densities of the observed columns."""
@@ -132,56 +129,50 @@ class Gaussians:
 
 
 class _Polynomial:
-    """All log densities as one matrix product, on the terms of `x - center`.
-
-    Expanding about a common centre cancels digits for a class that is far from it, or
-    very thin. Those are listed as `far`, and left to be computed one by one.
-    """
+    """Diagonal or tied: the classes differ by a sum over the columns and their squares."""
 
     def __init__(self, gaussians: Gaussians) -> None:
         self.gaussians, means = gaussians, gaussians.means
-        d = means.shape[1]
-        self.center = np.median(means, axis=0)
-        gaps, precisions = means - self.center, gaussians.precisions
-        if gaussians.is_diagonal:
-            slopes = gaps * precisions
-            sizes, quadratic = (gaps * slopes).sum(axis=1), -precisions / 2
-        else:
-            slopes = (precisions @ gaps[:, :, None])[:, :, 0]
-            sizes, quadratic = self._full_terms(gaps)
-        near = sizes <= _LARGEST_TERMS
-        self.near, self.far = np.flatnonzero(near), np.flatnonzero(~near)
+        # A centre of zero, where it is near enough, spares a pass over the rows.
+        for center in (np.zeros(means.shape[1]), np.median(means, axis=0)):
+            gaps = means - center
+            sizes = (np.abs(gaps) * self._pulls(np.abs(gaps), np.abs)).sum(axis=1)
+            self.center, self.near = center, sizes <= _LARGEST_TERMS
+            if sizes.max() <= _LARGEST_TERMS / 100:
+                break
+        slopes = self._pulls(gaps, np.asarray)
         levels = gaussians.constants - (gaps * slopes).sum(axis=1) / 2
-        self.weights = np.column_stack([levels, slopes, quadratic])[near]
-        self.width = self.weights.shape[1] if near.any() else 2 * d
+        self.slopes, self.levels = slopes[self.near], levels[self.near, None]
+        self.bends = gaussians.precisions[self.near] / -2 if gaussians.is_diagonal else None
 
-    def _full_terms(self, gaps: Array) -> tuple[Array, Array]:
-        gaussians, (n_classes, d) = self.gaussians, gaps.shape
-        none = np.zeros((n_classes, 0))
-        # Forming every product of two columns pays only if many classes share them.
-        if not gaussians.is_tied and d > 3 * n_classes:
-            return np.full(n_classes, np.inf), none
-        reach = np.abs(gaps)
-        if not gaussians.is_tied:
-            reach = reach + np.sqrt(gaussians.covariances.diagonal(axis1=1, axis2=2))
-        sizes = (reach[:, None] @ np.abs(gaussians.precisions) @ reach[:, :, None]).ravel()
-        if gaussians.is_tied:
-            return sizes, none
-        rows, columns = np.triu_indices(d)
-        return sizes, gaussians.precisions[:, rows, columns] * np.where(
-            rows == columns, -0.5, -1
-        )
+    def _pulls(self, gaps: Array, entries: Callable[[Array], Array]) -> Array:
+        precisions = entries(self.gaussians.precisions)
+        return gaps * precisions if self.gaussians.is_diagonal else gaps @ precisions[0]
 
     def __call__(self, X: Array, relative: bool) -> Array:
-        d, gaussians = len(self.center), self.gaussians
-        terms = np.empty((self.weights.shape[1], len(X)))
-        terms[0] = 1.0
-        linear = np.subtract(X.T, self.center[:, None], out=terms[1 : d + 1])
-        if gaussians.is_diagonal:
-            np.square(linear, out=terms[d + 1 :])
-        elif not gaussians.is_tied:
-            expand(terms[1:], d, 2)
-        out = self.weights @ terms
-        if gaussians.is_tied and not relative:
-            out += gaussians.at_residuals(0, linear) - gaussians.constants[0]
+        columns = shifted(X, self.center).T
+        out = dot(self.slopes, columns)
+        out += self.levels
+        if self.bends is not None:
+            out += dot(self.bends, np.square(columns))
+        elif not relative:
+            out += self.gaussians.at_residuals(0, columns) - self.gaussians.constants[0]
         return out
+
+
+class _Whitened:
+    """Full: each class whitens `[1, x - center]`, whose first entry removes its mean."""
+
+    def __init__(self, gaussians: Gaussians) -> None:
+        whiteners = gaussians.whiteners * 0.5**0.5
+        self.center = np.median(gaussians.means, axis=0)
+        self.basis = Basis.raw(len(self.center))
+        gaps = (gaussians.means - self.center)[:, None]
+        self.near = (np.abs(gaps) @ np.abs(whiteners)).sum(axis=(1, 2)) <= _LARGEST_TERMS
+        roots = np.concatenate([-gaps @ whiteners, whiteners], axis=1)
+        self.norms = SquaredNorms(roots[self.near])
+        self.levels = gaussians.constants[self.near, None]
+
+    def __call__(self, X: Array, relative: bool) -> Array:
+        norms = self.norms(self.basis.features(X, self.center))
+        return np.subtract(self.levels, norms, out=norms)

@@ -10,9 +10,9 @@ from ..linear.model import LinearModel
 from ..linear.posterior import Covariance, Posterior
 from ..linear.ridge import Ridge
 from ..linear.solve import make_ridge, prior_deviations, solve_ridge
-from ..rows.blocks import block_rows, fill_blocks
+from ..rows.blocks import block_rows, each_block
 from ..rows.table import Sample
-from .mode import covariance_root_at, find_mode, log_likelihood
+from .mode import assess, find_mode
 from .task import Penalty, Task
 
 
@@ -39,9 +39,7 @@ def solve_iteratively(model: LinearModel, sample: Sample) -> tuple[list[Posterio
 def _solve_target(
     model: LinearModel, sample: Sample, ridge: Ridge, gaussian: Posterior, target: int
 ) -> tuple[Posterior, bool]:
-    problem = model.problem
-    settings = model.settings
-    noise = model.settings.noise
+    problem, settings, noise = model.problem, model.settings, model.noise
     exact = gaussian.residual_squares <= (10 * problem.target_rounding[target]) ** 2
     learn = settings.noise_var is None
     if learn and (exact or gaussian.noise_var == math.inf):
@@ -59,7 +57,7 @@ def _solve_target(
     task = _make_task(model, sample, axes, target, penalty, problem.n_rows - penalised)
     scale = None if learn else math.sqrt(gaussian.noise_var / noise.variance)
     optimum = find_mode(task, noise, axes.start, scale)
-    root = covariance_root_at(task, noise, optimum, np.diag(precisions), learn)
+    root, log_likelihood = assess(task, noise, optimum, np.diag(precisions), learn)
     unseen = () if sparse else gaussian.covariance.unseen
     residuals = task.residuals(optimum.b)
     posterior = replace(
@@ -69,7 +67,7 @@ def _solve_target(
         noise_var=optimum.scale**2 * noise.variance,
         residual_squares=float(task.weight @ residuals**2),
         log_evidence=None,
-        log_likelihood=log_likelihood(task, noise, optimum) - problem.log_sigma,
+        log_likelihood=log_likelihood - problem.log_sigma,
     )
     return posterior, optimum.converged
 
@@ -119,15 +117,16 @@ def _make_task(
         "Use fewer rows, or Gaussian noise.",
     )
 
-    def of_block(rows: slice) -> Array:
+    def fill(rows: slice) -> None:
         part = sample.part(rows)
         assert part.y is not None
-        values = combinations @ model.features(part.X)
+        values = np.matmul(combinations, model.features(part.X), out=table[:, rows])
         values[-1] = part.y[:, target] - values[-1]
-        return (values if part.sigma is None else values / part.sigma).T
+        if part.sigma is not None:
+            values /= part.sigma
 
     table = np.empty((len(combinations), n_rows))
-    fill_blocks(of_block, table.T, block_rows(2 * len(axes.origin)))
+    each_block(fill, n_rows, block_rows(len(axes.origin)))
     weight = sample.weights()
     weight = weight * (model.problem.n_rows / weight.sum())
     return Task(table[:-1], table[-1], weight, penalty, dof)

@@ -7,7 +7,7 @@ import numpy as np
 from ..common import Array
 from ..distributions.noise import Laplace, Noise
 from .interior_point import minimize_laplace
-from .newton import curvature, minimize_smooth, positive_root
+from .newton import expand, minimize_smooth, positive_root
 from .task import Optimum, Task
 
 
@@ -17,26 +17,23 @@ def find_mode(task: Task, noise: Noise, start: Array, scale: float | None) -> Op
     return minimize_smooth(task, noise, start, scale)
 
 
-def covariance_root_at(
+def assess(
     task: Task, noise: Noise, optimum: Optimum, precision: Array, learned: bool
-) -> Array:
-    """A root of the asymptotic covariance of `b`, given the prior's `precision`.
+) -> tuple[Array, float]:
+    """A root of the asymptotic covariance of `b`, and the log-likelihood.
 
-    It comes from the observed information, and a learned scale is integrated out.
-    Laplace noise has only the expected information, in which the scale is apart.
+    The first comes from the prior's `precision` and the observed information, with a
+    learned scale integrated out. Laplace noise has only the expected information, in
+    which the scale is apart. The second lacks the constant that `sigma` adds.
     """
     size, scale = len(optimum.b), optimum.scale
-    if not (scale and size):
-        return np.zeros((size, 0))
-    _, hessian = curvature(task, noise, task.residuals(optimum.b), scale)
+    if not scale:
+        return np.zeros((size, 0)), math.inf
+    at = optimum.expansion or expand(task, noise, optimum.b, scale)
+    log_likelihood = float((task.dof - task.weight.sum()) * math.log(scale) - at.loss)
+    if not size:
+        return np.zeros((0, 0)), log_likelihood
+    hessian = at.hessian.copy()
     hessian[:-1, :-1] += scale**2 * precision
     free = slice(size + (learned and not isinstance(noise, Laplace)))
-    return scale * positive_root(hessian[free, free])[1][:size]
-
-
-def log_likelihood(task: Task, noise: Noise, optimum: Optimum) -> float:
-    """Without the constant that `sigma` adds."""
-    if not optimum.scale:
-        return math.inf
-    densities = noise.logpdf(task.residuals(optimum.b) / optimum.scale)
-    return float(task.weight @ densities - task.weight.sum() * math.log(optimum.scale))
+    return scale * positive_root(hessian[free, free])[1][:size], log_likelihood

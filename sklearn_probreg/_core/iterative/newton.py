@@ -10,53 +10,59 @@ from ..common import EPS, Array
 from ..distributions.noise import Noise
 from ..linalg import equilibrate
 from ..linear.lasso import lasso
-from ..rows.blocks import block_rows, reduce_blocks
-from .task import Optimum, Task
+from ..rows.blocks import reduce_blocks
+from .task import Expansion, Optimum, Penalty, Task
 
 _MAX_STEPS = 300
 # Newton's step is taken in full, and is the last, once it promises this little.
 _LAST_DECREMENT = 1e-9
+# After a step that promises this little, the curvature is still right to six digits.
+_SAME_CURVATURE = 1e-12
 _WARM_START_ROWS = 20_000
 _COLLAPSED = 1e-12
 
 
-def minimize_smooth(task: Task, noise: Noise, start: Array, scale: float | None) -> Optimum:
+def minimize_smooth(
+    task: Task, noise: Noise, start: Array, scale: float | None, last: float = _LAST_DECREMENT
+) -> Optimum:
     """The mode, with the scale learned too if it is None."""
-    learn, n_rows = scale is None, len(task.target)
-    b, first_scale = start, scale
-    if n_rows > max(_WARM_START_ROWS, 400 * len(b)):
-        rough = minimize_smooth(task.thinned(n_rows // 8), noise, start, scale)
-        b, first_scale = rough.b, rough.scale
-    b = _inside_support(task, noise, b)
-    residuals = task.residuals(b)
-    typical = task.weight @ np.abs(residuals) / task.weight.sum()
-    scale = first_scale or typical / (noise.mean or math.sqrt(noise.variance / 2))
+    learn = scale is None
+    b, scale = _warm_start(task, noise, start, scale)
     if not scale:
         return Optimum(b, 0.0, True)
-    value = _objective(task, noise, b, residuals, scale)
+    here, least_scale = expand(task, noise, b, scale), _COLLAPSED * scale
     for _ in range(_MAX_STEPS):
-        step, decrement = _newton_step(task, noise, b, residuals, scale, learn)
-        change = (scale * step[:-1]) @ task.design
-        length = _longest_step(noise, residuals, change, step[-1])
+        step, decrement = _newton_step(task.penalty, here, b, scale, learn)
+        move, value = scale * step[:-1], here.loss + task.penalty(b)
+        length = _longest_step(task, noise, b, move, step[-1])
+        if decrement < last and length == 1:
+            known = here if decrement < _SAME_CURVATURE else None
+            return Optimum(_land(b, move), scale / (1 + step[-1]), True, known)
         for _ in range(60):
-            trial = (
-                b + length * scale * step[:-1] if length < 1 else _land(b, scale * step[:-1])
-            )
-            moved = residuals - length * change
-            new_scale = scale / (1 + length * step[-1])
-            if decrement < _LAST_DECREMENT and length == 1:
-                return Optimum(trial, new_scale, True)
-            new_value = _objective(task, noise, trial, moved, new_scale)
+            trial, new_scale = _land(b, length * move), scale / (1 + length * step[-1])
+            there = expand(task, noise, trial, new_scale)
             slack = 16 * EPS * (abs(value) + task.dof)
-            if new_value <= value - 0.1 * length * decrement + slack:
+            if there.loss + task.penalty(trial) <= value - 0.1 * length * decrement + slack:
                 break
             length /= 2
         else:
             return Optimum(b, scale, decrement < 1e-6)
-        b, residuals, scale, value = trial, moved, new_scale, new_value
-        if learn and scale < _COLLAPSED * typical:
+        b, scale, here = trial, new_scale, there
+        if learn and scale < least_scale:
             return Optimum(b, 0.0, True)  # most rows lie exactly on the fit
     return Optimum(b, scale, False)
+
+
+def _warm_start(task: Task, noise: Noise, b: Array, scale: float | None) -> tuple[Array, float]:
+    n_rows = len(task.target)
+    if n_rows > max(_WARM_START_ROWS, 400 * len(b)):
+        rough = minimize_smooth(task.thinned(n_rows // 8), noise, b, scale, last=100.0)
+        b, scale = rough.b, rough.scale
+    b = _inside_support(task, noise, b)
+    if scale:
+        return b, scale
+    typical = task.weight @ np.abs(task.residuals(b)) / task.weight.sum()
+    return b, typical / (noise.mean or math.sqrt(noise.variance / 2))
 
 
 def _land(b: Array, step: Array) -> Array:
@@ -65,46 +71,40 @@ def _land(b: Array, step: Array) -> Array:
     return moved * (np.abs(moved) > 8 * EPS * np.abs(b))
 
 
-def _objective(task: Task, noise: Noise, b: Array, residuals: Array, scale: float) -> float:
-    def loss(rows: slice) -> float:
-        return -float(task.weight[rows] @ noise.logpdf(residuals[rows] / scale))
-
-    total = reduce_blocks(loss, iadd, len(residuals), block_rows(4))
-    return total + task.dof * math.log(scale) + task.penalty(b)
-
-
-def _longest_step(noise: Noise, residuals: Array, change: Array, rescale: float) -> float:
+def _longest_step(task: Task, noise: Noise, b: Array, move: Array, rescale: float) -> float:
     """A step that stays clear of the edge of the support, and of an infinite scale."""
+
+    def strain_of(rows: slice) -> float:
+        fitted, change = np.array([b, move]) @ task.design[:, rows]
+        return float((change / (task.target[rows] - fitted)).max())
+
     strain = -rescale
     if noise.lower == 0:
-        strain = max(strain, float((change / residuals).max()))
+        strain = max(strain, reduce_blocks(strain_of, max, len(task.target), task.block_rows))
     return 0.8 / strain if strain > 0.8 else 1.0
 
 
-def curvature(task: Task, noise: Noise, residuals: Array, scale: float) -> tuple[Array, Array]:
-    """The loss's gradient and Hessian, in `b / scale` and the relative inverse scale."""
-    size = len(task.design) + 1
+def expand(task: Task, noise: Noise, b: Array, scale: float) -> Expansion:
+    """One pass over the rows."""
+    size = len(b)
 
     def of_block(rows: slice) -> Array:
-        z = residuals[rows] / scale
-        design = task.design[:, rows]
-        weight = task.weight[rows]
+        weight, columns = task.weight[rows], np.empty((size + 1, rows.stop - rows.start))
+        columns[:-1] = task.design[:, rows]
+        z = np.multiply(task.target[rows] - np.dot(b, columns[:-1]), 1 / scale, out=columns[-1])
         slope, bend = noise.derivatives(z)
-        slope, bend = slope * weight, bend * weight
-        sides = np.empty((size + 1, len(z)))
-        np.multiply(design, bend, out=sides[:-2])
-        sides[-2], sides[-1] = -(bend * z + slope), -slope
-        out = np.zeros((size + 1, size))
-        out[:, :-1] = sides @ design.T
-        out[-2:, -1] = (bend * z) @ z, slope @ z
-        return out
+        sums = np.empty((size + 3, size + 1))
+        sums[:-2] = np.dot(columns * (bend * weight), columns.T)
+        sums[-2] = np.dot(columns, slope * weight)
+        sums[-1] = np.dot(noise.logpdf(z), weight)
+        return sums
 
-    sums = reduce_blocks(of_block, iadd, len(residuals), block_rows(2 * size))
-    hessian, gradient = sums[:-1], sums[-1]
-    hessian[:-1, -1] = hessian[-1, :-1]
+    sums = reduce_blocks(of_block, iadd, len(task.target), task.block_rows)
+    hessian, slopes = sums[:-2], sums[-2]
+    hessian[-1, :-1] = hessian[:-1, -1] = -(hessian[-1, :-1] + slopes[:-1])
     hessian[-1, -1] += task.dof
-    gradient[-1] -= task.dof
-    return gradient, hessian
+    gradient = np.append(-slopes[:-1], slopes[-1] - task.dof)
+    return Expansion(task.dof * math.log(scale) - sums[-1, 0], gradient, hessian)
 
 
 def positive_root(hessian: Array) -> tuple[Array, Array]:
@@ -120,11 +120,10 @@ def positive_root(hessian: Array) -> tuple[Array, Array]:
 
 
 def _newton_step(
-    task: Task, noise: Noise, b: Array, residuals: Array, scale: float, learn: bool
+    penalty: Penalty, at: Expansion, b: Array, scale: float, learn: bool
 ) -> tuple[Array, float]:
     """The step, and the fall in the objective that its slope promises."""
-    penalty = task.penalty
-    gradient, hessian = curvature(task, noise, residuals, scale)
+    gradient, hessian = at.gradient.copy(), at.hessian.copy()
     gradient[:-1] += scale * (penalty.precision @ b - penalty.pull)
     hessian[:-1, :-1] += scale**2 * penalty.precision
     free = slice(len(b) + learn)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import Array
+from ..rows.blocks import block_rows
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Task:
     penalty: Penalty
     dof: float  # the observations that count towards a learned scale
 
+    @property
+    def block_rows(self) -> int:
+        return 2 * block_rows(len(self.design) + 1)
+
     def residuals(self, b: Array) -> Array:
         return self.target - b @ self.design
 
@@ -48,10 +53,23 @@ class Task:
         )
 
     def thinned(self, n_rows: int) -> "Task":
-        """A repeatable random subset, weighted to stand for the whole."""
-        picked = np.random.default_rng(0).integers(len(self.target), size=n_rows)
-        few = self.rows(np.sort(picked))
+        """A repeatable random row from each of `n_rows` runs, weighted to stand for all."""
+        stride = len(self.target) / n_rows
+        places = np.arange(n_rows) + np.random.default_rng(0).random(n_rows)
+        few = self.rows(np.minimum(places * stride, len(self.target) - 1).astype(np.intp))
         return replace(few, weight=few.weight * (self.weight.sum() / few.weight.sum()))
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The loss at one point, without the penalty.
+
+    The derivatives are in `b / scale` and the relative inverse scale.
+    """
+
+    loss: float
+    gradient: Array
+    hessian: Array
 
 
 @dataclass(frozen=True)
@@ -59,3 +77,4 @@ class Optimum:
     b: Array
     scale: float
     converged: bool
+    expansion: Expansion | None = None  # if the solver has it already

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..common import EPS, Array
 from ..distributions.noise import Gaussian, Laplace
-from .mode import covariance_root_at
+from .mode import assess
 from .objective import Estimate, Objective, Whitened, invertible, linearize
 from .task import Optimum
 
@@ -31,7 +31,7 @@ def uncertainty(objective: Objective, fit: Estimate) -> Uncertainty:
     optimum = Optimum(np.zeros(axes.shape[1]), noise.variance**-0.5, True)
     if not isinstance(noise, Gaussian):
         learned = objective.noise_cov is None
-        axes = axes @ covariance_root_at(task, noise, optimum, task.penalty.precision, learned)
+        axes = axes @ assess(task, noise, optimum, task.penalty.precision, learned)[0]
     slopes = noise.derivatives(task.target / optimum.scale)[0] / optimum.scale
     if not isinstance(noise, Laplace):  # whose optimum is a corner, not a bowl
         weak = weak | _not_convex(problem, params, axes, slopes * task.weight)

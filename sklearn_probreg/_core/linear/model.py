@@ -9,7 +9,7 @@ from scipy import sparse
 from ..common import Array, Random, Table, cached, require_finite, require_room
 from ..distributions.noise import Noise
 from ..rows.basis import Basis
-from ..rows.blocks import block_rows, fill_blocks
+from ..rows.blocks import block_rows, dot, fill_blocks
 from ..rows.table import dense
 from .posterior import Posterior, variances_at
 from .prior import unit_scales
@@ -130,7 +130,18 @@ class LinearModel:
                 values[:, covariances[0].unidentified(features)] = np.inf
             return values.T
 
-        fill_blocks(of_block, variance, block_rows(2 * self.weights.shape[1]))
+        def of_block_by_triangle(rows: slice) -> Array:
+            terms = self.basis.terms(dense(X[rows]), self.problem.origin)
+            mean[rows] = dot(self.weights[:, 1:], terms).T + self.weights[:, 0]
+            return (norms(terms) + level).T
+
+        only, size = covariances[0], self.weights.shape[1]
+        plain = len(covariances) == 1 and not (only.unseen or only.is_infinite)
+        if plain and size > 1 and len(mean) > 20 * size + 1000:
+            level, norms = only.triangular
+            fill_blocks(of_block_by_triangle, variance, block_rows(size))
+        else:
+            fill_blocks(of_block, variance, block_rows(2 * size))
         return require_finite(mean), variance
 
     @cached

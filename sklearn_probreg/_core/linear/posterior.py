@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array, Random, Table
-from ..linalg import through
+from ..common import Array, Random, Table, cached
+from ..linalg import through, triangle
+from ..norms import SquaredNorms
 from ..rows.table import dense
 
 # A row is outside the data's span if this share of it is: far above any rounding.
@@ -69,6 +70,19 @@ class Covariance:
     @property
     def _at_prior(self) -> list[Unseen]:
         return [part for part in self.unseen if part.variance < np.inf]
+
+    @cached
+    def triangular(self) -> tuple[float, SquaredNorms]:
+        """The variance of the level, and that of the terms, which is independent of it.
+
+        It halves the cost of a row. There must be no unseen or infinite direction.
+        """
+        root = self.directions * np.sqrt(self.variances)
+        upper = np.zeros((len(root) - 1,) * 2)
+        # QR from the last term to the first leaves the zeros where they are skipped.
+        factor = triangle(root[:0:-1].T.copy())
+        upper[: len(factor)] = factor
+        return float(root[0] @ root[0]), SquaredNorms(upper.T[None, ::-1, ::-1].copy())
 
     def matrix(self, features: Array) -> Array:
         """The covariance of `features.T @ weights`, in the identified directions."""

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ..common import Array, or_one
 from .moments import ColumnMoments
+from .table import shifted
 
 
 def count_terms(n_inputs: int, degree: int) -> int:
@@ -87,6 +88,10 @@ class Basis:
         out[0] = 1.0
         self.fill(X, origin, out[1:])
         return out
+
+    def terms(self, X: Array, origin: Array) -> Array:
+        """The terms alone, in whichever memory order costs least."""
+        return shifted(X, origin).T if self.degree == 1 else self.features(X, origin)[1:]
 
     def powers(self) -> Array:
         terms = monomials(self.n_inputs, self.degree)

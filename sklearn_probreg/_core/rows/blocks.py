@@ -1,14 +1,13 @@
 """The block loop: cache-sized slices of rows, a thread a core, in a fixed order."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..common import Array
-from ..threads import spare_threads
+from ..threads import pool, spare_threads
 
 T = TypeVar("T")
 
@@ -22,9 +21,12 @@ np.empty(24 * _BLOCK_CELLS)
 
 
 def block_rows(width: int) -> int:
-    """Rows a block: about 1 MiB, but enough of them for BLAS when they are wide."""
-    n_rows = max(_BLOCK_CELLS // width, min(2048, 16 * _BLOCK_CELLS // width), 1)
-    return n_rows // FOLD * FOLD or n_rows
+    """Rows a block: about 1 MiB, but enough of them for BLAS when they are wide.
+
+    The multiple of `FOLD` is odd, as strides of a power of two collide in the cache.
+    """
+    n_rows = max(_BLOCK_CELLS // width, min(4096, 16 * _BLOCK_CELLS // width), 1)
+    return (n_rows // FOLD | 1) * FOLD if n_rows >= FOLD else n_rows
 
 
 def dot(thin: Any, other: Any) -> Any:
@@ -60,9 +62,12 @@ def reduce_blocks(
     with spare_threads() as n_threads:
         n_spans = min(n_threads, n_blocks)
         edges = [n_rows * i // n_spans for i in range(n_spans + 1)]
-        with ThreadPoolExecutor(n_spans) as pool:
-            others = pool.map(run, edges[1:-1], edges[2:])
-            return reduce(combine, others, run(0, edges[1]))
+        others = pool().map(run, edges[1:-1], edges[2:])
+        return reduce(combine, others, run(0, edges[1]))
+
+
+def each_block(function: Callable[[slice], None], n_rows: int, step: int) -> None:
+    reduce_blocks(function, lambda *_: None, n_rows, step)
 
 
 def fill_blocks(function: Callable[[slice], Array], out: Array, step: int) -> Array:
@@ -71,5 +76,5 @@ def fill_blocks(function: Callable[[slice], Array], out: Array, step: int) -> Ar
     def fill(rows: slice) -> None:
         out[rows] = function(rows)
 
-    reduce_blocks(fill, lambda *_: None, len(out), step)
+    each_block(fill, len(out), step)
     return out
