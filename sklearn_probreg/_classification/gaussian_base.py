@@ -15,6 +15,7 @@ from .._core.gaussians.model import GaussianModel, singular_error
 from .._core.gaussians.statistic import ClassStatistic, require_covariance_room
 from .._core.rows.columns import scan_columns
 from .._core.rows.table import Sample
+from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.labels import unite_classes
 from .._interface.lazy import is_lazy
@@ -47,7 +48,8 @@ class GaussianEstimator(Streaming):
                 raise
             self._fit_by_em(*self._read_batch(X, y, sample_weight))
         require_some_weight(self._model.statistic.count)
-        self._model.solve()
+        with serial_blas_for(int(self._model.statistic.count), self.n_features_in_):
+            self._model.solve()
 
     def _new_model(self, statistic: ClassStatistic, classes: Array) -> GaussianModel:
         tied = self._covariance_kind() == "tied"
@@ -59,7 +61,7 @@ class GaussianEstimator(Streaming):
     def _absorb(self, X: Any, *sides: Any) -> None:
         diagonal = self._covariance_kind() == "diag"
         sample, classes, codes = self._read_batch(X, *sides)
-        with self._explaining(sample.X):
+        with self._explaining(sample.X), serial_blas_for(*sample.X.shape):
             try:
                 statistic = ClassStatistic.of(sample, codes, len(classes), diagonal)
             except NonFiniteError:
@@ -74,8 +76,9 @@ class GaussianEstimator(Streaming):
         tied = self._covariance_kind() == "tied"
         shrinkage = check_shrinkage(self.shrinkage)
         try:
-            em = EM(sample, codes, len(classes), tied, shrinkage)
-            converged = em.run()
+            with serial_blas_for(*sample.X.shape):
+                em = EM(sample, codes, len(classes), tied, shrinkage)
+                converged = em.run()
         except SingularClass as error:
             raise singular_error(error, classes) from None
         if not converged:

@@ -14,13 +14,19 @@ _GRADED = 1e4
 SMALL_ORDER = 48
 
 
+def column_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->j", matrix, matrix)
+
+
 def column_norms(matrix: Array) -> Array:
-    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+    return np.sqrt(column_squares(matrix))
 
 
 def times(matrix: Array, root: Array) -> Array:
-    """`matrix @ root`, where a vector stands for a diagonal matrix."""
-    return matrix * root if root.ndim == 1 else matrix @ root
+    """`matrix @ root`, where a vector stands for a diagonal matrix. It may be `matrix`."""
+    if root.ndim == 2:
+        return matrix @ root
+    return matrix if matrix.size > 10**4 and (root == 1).all() else matrix * root
 
 
 def through(root: Array, matrix: Array) -> Array:
@@ -116,13 +122,14 @@ def svd(matrix: Array, rounding: Array) -> tuple[Array, Array, Array]:
     if not matrix.size:
         return np.zeros((n_rows, 0)), np.zeros(0), np.zeros((width, 0))
     sizes = column_norms(matrix)
-    graded = ((sizes > 0) & (sizes * _GRADED < sizes.max())).any()
+    nonzero = [size for size in sizes.tolist() if size] or [0.0]
+    graded = min(nonzero) * _GRADED < max(nonzero)
     decompose = _jacobi_svd if graded else _plain_svd
     if n_rows >= width:
         left, values, right = decompose(matrix)
     else:
         right, values, left = decompose(matrix.T)
-    floor = np.sqrt(np.einsum("ij,ij,i->j", right, right, rounding**2))
+    floor = np.sqrt(np.square(rounding).dot(np.square(right)))
     if not graded:
         floor += 4 * EPS * values[0]
     values[values <= floor] = 0.0
@@ -135,8 +142,8 @@ def _plain_svd(tall: Array) -> tuple[Array, Array, Array]:
         if squares[0] > 10 * _SAFE_EIGENVALUE * squares[-1]:
             values, right = np.sqrt(squares[::-1]), right[:, ::-1].copy()
             return tall @ (right / values), values, right
-    left, values, right = np.linalg.svd(tall, full_matrices=False)
-    return left, values, right.T
+    left, values, right, failed = lapack.dgesdd(tall, full_matrices=False)
+    return _jacobi_svd(tall) if failed else (left, values, right.T)
 
 
 def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:

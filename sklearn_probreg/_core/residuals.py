@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .common import Array, Table, or_one
+from .common import Array, Table
 from .rows.table import Sample
 
 _ALL_ROWS = 10_000
@@ -16,17 +16,19 @@ def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -
 
     Long data is judged on evenly spaced runs of rows, so that a fit stays one pass.
     """
-    n_rows, n_runs = len(sample), 1
-    rows: slice | Array = slice(None)
-    if n_rows > _ALL_ROWS:
-        starts = np.linspace(0, n_rows - _RUN_ROWS, _RUNS).astype(int)
-        rows = (starts[:, None] + np.arange(_RUN_ROWS)).ravel()
-        n_runs = _RUNS
-    part = sample.part(rows)
-    residuals = part.y - predict(part.X)
+    n_runs = _RUNS if len(sample) > _ALL_ROWS else 1
+    part = sample.part(_runs(len(sample)) if n_runs > 1 else slice(None))
+    residuals = (part.y - predict(part.X)).T
     if part.sigma is not None:
-        residuals /= part.sigma[:, None]
-    residuals -= residuals.sum(axis=0) / len(residuals)
-    runs = residuals.reshape(n_runs, -1, residuals.shape[1])
-    products = np.einsum("rit,rit->t", runs[:, 1:], runs[:, :-1])
-    return products / or_one(np.einsum("it,it->t", residuals, residuals))
+        residuals /= part.sigma
+    return np.array([_lag_one(column, n_runs) for column in residuals])
+
+
+def _runs(n_rows: int) -> Array:
+    starts = np.arange(_RUNS) * (n_rows - _RUN_ROWS) // (_RUNS - 1)
+    return (starts[:, None] + np.arange(_RUN_ROWS)).ravel()
+
+
+def _lag_one(values: Array, n_runs: int) -> float:
+    runs = (values - values.sum() / len(values)).reshape(n_runs, -1)
+    return np.vdot(runs[:, 1:], runs[:, :-1]) / (np.vdot(runs, runs) or 1.0)

@@ -100,10 +100,8 @@ class LinearRegressor(Regressor, Streaming):
         degree = self._degree()
         n_terms = count_terms(sample.X.shape[1], degree)
         settings = self._settings(n_terms, sample.n_targets)
-        with (
-            self._explaining(sample.X, sample.y),
-            serial_blas_for(len(sample) + n_terms, n_terms),
-        ):
+        n_rows = len(sample) + n_terms  # with those of the statistic so far
+        with self._explaining(sample.X, sample.y), serial_blas_for(n_rows, n_terms):
             statistic = Statistic.of(sample, degree, settings.intercept)
             self._join(LinearModel(statistic, settings, flat_target))
         return sample

@@ -18,6 +18,7 @@ from .._core.linear.solve import Settings
 from .._core.linear.statistic import Statistic
 from .._core.rows.basis import count_terms
 from .._core.rows.table import Sample
+from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_count, check_flag, check_option
 from .bayesian import BayesianPolyRegressor
@@ -129,8 +130,9 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             sample, flat_target = self._read_sample(X, y, sample_weight, sigma)
             require_some_weight(sample.weights().sum())
             params, grid = self._grid(sample)
+            n_terms = count_terms(sample.X.shape[1], max(degree for degree, _ in grid))
             search = _Search(grid, flat_target, check_flag(self.verbose, "verbose"))
-            with self._explaining(sample.X, sample.y):
+            with self._explaining(sample.X, sample.y), serial_blas_for(len(sample), n_terms):
                 statistic = search.statistic(sample)
                 scores = self._scores(search, statistic, sample, groups)
             self._report(params, scores)

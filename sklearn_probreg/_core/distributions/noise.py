@@ -193,8 +193,8 @@ class StudentT(Noise):
         return special.stdtr(self.df, -z)
 
     def ppf(self, q: Array) -> Array:
-        ends = np.where(q == 0, -np.inf, np.inf)
-        return np.where((q == 0) | (q == 1), ends, special.stdtrit(self.df, q))
+        # Some releases of SciPy give +inf at both ends.
+        return np.copysign(special.stdtrit(self.df, q), np.subtract(q, 0.5))
 
     def crps(self, z: Array) -> Array:
         df = self.df

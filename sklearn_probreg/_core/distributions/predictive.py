@@ -79,6 +79,8 @@ class Predictive:
     def _at(self, z: ArrayLike) -> Array:
         """`loc + scale * z`, where zero times infinity is zero."""
         z = np.asarray(z)
+        if not z.ndim and 0 < abs(float(z)) < np.inf:
+            return self.loc + self.scale * z
         return self.loc + np.where(z == 0, 0, self.scale) * np.where(self.scale, z, 0)
 
     def _standardize(self, y: ArrayLike) -> Array:

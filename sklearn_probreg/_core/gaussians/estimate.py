@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..common import SMALLEST, Array, or_one
 from ..linalg import compact, equilibrate, invert_triangle, svd
@@ -42,7 +43,7 @@ class Columns:
         means = np.array([m.mean for m in moments])
         squares = np.array([m.squares for m in moments])
         total = or_one(counts.sum(axis=0))
-        anchor = np.take_along_axis(means, counts.argmax(axis=0)[None], axis=0)
+        anchor = means[counts.argmax(axis=0), np.arange(means.shape[1])]
         center = anchor + (counts * (means - anchor)).sum(axis=0) / total
         means = np.where(counts > 0, means, center)
         spreads, sizes = np.sqrt(squares), np.sqrt(counts) * np.abs(means)
@@ -153,10 +154,10 @@ class Scatter:
         return out
 
     def _root(self, position: int, covariance: Array) -> Array:
-        try:
-            return np.linalg.cholesky(covariance).T
-        except np.linalg.LinAlgError:
-            raise SingularClass(None if self.tied else position) from None
+        upper, failed = lapack.dpotrf(covariance)
+        if failed:
+            raise SingularClass(None if self.tied else position)
+        return upper
 
     def _exact_root(self, position: int) -> Array:
         """With no shrinkage to bound its condition, the scatter is never squared."""

@@ -8,6 +8,8 @@ from scipy.special import gammaln
 from ..common import Array
 from ..maximize import maximize
 
+_SIGNS = np.array([1.0, -1.0])
+
 
 def pseudo_count(eigenvalues: Array, counts: Array, dofs: Array, diagonal: bool) -> float:
     """The `k >= 1` that makes the scatter matrices most probable.
@@ -17,14 +19,15 @@ def pseudo_count(eigenvalues: Array, counts: Array, dofs: Array, diagonal: bool)
     entry is a 1 x 1 scatter of its own. `dofs` broadcasts against `eigenvalues`.
     """
     d = 1 if diagonal else eigenvalues.shape[1]
-    dofs = np.maximum(dofs, 0) + np.zeros_like(eigenvalues)
-    ranks = np.zeros(dofs.shape) if diagonal else np.arange(d) + np.zeros_like(dofs)
-    # Classes of one size share their gamma terms, which are most of the cost.
-    halves = np.concatenate([(d + 1 - ranks + dofs) / 2, (d + 1 - ranks) / 2], axis=None)
-    halves, which = np.unique(halves, return_inverse=True)
-    signs = np.bincount(which, np.repeat([1.0, -1.0], dofs.size))
-    values, dofs = np.maximum(eigenvalues, 0).ravel(), dofs.ravel()
-    weights = np.array([np.ones(len(dofs)), dofs + d + 1]).T / 2
+    zeros = np.zeros(eigenvalues.shape)
+    dofs = (np.maximum(dofs, 0) + zeros).ravel()
+    halves = ((d + 1 - np.arange(d)) / 2 + zeros).ravel()
+    halves, signs = np.concatenate([halves + dofs / 2, halves]), _SIGNS.repeat(len(dofs))
+    if len(dofs) > 20:  # classes of one size share their gamma terms, which cost the most
+        halves, which = np.unique(halves, return_inverse=True)
+        signs = np.bincount(which, signs)
+    values = np.maximum(eigenvalues, 0).ravel()
+    weights = np.array([zeros.ravel() + 1, dofs + (d + 1)]).T / 2
 
     def log_evidence(log_k: Array) -> Array:
         k = np.exp(log_k)

@@ -43,9 +43,9 @@ class ClassStatistic:
                 float(sum(map(len, parts))),
             )
 
-        if n_rows <= 4 * block_rows(width):
-            return of_chunk(slice(0, n_rows))
-        return reduce_blocks(of_chunk, cls.merge, n_rows, _CHUNK_ROWS, split=True)
+        # Splitting repeats each class's fixed cost, so it needs large classes to pay.
+        split = n_rows > block_rows(width) * max(4, n_classes / 4)
+        return reduce_blocks(of_chunk, cls.merge, n_rows, _CHUNK_ROWS, split)
 
     @property
     def is_diagonal(self) -> bool:

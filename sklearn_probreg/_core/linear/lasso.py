@@ -1,7 +1,7 @@
 """Least squares with a weighted L1 penalty, solved exactly, zeros and all."""
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import lapack
 from scipy.optimize import nnls
 
 from ..common import Array, or_one
@@ -36,11 +36,11 @@ def _by_sign_guesses(design: Array, target: Array, penalties: Array) -> Array | 
         if np.array_equal(guess, signs):
             return solution
         signs, active = guess, np.flatnonzero(guess)
-        upper = safe_cholesky(gram[np.ix_(active, active)]) if len(active) else None
+        upper = safe_cholesky(gram[active[:, None], active]) if len(active) else None
         if upper is None:
             return None
         solution = np.zeros(len(pull))
-        solution[active] = cho_solve((upper, False), (pull - signs * penalties)[active])
+        solution[active] = lapack.dpotrs(upper, (pull - signs * penalties)[active])[0]
     return None
 
 

@@ -10,7 +10,7 @@ from ..common import Array, Random, Table, cached, require_finite, require_room
 from ..distributions.noise import Noise
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dot, fill_blocks
-from ..rows.table import dense
+from ..rows.table import dense, square_matrix
 from .posterior import Posterior, variances_at
 from .prior import unit_scales
 from .problem import Problem
@@ -81,9 +81,8 @@ class LinearModel:
         intercepts = weights[:, 0] - self.problem.origin @ slopes
         if sparse.issparse(X):
             return require_finite(X @ slopes + intercepts)
-        return require_finite(
-            fill_blocks(lambda rows: X[rows] @ slopes + intercepts, out, 4 * step)
-        )
+        fill_blocks(lambda rows: X[rows] @ slopes + intercepts, out, 4 * step)
+        return require_finite(out)
 
     def mean(self, X: Table) -> Array:
         return self.apply(self.weights, X)
@@ -149,7 +148,7 @@ class LinearModel:
         """The matrix that takes weights to the intercept and the raw coefficients."""
         basis, size = self.basis, self.basis.n_terms + 1
         terms = np.arange(1, size)
-        shift = sparse.csr_array((self.problem.origin, (0 * terms, terms)), (size, size))
+        shift = square_matrix(size, self.problem.origin, 0 * terms, terms)
         change = Basis.raw(basis.n_inputs, basis.degree).map_to(basis)
         return change - shift
 
@@ -182,7 +181,7 @@ class LinearModel:
             f"The covariance of {n_terms:,} coefficients",
             "Use coef_std_, or draw from the posterior.",
         )
-        features = self._to_raw[1:].toarray().T
+        features = dense(self._to_raw[1:]).T
         return np.array([p.covariance.matrix(features) for p in self.posteriors])
 
     def prior_variance(self, posterior: Posterior) -> float | Array:
@@ -195,5 +194,5 @@ class LinearModel:
         variances = posterior.prior_scale * unit_scales(self.problem) ** 2
         if self.basis.degree <= 1:
             return variances
-        root = self._to_raw[1:, 1:].toarray() * np.sqrt(variances)
+        root = dense(self._to_raw[1:, 1:]) * np.sqrt(variances)
         return root @ root.T

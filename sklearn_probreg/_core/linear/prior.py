@@ -8,6 +8,7 @@ from scipy import linalg
 from ..common import Array, or_one
 from ..linalg import covariance_root, times
 from ..rows.basis import Basis
+from ..rows.table import dense
 from .problem import Problem
 
 LEARNED_PRIORS = ("auto", "isotropic", "ard")
@@ -38,15 +39,22 @@ def prior_scale(prior_var: PriorVar) -> float | None:
 def make_prior(problem: Problem, prior_var: PriorVar, mean: float | Array) -> Prior:
     """The prior's shape. All numbers share one, and differ in `prior_scale`."""
     basis, mean = problem.basis, mean + np.zeros(problem.n_terms)
+    if not problem.n_terms:
+        return Prior(mean, None)
     if basis.degree > 1 and mean.any():
         mean = _from_raw(basis) @ mean
-    if isinstance(prior_var, str) and prior_var != "isotropic":
+    if isinstance(prior_var, np.ndarray):
+        return _of_array(basis, prior_var, mean)
+    if prior_var in ("auto", "ard"):
         return Prior(mean, unit_scales(problem))
-    if isinstance(prior_var, np.ndarray) and prior_var.ndim == 2:
-        return Prior(mean, _working_root(basis, covariance_root(prior_var)))
-    variances = np.ones(problem.n_terms)
-    if not isinstance(prior_var, str):
-        variances *= prior_var / (prior_scale(prior_var) or 1.0)
+    if prior_var == np.inf:
+        return Prior(mean, None, *_working_flat(basis, np.full(len(mean), True)))
+    return Prior(mean, _working_root(basis, np.ones(len(mean))))
+
+
+def _of_array(basis: Basis, variances: Array, mean: Array) -> Prior:
+    if variances.ndim == 2:
+        return Prior(mean, _working_root(basis, covariance_root(variances)))
     flat = np.isinf(variances)
     deviations = np.sqrt(np.where(flat, 0, variances))
     root = _working_root(basis, deviations) if deviations.any() else None
@@ -60,7 +68,7 @@ def unit_scales(problem: Problem) -> Array:
 
 def _from_raw(basis: Basis) -> Array:
     raw = Basis.raw(basis.n_inputs, basis.degree)
-    return basis.map_to(raw)[1:, 1:].toarray()
+    return dense(basis.map_to(raw)[1:, 1:])
 
 
 def _working_root(basis: Basis, root: Array) -> Array:

@@ -53,7 +53,7 @@ class Problem:
         rounding = rounding_level(uncentred, sizes, tally.count)
         # Scaling such a column to unit variance would turn its rounding into a signal.
         constant = sizes <= rounding + SMALLEST
-        if constant.any():
+        if np.count_nonzero(constant):
             _require_range(moments.mean[p:][constant[p:]])
             factor, sizes = factor * ~constant, sizes * ~constant
         return cls(

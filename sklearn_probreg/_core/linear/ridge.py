@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import LOG_2PI, Array, cached, or_one
-from ..linalg import SMALL_ORDER, gram_of, invert_triangle, safe_cholesky, svd, through, times
+from ..linalg import (
+    SMALL_ORDER,
+    column_squares,
+    gram_of,
+    invert_triangle,
+    safe_cholesky,
+    svd,
+    through,
+    times,
+)
 from .evidence import Spectrum
 from .flat import FlatPart
 from .posterior import Covariance, Posterior, Unseen
@@ -40,7 +49,7 @@ class Ridge:
         self.design = times(problem.design, self.root)
         self.rounding = times(problem.rounding * (problem.sizes > 0), np.abs(self.root))
         self.targets, self.start = problem.targets, prior.mean[:, None]
-        if prior.mean.any():
+        if np.count_nonzero(prior.mean):
             self.targets = self.targets - problem.design @ self.start
         self.flat = None if prior.flat is None else FlatPart.of(problem, prior.flat)
         if self.flat is not None:
@@ -77,9 +86,9 @@ class Ridge:
     def _decomposition(self) -> tuple[Array, Array, Array, Array]:
         """Singular values, right vectors, and the targets along and off the left ones."""
         left, values, right = svd(self.design, self.rounding)
-        along = (left.T @ self.targets) * (values > 0)[:, None]
-        residuals = ((self.targets - left @ along) ** 2).sum(axis=0)
-        return values, right, along, residuals
+        along = left.T.dot(self.targets)
+        along[values == 0] = 0.0
+        return values, right, along, column_squares(self.targets - left.dot(along))
 
     @cached
     def directions(self) -> Array:
@@ -130,7 +139,7 @@ class Ridge:
         inverse, penalty = invert_triangle(upper), noise_var / prior_scale
         coordinates = inverse.T @ (design.T @ self.targets)
         coef = inverse @ coordinates
-        residuals = ((self.targets - design @ coef) ** 2).sum(axis=0)
+        residuals = column_squares(self.targets - design @ coef)
         shared = _Shrunk(
             self._with_flat(inverse),
             coordinates[:, 0],
@@ -153,18 +162,22 @@ class Ridge:
 
     def shrink(self, target: int, prior_scale: float, noise_var: float) -> _Shrunk:
         values, right, along, residuals = self._decomposition
-        signal = prior_scale * values**2
-        trusted = signal / or_one(signal + noise_var)
-        doubted = (
-            1 - trusted if not 0 < noise_var < math.inf else noise_var / (signal + noise_var)
-        )
-        wide = right.shape[1] < len(right)
+        if not len(values):
+            return _Shrunk(self.directions, values, values, 0.0, residuals[target], 0.0)
+        signal, pull = prior_scale * values**2, along[:, target]
+        if 0 < noise_var < math.inf:
+            total = signal + noise_var
+            trusted, doubted = signal / total, noise_var / total
+        else:
+            trusted = (signal > noise_var) * 1.0
+            doubted = 1 - trusted
+        missed, wide = doubted * pull, right.shape[1] < len(right)
         return _Shrunk(
             self.directions,
-            trusted * along[:, target] / or_one(values),
+            trusted * pull / or_one(values),
             prior_scale * doubted,
             -np.log(or_one(doubted)).sum(),
-            residuals[target] + ((doubted * along[:, target]) ** 2).sum(),
+            residuals[target] + missed.dot(missed),
             trusted.sum(),
             (Unseen(self.root, right, prior_scale),) if wide else (),
         )
@@ -179,7 +192,8 @@ class Ridge:
         penalty: float | None = None,
     ) -> Posterior:
         coef = self.start_of(target) + shrunk.directions[1:, self.n_flat :] @ shrunk.coordinates
-        variances = np.concatenate([[noise_var] * self.n_flat, shrunk.variances])
+        variances = np.empty(shrunk.directions.shape[1])
+        variances[: self.n_flat], variances[self.n_flat :] = noise_var, shrunk.variances
         unseen = shrunk.unseen + (self.flat.unseen if self.flat else ())
         if penalty is None:
             penalty = shrunk.coordinates @ shrunk.coordinates / (prior_scale or 1.0)

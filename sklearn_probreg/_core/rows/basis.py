@@ -7,11 +7,10 @@ from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy import sparse
 
-from ..common import Array, or_one
+from ..common import Array, Table, or_one
 from .moments import ColumnMoments
-from .table import shifted
+from .table import shifted, square_matrix
 
 
 def count_terms(n_inputs: int, degree: int) -> int:
@@ -103,11 +102,11 @@ class Basis:
         ratio = np.abs(self.center / self.scale) / or_one(input_spread)
         return self.powers() @ (1 + ratio)
 
-    def map_to(self, other: "Basis") -> sparse.csr_array:
+    def map_to(self, other: "Basis") -> Table:
         """The triangular `M` with `[1, other's terms] = [1, these terms] @ M`."""
         size = self.n_terms + 1
         if self.degree <= 1:
-            return sparse.eye_array(size, format="csr")
+            return square_matrix(size, np.ones(size), np.arange(size), np.arange(size))
         shift_and_stretch = np.array([self.center - other.center, self.scale])
         shift, stretch = (
             Basis.raw(self.n_inputs, self.degree)
@@ -115,8 +114,7 @@ class Basis:
             .T
         )
         term, kept, dropped, ways = _binomial_table(self.n_inputs, self.degree)
-        values = ways * stretch[kept] * shift[dropped]
-        return sparse.csr_array((values, (kept, term)), shape=(size, size))
+        return square_matrix(size, ways * stretch[kept] * shift[dropped], kept, term)
 
 
 @lru_cache(maxsize=8)

@@ -89,8 +89,8 @@ class Design:
         return terms, sides
 
     @property
-    def sides(self) -> list[int]:
-        return [0, *range(self.n_terms + 1, self.width + 1)]
+    def sides(self) -> Array:
+        return np.array([0, *range(self.n_terms + 1, self.width + 1)])
 
     def totals(self, products: Callable[[Any, Array], list[Array]]) -> list[Array]:
         """The sum of each of `products(terms, sides)` over the blocks."""
@@ -108,7 +108,7 @@ class Design:
 
         inner, sides = slice(1, self.n_terms + 1), self.sides
         gram = np.empty((self.width + 1, self.width + 1))
-        gram[inner, inner], mixed, gram[np.c_[sides], sides] = self.totals(products)
+        gram[inner, inner], mixed, gram[sides[:, None], sides] = self.totals(products)
         gram[sides, inner], gram[inner, sides] = mixed, mixed.T
         return gram
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import EPS, Array, or_one
-from ..linalg import stack_factors
+from ..linalg import column_squares, stack_factors
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Moments:
 
     @property
     def squares(self) -> Array:
-        return np.einsum("ij,ij->j", self.factor, self.factor)
+        return column_squares(self.factor)
 
     def merge(self, other: "Moments") -> "Moments":
         if self.weight < other.weight:

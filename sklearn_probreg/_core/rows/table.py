@@ -25,6 +25,15 @@ def dense(block: Any) -> Array:
     return block if isinstance(block, np.ndarray) else block.toarray()
 
 
+def square_matrix(size: int, values: Array, rows: Array, columns: Array) -> Table:
+    """Sparse, unless it is so small that building a sparse one would be the main cost."""
+    if size > 100:
+        return sparse.csr_array((values, (rows, columns)), shape=(size, size))
+    out = np.zeros((size, size))
+    out[rows, columns] = values
+    return out
+
+
 def select(table: Table, rows: slice | Array) -> Any:
     """`table[rows]`. On contiguous rows, `take` gathers several times faster."""
     gather = isinstance(rows, np.ndarray) and isinstance(table, np.ndarray)
@@ -33,7 +42,7 @@ def select(table: Table, rows: slice | Array) -> Any:
 
 def shifted(block: Array, origin: Array) -> Array:
     """`block - origin`, contiguous and in float64. It may be the block itself."""
-    if not origin.any():
+    if not np.count_nonzero(origin):
         return np.asarray(block, np.float64, "C" if block.flags.c_contiguous else "F")
     if len(block) % FOLD or len(block) < 8 * FOLD or not block.flags.c_contiguous:
         return block - origin
@@ -104,8 +113,8 @@ class Sample:
     def part(self, rows: slice | Array = slice(None)) -> "Sample":
         """Some rows of the subset, gathered."""
         picked = rows if self.index is None else self.index[rows]
-        sides = (self.y, self.weight, self.sigma)
-        return Sample(select(self.X, picked), *(s if s is None else s[picked] for s in sides))
+        sides = [s if s is None else s[picked] for s in (self.y, self.weight, self.sigma)]
+        return Sample(select(self.X, picked), *sides)
 
     def precision(self) -> Array | None:
         """Each row's weight in the sums, or None if all are 1."""
