@@ -45,7 +45,8 @@ class Transformer(TransformerMixin, Estimator):
         out = np.empty(shape, np.float32 if single else np.float64, order)
 
         def of_block(rows: slice) -> Array:
-            return require_finite(self._terms(require_finite(dense(table[rows])))).T
+            terms = self._terms(require_finite(dense(table[rows])))
+            return require_finite(terms.astype(out.dtype, copy=False)).T
 
         with self._explaining(table):
             return fill_blocks(of_block, out, block_rows(shape[1] + table.shape[1]))

@@ -112,6 +112,6 @@ def explain_non_finite(
                     "SimpleImputer."
                 )
     return ValueError(
-        "The values are too large for float64: their powers or squares overflow. "
-        "Rescale X, y, sample_weight or sigma."
+        "The values are too large for float64 (or float32, in a transformer): their powers "
+        "or squares overflow. Rescale X, y, sample_weight or sigma."
     )

@@ -30,10 +30,9 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
             offsets = offsets - low if low else offsets
             present = np.bincount(offsets) > 0
             classes = (present.nonzero()[0] + low).astype(labels.dtype)
-            positions = _small(present.cumsum() - 1, len(classes))
-            return classes, _small(offsets, len(classes)) if present.all() else positions[
-                offsets
-            ]
+            if present.all():
+                return classes, _small(offsets, len(classes))
+            return classes, _small(present.cumsum() - 1, len(classes))[offsets]
     classes = np.unique(labels[:: len(labels) // 10_000 + 1])
     codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     if (missed := classes[codes] != labels).any():

@@ -1,6 +1,5 @@
 """Any function of its parameters."""
 
-import inspect
 import math
 import warnings
 from collections.abc import Callable
@@ -11,24 +10,28 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, column_or_1d
 
-from .._core.common import Array, Random, Seed, as_random, read_only, require_finite
-from .._core.distributions.noise import Gaussian, Noise
+from .._core.common import Array, Seed, as_random, read_only, require_finite
+from .._core.distributions.noise import Noise
 from .._core.iterative.curve import Curve, as_argument
 from .._core.iterative.model import NonlinearModel, finish
-from .._core.iterative.nonlinear import estimate
-from .._core.iterative.objective import Objective, prior_rows
+from .._core.iterative.nonlinear import best_estimate
+from .._core.iterative.objective import Objective
 from .._core.rows.table import Sample, load
+from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import (
-    check_array_of,
     check_count,
-    check_covariance,
     check_noise,
-    check_noise_var,
-    check_prior_mean,
-    check_prior_var,
 )
 from .base import Regressor
+from .nonlinear_parameters import (
+    check_bounds,
+    check_noise_cov,
+    check_prior,
+    check_start,
+    find_start,
+    parameter_names,
+)
 from .summary import Summary, by_target, coefficient_columns, likelihood_statistics
 
 
@@ -165,10 +168,10 @@ class NonlinearRegressor(Regressor):
             if not flat_target and sample.n_targets == 1:
                 flat_target = column_or_1d(sample.y, warn=True).ndim == 1
             objective, start = self._objective(sample, flat_target)
-            starts = _starts(objective.curve, start, n_starts, as_random(self.random_state))
-            best = min((estimate(objective, s) for s in starts), key=lambda fit: fit.cost)
-            self._model = finish(objective, best, has_sigma=sigma is not None)
-            self.params_names_ = _parameter_names(self.model, len(start))
+            with serial_blas_for(len(sample), len(start)):
+                best = best_estimate(objective, start, n_starts, as_random(self.random_state))
+                self._model = finish(objective, best, has_sigma=sigma is not None)
+            self.params_names_ = parameter_names(self.model, len(start))
             self._warn(best.converged)
         return self
 
@@ -180,77 +183,15 @@ class NonlinearRegressor(Regressor):
             y = require_finite(load(part.y))
         noise = check_noise(self.noise)
         sigma = np.ones(len(y)) if part.sigma is None else part.sigma
-        noise_cov = self._noise_cov(y.shape[1], noise)
+        noise_cov = check_noise_cov(self.noise_var, y.shape[1], noise)
         weight = part.weights() * part.tally().boost(noise_cov is None)
-        start = self._start(x, y, weight / sigma**2)
+        start = find_start(self.model, self.p0, x, y, weight / sigma**2)
         jac = self.jac or getattr(self.model, "jacobian", None)
         shape = y.shape[:1] if flat_target else y.shape
-        curve = Curve(self.model, jac, x, shape, self._bounds(len(start)))
-        start = self._feasible(curve, start)
-        return Objective(
-            curve, y, weight, sigma, *self._prior(len(start)), noise, noise_cov
-        ), start
-
-    def _start(self, x: Array, y: Array, weight: Array) -> Array:
-        if not callable(self.model):
-            raise ValueError(f"model must be a function model(x, *params), not {self.model!r}.")
-        if self.p0 is not None:
-            return check_array_of(np.atleast_1d(self.p0), "p0", (max(np.size(self.p0), 1),))
-        if not hasattr(self.model, "start"):
-            raise ValueError(
-                "p0 is required: give a starting value for each parameter. Only the "
-                "models of sklearn_probreg.curves find their own."
-            )
-        return self.model.start(x, y[:, 0], weight)
-
-    def _bounds(self, n_params: int) -> Array:
-        if self.bounds is None:
-            return np.outer([-np.inf, np.inf], np.ones(n_params))
-        if not hasattr(self.bounds, "__len__") or len(self.bounds) != 2:
-            raise ValueError(f"bounds must be a pair (lower, upper), not {self.bounds!r}.")
-        ends = [
-            check_array_of(end, "Each end of bounds", (), (n_params,)) for end in self.bounds
-        ]
-        bounds = np.array([end + np.zeros(n_params) for end in ends])
-        if (bounds[0] >= bounds[1]).any():
-            raise ValueError("Each lower end of bounds must be below its upper end.")
-        return bounds
-
-    def _feasible(self, curve: Curve, start: Array) -> Array:
-        names = _parameter_names(self.model, len(start))
-        inside = start.clip(*curve.bounds)
-        outside = [
-            name for name, ok in zip(names, (inside == start) & np.isfinite(start)) if not ok
-        ]
-        if outside and self.p0 is not None:
-            raise ValueError(f"p0 is infinite or outside the bounds for {', '.join(outside)}.")
-        if not np.isfinite(curve(inside)).all():
-            raise ValueError(
-                f"The model returned NaN or infinity at the start, {inside.tolist()}. "
-                "Choose a p0 at which it is defined for every row."
-            )
-        return inside
-
-    def _noise_cov(self, n_outputs: int, noise: Noise) -> Array | None:
-        if np.ndim(self.noise_var) < 2:
-            variances = check_noise_var(self.noise_var, n_outputs)
-            return None if variances is None else np.diag(variances)
-        if not isinstance(noise, Gaussian):
-            raise ValueError("noise_var can be a matrix only with Gaussian noise.")
-        matrix = check_array_of(self.noise_var, "noise_var", (n_outputs, n_outputs))
-        return check_covariance(matrix, "noise_var", definite=True)
-
-    def _prior(self, n_params: int) -> tuple[Array, Array]:
-        variance = check_prior_var(self.prior_var, n_params)
-        if isinstance(variance, str) or (np.ndim(variance) == 1 and not np.all(variance)):
-            raise ValueError(
-                f"prior_var must be positive numbers here, not {self.prior_var!r}. To fix "
-                "a parameter, write its value into the model."
-            )
-        if np.ndim(variance) == 2:
-            check_covariance(np.asarray(variance), "prior_var", definite=True)
-        mean = check_prior_mean(self.prior_mean, n_params) + np.zeros(n_params)
-        return prior_rows(variance, n_params), mean
+        curve = Curve(self.model, jac, x, shape, check_bounds(self.bounds, len(start)))
+        start = check_start(curve, start, given=self.p0 is not None)
+        prior = check_prior(self.prior_var, self.prior_mean, len(start))
+        return Objective(curve, y, weight, sigma, *prior, noise, noise_cov), start
 
     def _warn(self, converged: bool) -> None:
         if not converged:
@@ -322,31 +263,3 @@ class NonlinearRegressor(Regressor):
         statistics["residual_autocorrelation"] = model.autocorrelation
         statistics = by_target(statistics, model.flat_target)
         return Summary(type(self).__name__, self.params_names_, columns, statistics, coverage)
-
-
-def _parameter_names(model: Callable[..., Any], n_params: int) -> list[str]:
-    signature = inspect.signature(model)
-    try:
-        _, *bound = signature.bind(None, *range(n_params)).arguments.items()
-    except TypeError as error:
-        raise ValueError(
-            f"p0 has {n_params} values, which do not suit the model{signature}: {error}."
-        ) from None
-    return [
-        f"{name}{i}" if isinstance(value, tuple) else name
-        for name, value in bound
-        for i in range(np.size(value))
-    ]
-
-
-def _starts(curve: Curve, first: Array, n_starts: int, random: Random) -> list[Array]:
-    """`first`, then random starts at which the model is defined."""
-    (low, high), starts = curve.bounds, [first]
-    boxed = np.isfinite(high - low)
-    for _ in range(n_starts - 1):
-        factors, zeros = random.standard_normal((2, len(first)))
-        start = np.where(first == 0, zeros, first * np.exp(factors)).clip(low, high)
-        start[boxed] = random.uniform(low[boxed], high[boxed])
-        if np.isfinite(curve(start)).all():
-            starts.append(start)
-    return starts

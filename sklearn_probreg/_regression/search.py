@@ -169,14 +169,15 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         self, search: "_Search", statistic: Statistic, sample: Sample, groups: Any
     ) -> Array:
         """One row a split, and one column a candidate."""
-        if self.criterion == "evidence":
-            return np.hstack([log_evidences(m) for m in search.fits(statistic, "evidence")])[
-                None
-            ]
+        criterion = self.criterion
+        if criterion == "evidence":
+            fits = search.fits(statistic, "evidence")
+            return np.array([np.hstack([log_evidences(models) for models in fits])])
         if self.cv is None:
-            return search.held_out(
-                statistic, sample.subset(), self.criterion, "leave-one-out", True
-            )[None]
+            seen = sample.subset()
+            return np.array(
+                [search.held_out(statistic, seen, criterion, "leave-one-out", True)]
+            )
         rows = np.arange(len(sample))
         splitter = check_cv(self.cv)
         scores = []
@@ -187,9 +188,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             if not (len(seen) and len(unseen)):
                 raise ValueError(f"Split {i} of cv has no row with any weight on one side.")
             fold = search.statistic(seen)
-            scores.append(
-                search.held_out(fold, unseen, self.criterion, f"split {i + 1}", False)
-            )
+            scores.append(search.held_out(fold, unseen, criterion, f"split {i + 1}", False))
         if not scores:
             raise ValueError("cv gave no splits. An iterator of splits can be used only once.")
         return np.array(scores)

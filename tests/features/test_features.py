@@ -81,3 +81,8 @@ def test_errors_name_the_cause(transformer, message):
 def test_overflow_is_not_silent():
     with pytest.raises(ValueError, match="too large"):
         PolynomialFeatures(3).fit_transform([[1e200]])
+
+
+def test_float32_overflow_is_an_error():
+    with pytest.raises(ValueError, match="overflow"):
+        PolynomialFeatures(5).fit_transform(np.array([[1.7e9], [1.8e9]], dtype=np.float32))

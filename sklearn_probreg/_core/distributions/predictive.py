@@ -13,7 +13,7 @@ from .noise import Gaussian, Noise
 _DRAWS_AT_ONCE = 2**20
 
 
-def _observations(y: ArrayLike) -> Array:
+def as_observations(y: ArrayLike) -> Array:
     values = np.asarray(y, dtype=np.float64)
     if np.isnan(values).any():
         raise ValueError("y contains NaN.")
@@ -84,7 +84,7 @@ class Predictive:
         return self.loc + np.where(z == 0, 0, self.scale) * np.where(self.scale, z, 0)
 
     def _standardize(self, y: ArrayLike) -> Array:
-        gap = _observations(y) - self.loc
+        gap = as_observations(y) - self.loc
         with np.errstate(divide="ignore", invalid="ignore"):
             z = gap / self.scale
         return np.where(np.isnan(z), np.where(gap < 0, -np.inf, np.inf), z)
@@ -131,7 +131,10 @@ class Predictive:
 
     def ppf(self, q: ArrayLike) -> Array:
         """Quantile at level ``q``."""
-        return self._at(self.noise.ppf(_probabilities(q, "A quantile's level")))
+        return self._quantile(_probabilities(q, "A quantile's level"))
+
+    def _quantile(self, q: Array) -> Array:
+        return self._at(self.noise.ppf(q))
 
     def quantiles(self, levels: ArrayLike) -> Array:
         """The quantiles at several levels, of shape ``(n_samples, n_levels)``."""
@@ -140,13 +143,13 @@ class Predictive:
     def interval(self, confidence: ArrayLike = 0.95) -> tuple[Array, Array]:
         """Lower and upper ends of the central interval with this probability."""
         tail = (1 - _probabilities(confidence, "The coverage")) / 2
-        return self.ppf(tail), self.ppf(1 - tail)
+        return self._quantile(tail), self._quantile(1 - tail)
 
     def crps(self, y: ArrayLike) -> Array:
         """Continuous ranked probability score of ``y``, in its units. Low is good."""
         z = self._standardize(y)
         spread = self.scale * self.noise.crps(np.where(np.isfinite(z), z, 0))
-        return np.where(np.isfinite(z), spread, np.abs(_observations(y) - self.loc))
+        return np.where(np.isfinite(z), spread, np.abs(as_observations(y) - self.loc))
 
     def rvs(
         self, size: int | tuple[int, ...] | None = None, random_state: Seed = None

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..common import EPS, Array
 from .noise import Noise
-from .predictive import Predictive, _observations, _probabilities
+from .predictive import Predictive, as_observations
 from .quadrature import crps_from_quantiles
 
 _FAR = 1e12
@@ -92,7 +92,7 @@ class TransformedPredictive(Predictive):
 
     def _mapped(self, y: ArrayLike) -> Array:
         """`y` on the model's scale. Outside the map's domain, it is infinitely far."""
-        y = _observations(y) + np.zeros_like(self.loc)
+        y = as_observations(y) + np.zeros_like(self.loc)
         z = self.target_map.forward(y)
         above = (y > self.target_map.inverse(self.loc)) == self._rising
         return np.where(np.isnan(z), np.where(above, np.inf, -np.inf), z)
@@ -100,7 +100,7 @@ class TransformedPredictive(Predictive):
     def logpdf(self, y: ArrayLike) -> Array:
         z = self._mapped(y)
         with np.errstate(all="ignore"):
-            jacobian = np.log(np.abs(self._slope(_observations(y) + np.zeros_like(z))))
+            jacobian = np.log(np.abs(self._slope(as_observations(y) + np.zeros_like(z))))
             density = self._base.logpdf(z) + jacobian
         return np.where(np.isnan(density), -np.inf, density)
 
@@ -112,8 +112,7 @@ class TransformedPredictive(Predictive):
         z = self._mapped(y)
         return np.where(self._rising, self._base.sf(z), self._base.cdf(z))
 
-    def ppf(self, q: ArrayLike) -> Array:
-        q = _probabilities(q, "A quantile's level")
+    def _quantile(self, q: Array) -> Array:
         return self._at(self.noise.ppf(np.where(self._rising, q, 1 - q)))
 
     def mode(self) -> Array:
@@ -130,7 +129,7 @@ class TransformedPredictive(Predictive):
 
     def crps(self, y: ArrayLike) -> Array:
         self._moment(1, self.median())
-        return crps_from_quantiles(self.ppf, self.cdf(y), _observations(y))
+        return crps_from_quantiles(self.ppf, self.cdf(y), as_observations(y))
 
     def _moment(self, order: int, center: Array) -> Array:
         """`E[y]` for order 1, and `E[(y - center)**2]` for order 2."""

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import least_squares
 
-from ..common import Array, or_one
+from ..common import Array, Random, or_one
 from ..distributions.noise import Gaussian
+from .curve import Curve
 from .mode import find_mode
 from .objective import (
     Estimate,
@@ -23,7 +24,27 @@ _MAX_EVALUATIONS = 5000
 _MAX_ROUNDS = 200
 
 
-def estimate(objective: Objective, start: Array) -> Estimate:
+def best_estimate(
+    objective: Objective, first: Array, n_starts: int, random: Random
+) -> Estimate:
+    starts = _starts(objective.curve, first, n_starts, random)
+    return min((_estimate(objective, start) for start in starts), key=lambda fit: fit.cost)
+
+
+def _starts(curve: Curve, first: Array, n_starts: int, random: Random) -> list[Array]:
+    """`first`, then random starts at which the model is defined."""
+    (low, high), starts = curve.bounds, [first]
+    boxed = np.isfinite(high - low)
+    for _ in range(n_starts - 1):
+        factors, zeros = random.standard_normal((2, len(first)))
+        start = np.where(first == 0, zeros, first * np.exp(factors)).clip(low, high)
+        start[boxed] = random.uniform(low[boxed], high[boxed])
+        if np.isfinite(curve(start)).all():
+            starts.append(start)
+    return starts
+
+
+def _estimate(objective: Objective, start: Array) -> Estimate:
     steps = objective.curve.first_steps(start)
     fit = _fit_gaussian(objective, start, steps)
     if isinstance(objective.noise, Gaussian) or fit.cost == -math.inf:
@@ -112,10 +133,7 @@ def _fit_other_noise(objective: Objective, gaussian: Estimate, steps: Array) -> 
     shape = np.diag(gaussian.noise_cov.diagonal())
     problem = Whitened(objective, shape, steps)
     known = None if objective.noise_cov is None else noise.variance**-0.5
-    params = gaussian.params
-    scale = noise.variance ** (-0.5)
-    cost = math.inf
-    damping = 1e-08
+    params, scale, cost, damping = gaussian.params, noise.variance**-0.5, math.inf, 1e-8
 
     def cost_at(params: Array, scale: float) -> float:
         with np.errstate(all="ignore"):
@@ -126,18 +144,12 @@ def _fit_other_noise(objective: Objective, gaussian: Estimate, steps: Array) -> 
     converged = False
     for _ in range(_MAX_ROUNDS):
         trial, trial_scale = _damped_step(problem, params, known, damping / scale**2)
-        trial_cost = (
-            cost_at(np.clip(trial, low, high), trial_scale) if trial_scale else -math.inf
-        )
+        trial = trial.clip(low, high)
+        trial_cost = cost_at(trial, trial_scale) if trial_scale else -math.inf
         gain = cost - trial_cost
         # Until every row is inside the support, there is no cost to compare.
-        if (
-            trial_cost <= cost
-            and np.isfinite(problem.residuals(np.clip(trial, low, high))).all()
-        ):
-            params = np.clip(trial, low, high)
-            scale = trial_scale
-            cost = trial_cost
+        if trial_cost <= cost and np.isfinite(problem.residuals(trial)).all():
+            params, scale, cost = trial, trial_scale, trial_cost
             damping = max(damping / 10, 1e-12)
         else:
             damping = max(10 * damping, 1e-2)

@@ -59,7 +59,7 @@ class Covariance:
     variances: Array
     unseen: tuple[Unseen, ...] = ()
 
-    @property
+    @cached
     def is_infinite(self) -> bool:
         return bool(np.isinf(self.variances).any())
 
@@ -121,8 +121,8 @@ def variances_at(covariances: Sequence[Covariance], features: Table) -> Array:
         for k, part in enumerate(group[0]._at_prior):
             rest = part.squares(features)[1]
             values += np.outer([c._at_prior[k].variance for c in group], rest)
-        values[[c.is_infinite for c in group]] = np.inf
-        out[members] = values
+        for i, row in zip(members, values):
+            out[i] = np.inf if covariances[i].is_infinite else row
     return out
 
 
