@@ -16,7 +16,7 @@ from .._core.gaussians.model import class_prior, on_same_columns
 from .._core.gaussians.statistic import rows_by_class
 from .._core.rows.table import Sample
 from .._interface.inputs import require_some_weight
-from .._interface.parameters import check_priors
+from .._interface.parameters import check_priors, require_instance
 from .base import Classifier
 from .density import GaussianDensity
 
@@ -82,6 +82,7 @@ class GenerativeClassifier(Classifier):
         self : object
             The fitted estimator.
         """
+        require_instance(self.density, "density")
         if not all(hasattr(self.density, name) for name in ("fit", "score_samples")):
             raise ValueError(
                 f"density must have fit and score_samples, unlike {self.density!r}."

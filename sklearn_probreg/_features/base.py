@@ -17,6 +17,7 @@ class Transformer(TransformerMixin, Estimator):
     """Subclasses fill in `_terms`, with one row an output feature."""
 
     n_output_features_: int
+    _layout: dict[str, Any]  # the parameters as they were in `fit`, whatever is set later
 
     def _terms(self, X: Array) -> Array:
         raise NotImplementedError

@@ -83,13 +83,14 @@ class FourierFeatures(Transformer):
         self : object
             The fitted transformer.
         """
-        n_waves = len(_WAVES[check_option(self.kind, "kind", _WAVES)])
-        n_waves *= check_count(self.n_harmonics, "n_harmonics", 1)
+        kinds = _WAVES[check_option(self.kind, "kind", _WAVES)]
+        harmonics = check_count(self.n_harmonics, "n_harmonics", 1)
+        bias = check_flag(self.include_bias, "include_bias")
         with self._transaction(fresh=True):
             self._learn_columns(X)
             self.period_ = self._periods(self.n_features_in_)
-            bias = check_flag(self.include_bias, "include_bias")
-            self.n_output_features_ = bias + self.n_features_in_ * n_waves
+            self._layout = {"kinds": kinds, "harmonics": harmonics, "bias": bias}
+            self.n_output_features_ = bias + self.n_features_in_ * harmonics * len(kinds)
         return self
 
     def _periods(self, n_columns: int) -> Array:
@@ -128,9 +129,9 @@ class FourierFeatures(Transformer):
         rounding = (np.abs(turns) + 1) * (4 * np.pi * EPS)
         first = wave = np.cos(angle) + 1j * np.sin(angle)
         out = np.ones((self.n_output_features_, len(X)))
-        kinds = _WAVES[self.kind]
-        waves = out[int(self.include_bias) :].reshape(len(x), -1, len(kinds), len(X))
-        for k in range(self.n_harmonics):
+        kinds = self._layout["kinds"]
+        waves = out[int(self._layout["bias"]) :].reshape(len(x), -1, len(kinds), len(X))
+        for k in range(self._layout["harmonics"]):
             for i, kind in enumerate(kinds):
                 part = wave.real if kind == "cos" else wave.imag
                 waves[:, k, i] = np.where(np.abs(part) > (k + 1) * rounding, part, 0.0)
@@ -153,7 +154,7 @@ class FourierFeatures(Transformer):
         names = [
             f"{name}_{kind}{k + 1}"
             for name in self._names_in(input_features)
-            for k in range(self.n_harmonics)
-            for kind in _WAVES[self.kind]
+            for k in range(self._layout["harmonics"])
+            for kind in self._layout["kinds"]
         ]
-        return np.array(["1"] * bool(self.include_bias) + names, dtype=object)
+        return np.array(["1"] * self._layout["bias"] + names, dtype=object)

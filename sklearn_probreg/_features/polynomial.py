@@ -102,13 +102,17 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         self : object
             The fitted transformer.
         """
-        check_option(self.basis, "basis", ["monomial", *_ORTHOGONAL])
-        check_option(self.order, "order", ("C", "F"))
-        check_flag(self.interaction_only, "interaction_only")
+        layout = {
+            "degree": _check_degree(self.degree),
+            "interaction_only": check_flag(self.interaction_only, "interaction_only"),
+            "include_bias": check_flag(self.include_bias, "include_bias"),
+            "order": check_option(self.order, "order", ("C", "F")),
+            "basis": check_option(self.basis, "basis", ["monomial", *_ORTHOGONAL]),
+        }
         with self._transaction(fresh=True):
-            table = self._learn_columns(X)
+            table, self._layout = self._learn_columns(X), layout
             n_terms = self._count(self._degrees())
-            self.n_output_features_ = n_terms + check_flag(self.include_bias, "include_bias")
+            self.n_output_features_ = n_terms + int(self.include_bias)
             if not self.n_output_features_:
                 raise ValueError("This degree, with include_bias=False, leaves no feature.")
             if not sparse.issparse(table):
@@ -120,22 +124,17 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         return self
 
     def _degrees(self) -> range:
-        ends = tuple(self.degree) if np.iterable(self.degree) else (0, self.degree)
-        if len(ends) != 2 or check_count(ends[0], "degree") > check_count(ends[1], "degree"):
-            raise ValueError(
-                f"degree must be an integer or a rising pair, not {self.degree!r}."
-            )
-        return range(max(ends[0], 1), ends[1] + 1)
+        lowest, highest = self._layout["degree"]
+        return range(max(lowest, 1), highest + 1)
 
     def _count(self, degrees: range) -> int:
-        d, repeats = self.n_features_in_, not self.interaction_only
+        d, repeats = self.n_features_in_, not self._layout["interaction_only"]
         return sum(math.comb(d + (k - 1) * repeats, k) for k in degrees)
 
     def _factors(self) -> Array:
         self._require_fitted()
-        return _factor_table(
-            self.n_features_in_, self._degrees(), self.interaction_only, self.include_bias
-        )
+        distinct, bias = self._layout["interaction_only"], self._layout["include_bias"]
+        return _factor_table(self.n_features_in_, self._degrees(), distinct, bias)
 
     @property
     def powers_(self) -> Array:
@@ -157,28 +156,29 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         features : ndarray or sparse matrix of shape (n_samples, n_output_features_)
             Sparse for the monomials of a sparse ``X``.
         """
-        if not (sparse.issparse(X) and self.basis == "monomial"):
-            return self._transform(X, self.order, keep_float32=True)
-        self._read_new(X)
-        params = {k: v for k, v in self.get_params().items() if k != "basis"}
+        self._require_fitted()
+        if not (sparse.issparse(X) and self._layout["basis"] == "monomial"):
+            return self._transform(X, self._layout["order"], keep_float32=True)
+        self._read(X)
+        params = {k: v for k, v in self._layout.items() if k != "basis"}
         return preprocessing.PolynomialFeatures(**params).fit_transform(X)
 
     def _terms(self, X: Array) -> Array:
-        if self.basis != "monomial":
+        if self._layout["basis"] != "monomial":
             return self._orthogonal_terms(X)
         d, degrees = self.n_features_in_, self._degrees()
         top = degrees.stop - 1
         terms = np.empty((1 + max(self._count(range(1, top + 1)), d), len(X)))
         terms[1 : d + 1] = X.T
-        expand(terms[1:], d, top, self.interaction_only)
+        expand(terms[1:], d, top, self._layout["interaction_only"])
         first = self._count(range(1, degrees.start))
         terms[first] = 1.0
-        return terms[first + (not self.include_bias) :][: self.n_output_features_]
+        return terms[first + (not self._layout["include_bias"]) :][: self.n_output_features_]
 
     def _orthogonal_terms(self, X: Array) -> Array:
         (low, high), (columns, powers) = self.data_range_, self._factors()
         unit = (X - (low + high) / 2) * (2 / or_one(high - low) * (high > low))
-        table = _ORTHOGONAL[self.basis][1](unit.T, powers.max()).transpose(2, 0, 1)
+        table = _ORTHOGONAL[self._layout["basis"]][1](unit.T, powers.max()).transpose(2, 0, 1)
         terms = table[powers[:, 0], columns[:, 0]]
         for i in range(1, columns.shape[1]):
             terms *= table[powers[:, i], columns[:, i]]
@@ -197,18 +197,26 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         names : ndarray of str
             One a feature.
         """
-        names = self._names_in(input_features)
+        names, basis = self._names_in(input_features), self._layout["basis"]
 
         def factor(column: int, power: int) -> str:
-            if self.basis == "monomial":
+            if basis == "monomial":
                 return names[column] + f"^{power}" * int(power > 1)
-            return f"{_ORTHOGONAL[self.basis][0]}{power}({names[column]})"
+            return f"{_ORTHOGONAL[basis][0]}{power}({names[column]})"
 
         terms = (zip(columns, powers) for columns, powers in zip(*self._factors()))
         return np.array(
             [" ".join(factor(c, p) for c, p in term if p) or "1" for term in terms],
             dtype=object,
         )
+
+
+def _check_degree(degree: Any) -> tuple[int, int]:
+    given = degree if np.iterable(degree) else (0, degree)
+    ends = [check_count(end, "degree") for end in given]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise ValueError(f"degree must be an integer or a rising pair, not {degree!r}.")
+    return ends[0], ends[1]
 
 
 @lru_cache(maxsize=4)

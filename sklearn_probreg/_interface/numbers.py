@@ -24,8 +24,8 @@ def as_numbers(column: Any, name: str) -> Array:
         return values.astype(np.float64) if _is_plain(values) else _from_objects(values)
     except (TypeError, ValueError) as error:
         raise type(error)(
-            f"{name} is not numeric: {error}. Convert it to numbers or dates, or "
-            "encode it, for example with OneHotEncoder."
+            f"{name} is not numeric: {error}. Convert it to numbers or dates "
+            "(pandas.to_datetime), or encode it, for example with OneHotEncoder."
         ) from None
 
 
@@ -34,11 +34,13 @@ def as_array(column: Any) -> Array:
         return np.ma.filled(column.astype(np.float64), np.nan)
     if not hasattr(column, "iloc") or isinstance(column.dtype, np.dtype):
         return np.asarray(column)
-    # A pandas extension type: nullable, Arrow, categorical, or with a time zone.
+    # A pandas extension type: nullable, Arrow, categorical, zoned, or a period.
     if column.dtype.kind in "fiub":
         return column.to_numpy(np.float64, na_value=np.nan)
     if column.dtype.kind == "M" and hasattr(column.dtype, "tz"):
         return column.dt.tz_convert(None).to_numpy()
+    if column.dtype.name.startswith("period"):
+        return column.dt.start_time.to_numpy()
     return column.to_numpy(object, na_value=np.nan)
 
 

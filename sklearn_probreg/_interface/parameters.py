@@ -38,6 +38,11 @@ def check_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def require_instance(value: Any, name: str) -> None:
+    if isinstance(value, type):
+        raise ValueError(f"{name} must be an instance, not a class: write {value.__name__}().")
+
+
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
@@ -112,6 +117,7 @@ def check_noise_var(value: Any, n_targets: int) -> Array | None:
 
 
 def check_noise(value: Any) -> Noise:
+    require_instance(value, "noise")
     if not isinstance(value, Noise):
         return _NOISES[check_option(value, "noise", _NOISES)]
     if not 0 < value.variance < math.inf:

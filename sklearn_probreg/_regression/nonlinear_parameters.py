@@ -16,10 +16,12 @@ from .._interface.parameters import (
     check_noise_var,
     check_prior_mean,
     check_prior_var,
+    require_instance,
 )
 
 
 def find_start(model: Any, p0: Any, x: Array, y: Array, weight: Array) -> Array:
+    require_instance(model, "model")
     if not callable(model):
         raise ValueError(f"model must be a function model(x, *params), not {model!r}.")
     if p0 is not None:

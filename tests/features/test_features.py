@@ -86,3 +86,17 @@ def test_overflow_is_not_silent():
 def test_float32_overflow_is_an_error():
     with pytest.raises(ValueError, match="overflow"):
         PolynomialFeatures(5).fit_transform(np.array([[1.7e9], [1.8e9]], dtype=np.float32))
+
+
+@pytest.mark.parametrize(
+    "transformer, change",
+    [
+        (FourierFeatures(2), {"n_harmonics": 1, "kind": "sin", "include_bias": True}),
+        (PolynomialFeatures(3), {"degree": 2, "basis": "legendre", "include_bias": False}),
+    ],
+)
+def test_parameters_take_effect_at_the_next_fit(rng, transformer, change):
+    X = rng.normal(size=(5, 2))
+    before, names = transformer.fit_transform(X), transformer.get_feature_names_out()
+    assert_close(transformer.set_params(**change).transform(X), before, 15)
+    assert transformer.get_feature_names_out().tolist() == names.tolist()

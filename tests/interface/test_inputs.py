@@ -168,3 +168,24 @@ def test_uncertainty_after_a_fit_with_sigma_needs_sigma():
     for method in (model.predict_dist, model.predict_interval, model.sample_y):
         with pytest.raises(ValueError, match="fitted with sigma"):
             method(X)
+
+
+def test_a_period_is_read_as_its_start():
+    quarters = pd.period_range("1970Q1", periods=5, freq="Q")
+    features = pr.PolynomialFeatures(1, include_bias=False)
+    days = features.fit_transform(pd.DataFrame({"quarter": quarters}))
+    assert days.ravel().tolist() == [0, 90, 181, 273, 365]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        pr.NonlinearRegressor(pr.curves.Logistic),
+        pr.MLERegressor(noise=pr.noise.Laplace),
+        pr.GenerativeClassifier(pr.GaussianDensity),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_class_in_place_of_an_instance_is_named(model):
+    with pytest.raises(ValueError, match=r"must be an instance, not a class: write \w+\(\)"):
+        model.fit([[0], [1], [2], [3]], [0, 1, 0, 1])
