@@ -1,7 +1,6 @@
 """Timing one job against its peers, after checking that the answers agree."""
 
 import time
-import tracemalloc
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,14 +49,6 @@ def best_time(call, budget):
         call()
         times.append(time.perf_counter() - start)
     return min(times), result
-
-
-def peak_mib(call):
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 2**20
 
 
 def run(case, budget):

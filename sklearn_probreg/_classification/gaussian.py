@@ -141,7 +141,7 @@ class GaussianGenerativeClassifier(_GaussianClassifier):
         The number of free parameters: the densities', and any learned priors'.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples
@@ -200,7 +200,7 @@ class GaussianNaiveBayes(_GaussianClassifier):
         The number of free parameters: the densities', and any learned priors'.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples

@@ -40,7 +40,7 @@ class GenerativeClassifier(Classifier):
         Each class's fitted density, or None if the class had no weight.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples

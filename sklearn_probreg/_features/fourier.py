@@ -40,7 +40,7 @@ class FourierFeatures(Transformer):
         The number of features, ordered by column, then harmonic, then cos and sin.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples
@@ -116,7 +116,7 @@ class FourierFeatures(Transformer):
 
         Returns
         -------
-        features : ndarray of shape (n_samples, n_output_features_)
+        features : ndarray of shape (n_samples, n_output_features)
             The features.
         """
         return self._transform(X)

@@ -48,15 +48,15 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
 
     Attributes
     ----------
-    powers_ : ndarray of shape (n_output_features_, n_features_in_)
+    powers_ : ndarray of shape (n_output_features, n_features)
         The degree of each column in each feature.
-    data_range_ : ndarray of shape (2, n_features_in_)
+    data_range_ : ndarray of shape (2, n_features)
         Each column's training minimum and maximum, for an orthogonal basis.
     n_output_features_ : int
         The number of features.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples
@@ -153,7 +153,7 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
 
         Returns
         -------
-        features : ndarray or sparse matrix of shape (n_samples, n_output_features_)
+        features : ndarray or sparse matrix of shape (n_samples, n_output_features)
             Sparse for the monomials of a sparse ``X``.
         """
         self._require_fitted()

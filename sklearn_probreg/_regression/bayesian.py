@@ -64,7 +64,7 @@ class BayesianPolyRegressor(PriorRegressor):
         The exponents of each term, in the order of ``PolynomialFeatures``.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples

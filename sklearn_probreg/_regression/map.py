@@ -58,7 +58,7 @@ class MAPRegressor(PriorRegressor):
         The noise's variance.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples

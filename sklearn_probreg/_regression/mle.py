@@ -54,7 +54,7 @@ class MLERegressor(LinearRegressor):
         The maximised log-likelihood.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples

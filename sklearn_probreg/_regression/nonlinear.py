@@ -87,7 +87,7 @@ class NonlinearRegressor(Regressor):
         The log-likelihood at the fit.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had string names.
 
     Examples

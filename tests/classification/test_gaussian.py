@@ -254,3 +254,13 @@ def test_infinity_is_located(model):
     for call in (lambda: model.predict(X), lambda: model.fit(X, y)):
         with pytest.raises(ValueError, match="infinity, first in row 5, column 2"):
             call()
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
+@pytest.mark.parametrize("n_classes, d, offset", [(3, 40, 0), (50, 5, 0), (4, 14, 1e6)])
+def test_many_rows_classes_and_columns(covariance, n_classes, d, offset):
+    X, y = class_data(0, 20_000, d, n_classes)
+    X += offset * (1 + (y[:, None] == 0))
+    model = GaussianGenerativeClassifier(covariance=covariance).fit(X, y)
+    expected = scipy_joint(model, X[::50])
+    assert_allclose(model.predict_joint_log_proba(X)[::50], expected, rtol=1e-8)

@@ -243,3 +243,16 @@ def test_draws_follow_the_posterior(shape, noise_var):
     functions = (X[:3] + 2) @ coef.T + intercept
     assert_close(np.cov(functions), model.predict(X[:3] + 2, return_cov=True, sigma=0)[1], 1.7)
     assert_close(coef.mean(axis=0), model.coef_, 1.7)
+
+
+@pytest.mark.parametrize("degree, d", [(1, 1), (1, 30), (3, 2)])
+@pytest.mark.parametrize("prior_var", ["auto", "ard", np.inf])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_many_rows_are_predicted_as_few_are(degree, d, prior_var, intercept):
+    X, y = linear_data(0, 30_000, d)
+    X = X * np.logspace(-3, 3, d) + 100 * intercept
+    model = BayesianPolyRegressor(degree, prior_var=prior_var, fit_intercept=intercept)
+    mean, std = model.fit(X[:200], y[:200]).predict(X, return_std=True, sigma=0)
+    few_mean, covariance = model.predict(X[::100], return_cov=True, sigma=0)
+    assert_close(mean[::100], few_mean, 11)
+    assert_close(std[::100], np.sqrt(covariance.diagonal()), 11)

@@ -1,0 +1,103 @@
+"""Stored models. Run as a module, this writes the current format's, once."""
+
+import io
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, clone
+
+import sklearn_probreg as pr
+from sklearn_probreg._interface import storage
+from tests.helpers import assert_close, data_for, outputs
+
+FOLDER = Path(__file__).parent / "stored"
+STORED = sorted(FOLDER.glob("format*/*.pickle"))
+MODELS = {
+    "mle": pr.MLERegressor(),
+    "mle_quantile": pr.MLERegressor(noise=pr.noise.Laplace(0.8)),
+    "map_lasso": pr.MAPRegressor(prior="laplace"),
+    "bayesian": pr.BayesianPolyRegressor(2),
+    "bayesian_wide": pr.BayesianPolyRegressor(4),
+    "bayesian_search": pr.BayesianPolyRegressorCV([0, 1, 2]),
+    "nonlinear": pr.NonlinearRegressor(pr.curves.Logistic()),
+    "polynomial": pr.PolynomialFeatures(2, basis="legendre"),
+    "fourier": pr.FourierFeatures(2, period=3.0),
+    "full": pr.GaussianGenerativeClassifier(),
+    "tied": pr.GaussianGenerativeClassifier(covariance="tied"),
+    "naive_bayes": pr.GaussianNaiveBayes(),
+    "density": pr.GaussianDensity(),
+    "generic": pr.GenerativeClassifier(pr.GaussianDensity()),
+}
+
+
+def fit(name):
+    model = clone(MODELS[name])
+    X, y = data_for(model, n=24)
+    if name == "nonlinear":
+        X, y = X[:, :1], np.tanh(2 * (X[:, 0] - X[:, 0].mean())) + 0.01 * y
+    return model.fit(X, y), X, y
+
+
+def everything(model, X):
+    """What the model says of these rows, and each fitted attribute that is a number."""
+    names = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
+    values = {name: np.asarray(getattr(model, name)) for name in names}
+    numbers = {name: value for name, value in values.items() if value.dtype.kind in "fi"}
+    return {"outputs": outputs(model, X), **numbers}
+
+
+def record(name):
+    model, X, y = fit(name)
+    expected = {"model": pickle.dumps(model, 4), "X": X, "y": y, "now": everything(model, X)}
+    if hasattr(model, "partial_fit"):
+        expected["updated"] = outputs(model.partial_fit(X[:9], y[:9]), X)
+    return expected
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_model_opens_whole(path):
+    expected = pickle.loads(path.read_bytes())
+    model, X, y = pickle.loads(expected["model"]), expected["X"], expected["y"]
+    found = everything(model, X)
+    for name, values in expected["now"].items():
+        assert_close(found[name], values, 10)
+    if "updated" in expected:
+        assert_close(outputs(model.partial_fit(X[:9], y[:9]), X), expected["updated"], 7)
+
+
+def test_the_current_format_has_each_public_estimator_stored():
+    public = [getattr(pr, name) for name in pr.__all__]
+    estimators = {c for c in public if isinstance(c, type) and issubclass(c, BaseEstimator)}
+    assert {type(model) for model in MODELS.values()} == estimators
+    assert {p.stem for p in STORED if p.parent.name == f"format{storage.FORMAT}"} == set(MODELS)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_pickle_names_no_private_class(name):
+    modules = set()
+
+    class Watcher(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    Watcher(io.BytesIO(pickle.dumps(fit(name)[0]))).load()
+    assert "sklearn_probreg" in modules
+    assert not [module for module in modules if module.startswith("sklearn_probreg._")]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_newer_format_is_refused(name, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        newer = pickle.dumps(fit(name)[0])
+    with pytest.raises(ValueError, match=r"stored in format \d+.*Upgrade sklearn_probreg"):
+        pickle.loads(newer)
+
+
+if __name__ == "__main__":
+    (folder := FOLDER / f"format{storage.FORMAT}").mkdir(parents=True)
+    for name in MODELS:
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(record(name), 4))
