@@ -18,7 +18,7 @@ PUBLIC = {
 # Each may import those before it.
 LAYERS = [
     *("_core.common", "_core.threads", "_core.linalg", "_core.norms", "_core.maximize"),
-    *("_core.distributions", "_core.rows"),
+    *("_core.numbers", "_core.distributions", "_core.rows"),
     *("_core.residuals", "_core.linear", "_core.iterative", "_core.gaussians", "_interface"),
     *("_features", "_regression", "_classification", "_evaluation"),
 ]

@@ -58,10 +58,18 @@ class TargetMaps:
         """Transformers refuse what is not finite, so that passes by unchanged."""
         table = np.reshape(values, (-1, self.n_targets))
         finite = np.isfinite(table)
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the tails are probed on purpose
-            mapped = np.reshape(np.asarray(function(np.where(finite, table, 1.0))), table.shape)
+        try:
+            mapped = _quietly(function, np.where(finite, table, 1.0))
+        except ValueError:  # Box-Cox refuses what is not positive, where a logarithm gives NaN
+            inside = finite & (table > 0)
+            mapped = np.where(inside, _quietly(function, np.where(inside, table, 1.0)), np.nan)
         return np.where(finite, mapped, table).reshape(np.shape(values))
+
+
+def _quietly(function: Any, table: Array) -> Array:
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tails are probed on purpose
+        return np.reshape(np.asarray(function(table)), table.shape)
 
 
 def predict_dist(model: Any, X: ArrayLike, sigma: ArrayLike | None = None) -> Predictive:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.common import EPS, Array
-from .._interface.numbers import as_numbers
+from .._core.numbers import as_numbers
 from .._interface.parameters import check_array_of, check_count, check_flag, check_option
 from .base import Transformer
 

@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._core.common import Array, Table
+from .._core.numbers import as_numbers
 from .._core.rows.blocks import block_rows
 from .._core.rows.table import Columns, dense
-from .numbers import as_numbers
 
 # Below this many cells, one copy of a data frame costs less than visiting its columns.
 _SMALL_FRAME = 2**19

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from .._core.common import Array, Seed, Table, as_random, require_room
@@ -243,6 +244,24 @@ class Regressor(RegressorMixin, Estimator):
             draws += model.deviations(table, random, n_samples)
             draws *= self._noise_level_draws(random, n_samples)
         return self._shaped(mean[..., None] + draws)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """R² of :meth:`predict`. For the error bars too, use ``log_likelihood_scorer``.
+
+        Parameters
+        ----------
+        X, y, sample_weight : array-like
+            The rows, as in :meth:`fit`.
+
+        Returns
+        -------
+        score : float
+            1 is a perfect fit, and 0 is no better than the mean of ``y``.
+        """
+        predicted = np.asarray(self.predict(X))
+        return r2_score(as_targets(y, len(predicted)), predicted, sample_weight=sample_weight)
 
     def _noise_level_draws(self, random: Any, n_samples: int) -> Array:
         """The factor that a learned noise level adds to each draw: Gaussian becomes t."""

@@ -24,6 +24,11 @@ from .._interface.streaming import Streaming, has_statistic
 from .base import Regressor
 from .summary import Summary, by_target, coefficient_columns
 
+_NO_MAXIMUM = (
+    "The fit with {} noise did not converge. If most rows lie exactly on one fit, the "
+    "likelihood has no maximum: give noise_var, or use Laplace noise."
+)
+
 
 class LinearRegressor(Regressor, Streaming):
     """Subclasses turn their parameters into `_settings`, and name what they report."""
@@ -120,8 +125,9 @@ class LinearRegressor(Regressor, Streaming):
             if sample is not None and not isinstance(model.noise, Gaussian):
                 model.solved, converged = solve_iteratively(model, sample)
                 if not converged:
-                    message = f"The fit with {model.noise} noise did not converge."
-                    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+                    warnings.warn(
+                        _NO_MAXIMUM.format(model.noise), ConvergenceWarning, stacklevel=3
+                    )
             model.solved = model.posteriors
             if sample is not None:
                 model.autocorrelation = lag_one_autocorrelation(sample.subset(), model.mean)

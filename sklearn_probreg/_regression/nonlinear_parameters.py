@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.common import Array
+from .._core.common import SMALLEST, Array
 from .._core.distributions.noise import Gaussian, Noise
 from .._core.iterative.curve import Curve
 from .._core.iterative.objective import prior_rows
@@ -40,10 +40,10 @@ def check_start(curve: Curve, start: Array, given: bool) -> Array:
     outside = np.array(names)[(inside != start) | ~np.isfinite(start)]
     if len(outside) and given:
         raise ValueError(f"p0 is infinite or outside the bounds for {', '.join(outside)}.")
-    if not np.isfinite(curve(inside)).all():
+    if not (np.abs(curve(inside)) < 1 / SMALLEST).all():
         raise ValueError(
-            f"The model returned NaN or infinity at the start, {inside.tolist()}. "
-            "Choose a p0 at which it is defined for every row."
+            f"The model returned NaN or infinity at the start, {inside.tolist()}, or a value "
+            "whose square overflows. Choose a p0 at which it is defined for every row."
         )
     return inside
 

@@ -1,7 +1,8 @@
 """Choosing the degree and the variances in one pass."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, Self
 
@@ -12,8 +13,9 @@ from scipy.stats import rankdata
 from sklearn.model_selection import check_cv
 
 from .._core.common import Array
+from .._core.linear.held_out import CRITERIA, held_out_scores, leave_one_out_scores
 from .._core.linear.model import LinearModel
-from .._core.linear.search import CRITERIA, HeldOut, fit_candidates, log_evidences
+from .._core.linear.search import fit_candidates, log_evidences
 from .._core.linear.solve import Settings
 from .._core.linear.statistic import Statistic
 from .._core.rows.basis import count_terms
@@ -169,15 +171,12 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         self, search: "_Search", statistic: Statistic, sample: Sample, groups: Any
     ) -> Array:
         """One row a split, and one column a candidate."""
-        criterion = self.criterion
-        if criterion == "evidence":
-            fits = search.fits(statistic, "evidence")
-            return np.array([np.hstack([log_evidences(models) for models in fits])])
+        if self.criterion == "evidence":
+            return search.scores(statistic, "evidence", log_evidences)[None]
+        criterion = CRITERIA[self.criterion]
         if self.cv is None:
-            seen = sample.subset()
-            return np.array(
-                [search.held_out(statistic, seen, criterion, "leave-one-out", True)]
-            )
+            judge = partial(leave_one_out_scores, criterion=criterion, sample=sample.subset())
+            return search.scores(statistic, "leave-one-out", judge)[None]
         rows = np.arange(len(sample))
         splitter = check_cv(self.cv)
         scores = []
@@ -187,8 +186,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             seen, unseen = sample.subset(rows[train]), sample.subset(rows[test])
             if not (len(seen) and len(unseen)):
                 raise ValueError(f"Split {i} of cv has no row with any weight on one side.")
-            fold = search.statistic(seen)
-            scores.append(search.held_out(fold, unseen, criterion, f"split {i + 1}", False))
+            judge = partial(held_out_scores, criterion=criterion, sample=unseen)
+            scores.append(search.scores(search.statistic(seen), f"split {i + 1}", judge))
         if not scores:
             raise ValueError("cv gave no splits. An iterator of splits can be used only once.")
         return np.array(scores)
@@ -228,18 +227,15 @@ class _Search:
         degree = max(degree for degree, _ in self.grid)
         return Statistic.of(sample, degree, self.grid[0][1][0].intercept)
 
-    def fits(self, statistic: Statistic, stage: str) -> Iterator[list[LinearModel]]:
+    def scores(self, statistic: Statistic, stage: str, judge: Callable[..., Array]) -> Array:
+        scores = []
         for i, (degree, candidates) in enumerate(self.grid):
             if self.verbose:
                 place = f"degree {degree} ({i + 1} of {len(self.grid)})"
                 print(f"[{stage}] {place}: {len(candidates)} candidates", file=sys.stderr)
-            yield fit_candidates(statistic.truncated(degree), candidates, self.flat_target)
-
-    def held_out(
-        self, statistic: Statistic, sample: Sample, criterion: str, stage: str, refund: bool
-    ) -> Array:
-        judges = (HeldOut(m, CRITERIA[criterion], refund) for m in self.fits(statistic, stage))
-        return np.hstack([judge.scores(sample) for judge in judges])
+            models = fit_candidates(statistic.truncated(degree), candidates, self.flat_target)
+            scores.append(judge(models))
+        return np.hstack(scores)
 
 
 def _listed(values: Any, name: str) -> list[Any]:

@@ -89,3 +89,7 @@ def test_it_is_an_immutable_sequence():
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(Predictive(LOC, SCALE))
+
+
+def test_the_crps_of_a_far_observation_is_its_distance():
+    assert Predictive([0.0], 1.0, StudentT(2.5)).crps(1e200).tolist() == [1e200]

@@ -13,6 +13,7 @@ from sklearn.preprocessing import PowerTransformer, StandardScaler
 
 from sklearn_probreg import (
     BayesianPolyRegressor,
+    MLERegressor,
     coverage_scorer,
     log_likelihood_scorer,
     neg_crps_scorer,
@@ -125,6 +126,9 @@ def scores_by_hand(sides):
     return np.mean(rows, axis=0)
 
 
+@pytest.mark.skipif(
+    sklearn.__version__.startswith("1.6."), reason="it gives scorers weights only by routing"
+)
 @pytest.mark.parametrize("scoring", [log_likelihood_scorer, SCORERS], ids=["alone", "dict"])
 def test_a_search_weighs_its_scores(rng, scoring):
     sides = {"sample_weight": rng.uniform(1, 5, 40)}
@@ -145,3 +149,13 @@ def test_routing_carries_sigma_and_return_std(rng):
     assert_close(std, predict_dist(fitted, X, sides["sigma"]).std())
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         log_likelihood_scorer(fitted, X, y)
+
+
+def test_box_cox_has_its_moments_and_its_edge(rng):
+    target = rng.gamma(1.5, size=40)
+    model = TransformedTargetRegressor(MLERegressor(), transformer=PowerTransformer("box-cox"))
+    dist = predict_dist(model.fit(X, target), X[:2])
+    draws = dist.rvs((100_000, 2), random_state=0)
+    assert_close(dist.mean(), draws.mean(axis=0), 2)
+    assert_close(dist.std(), draws.std(axis=0), 1.7)
+    assert dist.cdf(-1.0).tolist() == dist.pdf(-1.0).tolist() == [0, 0]

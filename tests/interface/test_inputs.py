@@ -189,3 +189,11 @@ def test_a_period_is_read_as_its_start():
 def test_a_class_in_place_of_an_instance_is_named(model):
     with pytest.raises(ValueError, match=r"must be an instance, not a class: write \w+\(\)"):
         model.fit([[0], [1], [2], [3]], [0, 1, 0, 1])
+
+
+def test_a_target_of_durations_is_scored_in_days():
+    X, y = linear_data()
+    durations = pd.Series(pd.to_timedelta(y, unit="D"))
+    model = pr.BayesianPolyRegressor().fit(X, durations)
+    assert_close(model.score(X, durations), model.score(X, y))
+    assert_close(model.predict_dist(X).cdf(durations), model.predict_dist(X).cdf(y))

@@ -164,7 +164,7 @@ def test_a_maximum_is_not_taken_for_a_minimum():
 
 def test_no_convergence_warns(reference, monkeypatch):
     problem = nist.load(reference, "MGH10")
-    monkeypatch.setattr("sklearn_probreg._core.iterative.nonlinear._MAX_EVALUATIONS", 5)
+    monkeypatch.setattr("sklearn_probreg._core.iterative.least_squares._MAX_EVALUATIONS", 5)
     with pytest.warns(ConvergenceWarning):
         NonlinearRegressor(nist.NONLINEAR["MGH10"], problem.starts[0]).fit(problem.X, problem.y)
 
@@ -225,3 +225,63 @@ def test_sinusoids_find_their_start(seed, origin, even):
     assert_allclose(model.params_[2::3], frequencies, atol=0.002)
     assert_allclose(model.params_[1::3], [1, 3, 0.6], atol=0.12)
     assert model.params_names_[:3] == ["offset", "amplitude1", "frequency1"]
+
+
+def saturation(x, top, half):
+    return top * x / (half + x)
+
+
+def peak(x, height, center, width, level):
+    return level + height * np.exp(-(((x - center) / width) ** 2) / 2)
+
+
+@pytest.mark.parametrize("outlier", [50, -999, 1e20])
+@pytest.mark.parametrize("noise", ["laplace", "student_t"])
+@pytest.mark.parametrize("model, truth", [(saturation, [5, 2]), (peak, [4, 5, 1, 1])])
+def test_an_outlier_does_not_lead_a_robust_fit_astray(rng, model, truth, noise, outlier):
+    x = np.linspace(0, 10, 60)
+    clean = model(x, *truth) + 0.1 * rng.normal(size=60)
+    for row in range(2, 60, 14):
+        y = np.where(np.arange(60) == row, outlier, clean)
+        fit = NonlinearRegressor(model, 1.1 * np.array(truth), noise=noise).fit(x[:, None], y)
+        assert_allclose(fit.params_, truth, rtol=0.15)
+
+
+@pytest.mark.parametrize("offset", [2.46e6, 1.7e9])
+def test_a_peak_far_from_the_origin(rng, offset):
+    x = np.linspace(0, 10, 60)
+    y = peak(x, 4, 5, 1, 1) + 0.1 * rng.normal(size=60)
+    near, far = (
+        NonlinearRegressor(peak, [3, o + 4.5, 1.5, 0]).fit(x[:, None] + o, y)
+        for o in (0, offset)
+    )
+    assert_close(far.params_ - [0, offset, 0, 0], near.params_, 6)
+    assert_close(far.params_std_, near.params_std_, 3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_start_that_overflows_is_skipped(data, seed):
+    X, y = data
+    many = NonlinearRegressor(decay, [1, 1], n_starts=8, bounds=(-150, 150), random_state=seed)
+    assert_close(many.fit(X, y).params_, NonlinearRegressor(decay, [1, 1]).fit(X, y).params_, 7)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_works_in_float32(data):
+    single = NonlinearRegressor(lambda t, a, k: decay(t, a, k).astype(np.float32), [4, 0.5])
+    double = NonlinearRegressor(decay, [4, 0.5]).fit(*data)
+    assert_close(single.fit(*data).params_, double.params_, 4)
+    assert_close(single.params_std_, double.params_std_, 3)
+
+
+def test_a_prediction_that_leans_on_an_unidentified_parameter_is_unbounded(data):
+    def kinked(t, start, gain, rate, later):
+        return decay(t, start * gain, rate) + later * np.maximum(t - 20, 0)
+
+    with pytest.warns(UserWarning, match="start, gain, later"):
+        model = NonlinearRegressor(kinked, [2, 2, 1, 1]).fit(*data)
+    with pytest.warns(UserWarning, match="spread is infinite"):
+        std = model.predict([[0], [5], [30]], return_std=True)[1]
+    plain = NonlinearRegressor(decay, [4, 1]).fit(*data)
+    assert_close(std[:2], plain.predict([[0], [5]], return_std=True)[1], 5)
+    assert std[2] == np.inf

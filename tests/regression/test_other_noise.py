@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import expit, logit
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, QuantileRegressor
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 
@@ -183,3 +184,22 @@ def test_rayleigh_without_an_intercept(rng):
 def test_iterative_models_do_not_offer_streaming(method):
     assert not hasattr(MLERegressor(noise="laplace"), method)
     assert hasattr(MAPRegressor(prior="laplace"), method)
+
+
+@pytest.mark.parametrize("fill", [1e9, -1e15, 1e20, 9.97e36])
+@pytest.mark.parametrize("noise", ["laplace", "student_t"])
+@pytest.mark.parametrize("n", [61, 30_001])
+def test_a_fill_value_is_an_outlier_like_any_other(n, noise, fill):
+    X, y = linear_data(0, n)
+    wild, mild = (np.where(np.arange(n) % 50 == 3, v, y) for v in (fill, np.sign(fill) * 1e3))
+    ours, expected = (MLERegressor(noise=noise).fit(X, target) for target in (wild, mild))
+    assert_close(ours.coef_, expected.coef_, 7 if noise == "laplace" else 3)
+    assert noise == "laplace" or abs(ours.noise_var_ / expected.noise_var_ - 1) < 1e-2
+
+
+def test_student_t_on_mostly_tied_targets_keeps_a_spread():
+    X, y = linear_data(0, 60)[0], np.where(np.arange(60) % 10, 0, 5.0)
+    with pytest.warns(ConvergenceWarning, match="no maximum"):
+        model = MLERegressor(noise="student_t").fit(X, y)
+    assert np.abs(model.predict(X)).max() < 1e-9
+    assert_allclose(model.noise_var_, np.mean(y**2))

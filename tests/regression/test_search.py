@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, TimeSeriesSplit
 
@@ -20,8 +21,10 @@ SCORERS = {
 
 def compare(criterion, priors, noises, cv, X, y, **fit):
     grid = {"degree": [0, 1, 3], "prior_var": priors, "noise_var": noises}
-    brute = GridSearchCV(BayesianPolyRegressor(), grid, scoring=SCORERS[criterion])
-    brute.set_params(cv=cv or LeaveOneOut()).fit(X, y, **fit)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = BayesianPolyRegressor().set_fit_request(sample_weight=True)
+        brute = GridSearchCV(model, grid, scoring=SCORERS[criterion], cv=cv or LeaveOneOut())
+        brute.fit(X, y, **fit)
     ours = BayesianPolyRegressorCV(
         [0, 1, 3], prior_vars=priors, noise_vars=noises, criterion=criterion, cv=cv
     ).fit(X, y, **fit)
@@ -106,3 +109,17 @@ def test_verbose_shows_progress(capsys):
 def test_errors_name_the_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         BayesianPolyRegressorCV(**settings).fit(*linear_data())
+
+
+@pytest.mark.parametrize("criterion", SCORERS)
+@pytest.mark.parametrize("wide", [False, True])
+def test_leave_one_out_of_a_row_that_decides_a_coefficient(criterion, wide):
+    X, y = linear_data(0, 20, 50 if wide else 1)
+    X = 1e7 * X if wide else np.column_stack([X, np.eye(20)[:, [4, 9]]])
+    grid = {"prior_vars": [1e-14, 1.0, np.inf], "noise_vars": [0.1], "criterion": criterion}
+    ours, refitted = (
+        BayesianPolyRegressorCV(cv=cv, **grid).fit(X, y).cv_results_["mean_test_score"]
+        for cv in (None, LeaveOneOut())
+    )
+    assert np.isfinite(refitted[:2]).all()
+    assert_allclose(ours, refitted, 1e-8)

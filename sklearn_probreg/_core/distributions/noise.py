@@ -193,15 +193,16 @@ class StudentT(Noise):
         return special.stdtr(self.df, -z)
 
     def ppf(self, q: Array) -> Array:
-        # Some releases of SciPy give +inf at both ends.
-        return np.copysign(special.stdtrit(self.df, q), np.subtract(q, 0.5))
+        sizes = np.where((q == 0) | (q == 1), np.inf, special.stdtrit(self.df, q))
+        return np.copysign(sizes, np.subtract(q, 0.5))
 
     def crps(self, z: Array) -> Array:
         df = self.df
         if df <= 1:
             return super().crps(z) if df > 0.5 else np.full(np.shape(z), np.inf)
         betas = special.betaln(0.5, df - 0.5) - 2 * special.betaln(0.5, df / 2)
-        tails = np.exp(self.logpdf(z)) * (df + z * z) - math.sqrt(df) * math.exp(betas)
+        near = np.clip(z, -1e150, 1e150)
+        tails = np.exp(self.logpdf(near)) * (df + near * near) - math.sqrt(df) * math.exp(betas)
         return z * (2 * self.cdf(z) - 1) + 2 * tails / (df - 1)
 
     def draw(self, random: Random, size: tuple[int, ...]) -> Array:

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Array, Seed, as_random, read_only
+from ..numbers import as_numbers
 from .noise import Gaussian, Noise
 
 _DRAWS_AT_ONCE = 2**20
 
 
 def as_observations(y: ArrayLike) -> Array:
-    values = np.asarray(y, dtype=np.float64)
+    values = as_numbers(y, "y").astype(np.float64, copy=False)
     if np.isnan(values).any():
         raise ValueError("y contains NaN.")
     return values
@@ -114,7 +115,7 @@ class Predictive:
         z = self._standardize(y)
         with np.errstate(divide="ignore", invalid="ignore"):
             density = self.noise.logpdf(z) - np.log(self.scale)
-        at_point_mass = np.where(np.equal(y, self.loc), np.inf, -np.inf)
+        at_point_mass = np.where(as_observations(y) == self.loc, np.inf, -np.inf)
         return np.where(np.isfinite(z), density, at_point_mass)
 
     def pdf(self, y: ArrayLike) -> Array:
@@ -178,7 +179,7 @@ class Predictive:
         if n_draws < 2:
             raise ValueError(f"n_draws must be at least 2, not {n_draws!r}.")
         random = as_random(random_state)
-        step = max(_DRAWS_AT_ONCE // self.loc.size, 1)
+        step = max(_DRAWS_AT_ONCE // max(self.loc.size, 1), 1)
         origin = sums = squares = np.zeros(())
         for start in range(0, n_draws, step):
             draws = self.rvs((min(step, n_draws - start), *self.loc.shape), random)

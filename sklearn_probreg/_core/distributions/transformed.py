@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..common import EPS, Array
 from .noise import Noise
 from .predictive import Predictive, as_observations
-from .quadrature import crps_from_quantiles
+from .quadrature import crps_from_quantiles, in_chunks
 
 _FAR = 1e12
 _LOG_STEP = 0.1
@@ -134,13 +134,12 @@ class TransformedPredictive(Predictive):
     def _moment(self, order: int, center: Array) -> Array:
         """`E[y]` for order 1, and `E[(y - center)**2]` for order 2."""
         nodes, weights = _density_rule(self.noise)
-        total, size = np.zeros((2, *center.shape))
-        ends = np.zeros_like(size)
+        total, size, ends = np.zeros((3, *center.shape))
         with np.errstate(all="ignore"):
-            for z, weight in zip(nodes, weights):
-                term = weight * (self._at(z) - center) ** order
-                total, size = total + term, size + np.abs(term)
-                ends += np.abs(term) * (z in (nodes[0], nodes[-1]))
+            for z, weight in in_chunks(nodes, weights, center):
+                terms = weight * (self._at(z) - center) ** order
+                total, size = total + terms.sum(axis=0), size + np.abs(terms).sum(axis=0)
+                ends = ends + np.abs(terms * np.isin(z, nodes[[0, -1]])).sum(axis=0)
             # Polynomial tails underflow long before an exponential map overtakes them.
             heavy = self.noise.logpdf(np.array(_FAR)) > -1e-2 * _FAR
             overflows = heavy and np.isinf(self._at(_FAR) - self._at(-_FAR)).any()

@@ -30,8 +30,17 @@ class Curve:
     bounds: Array
 
     def __call__(self, params: Array) -> Array:
+        return self._values(params).astype(np.float64, copy=False)
+
+    def rounding(self, params: Array) -> tuple[Array, float]:
+        """The values, and their relative rounding error: the model may work in float32."""
+        values = self._values(params)
+        eps = float(np.finfo(values.dtype).eps) if values.dtype.kind == "f" else EPS
+        return values.astype(np.float64, copy=False), max(eps, EPS)
+
+    def _values(self, params: Array) -> Array:
         with np.errstate(all="ignore"):
-            values = np.asarray(self.model(self.x, *params), dtype=np.float64)
+            values = np.asarray(self.model(self.x, *params))
         if values.shape not in (self.shape, (*self.shape, 1)):
             raise ValueError(
                 f"The model returned shape {values.shape}, but y has shape "
@@ -46,16 +55,16 @@ class Curve:
         """Of shape (parameters, rows, outputs). Tuning updates `steps` in place."""
         if self.jac is not None:
             return self._given_jacobian(params)
-        here = self(params)
+        here, eps = self.rounding(params)
         out = np.empty((len(params), *here.shape))
-        noise = EPS * math.sqrt(np.vdot(here, here))
+        noise = eps * math.sqrt(np.vdot(here, here))
         for j in range(len(params)):
             for attempt in range(_MAX_RETUNES):
                 rise, bend, step = self._differences(params, here, j, steps[j])
                 factor = _step_factor(rise, bend, noise) if tune else 1.0
                 if 1 / 3 < factor < 3 or attempt == _MAX_RETUNES - 1:
                     break
-                if not rise.any() and attempt >= 3:
+                if attempt >= 3 and not rise.any() and (attempt >= 6 or not bend.any()):
                     steps[j] = self.first_steps(params)[j]  # it has no effect here
                     break
                 steps[j] = step * factor
@@ -100,7 +109,7 @@ def _step_factor(rise: Array, bend: Array, noise: float) -> float:
     if not math.isfinite(size + curve):
         return 1e-2
     if not size:
-        return 1.0 if curve else 1e3
+        return 1e-2 if curve else 1e3  # a bend with no rise: the step may straddle a peak
     truncation = (max(curve - 4 * noise, 0) / size) ** 2
     rounding = noise / size
     if truncation + rounding < _GOOD_ERROR:

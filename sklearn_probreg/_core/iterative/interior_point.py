@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from ..common import EPS, Array
 from ..linalg import column_norms
-from .task import Optimum, Task
+from .task import Optimum, Task, tamed
 
 _MAX_STEPS = 200
 _GAP = 1e-12
@@ -26,12 +26,26 @@ def minimize_laplace(task: Task, quantile: float, start: Array, scale: float | N
     if not current:
         return Optimum(start, 0.0, True)
     for _ in range(_MAX_RESCALINGS):
-        b, converged = _collapse_and_solve(task, quantile, start, current, _GAP)
+        b, converged = _tame_and_solve(task, quantile, start, current)
         previous, current = current, scale or best_scale(b)
         # Only a prior makes the coefficients depend on the scale.
         if task.penalty.is_flat or abs(current - previous) <= 1e-9 * previous or not current:
             return Optimum(b, current, converged)
     return Optimum(b, current, False)
+
+
+def _tame_and_solve(
+    task: Task, quantile: float, start: Array, scale: float
+) -> tuple[Array, bool]:
+    """Moving a row changes nothing while it stays on its side of the fit."""
+    residuals = task.residuals(start)
+    near = tamed(residuals)
+    if (wild := near != residuals).any():
+        tame = replace(task, target=np.where(wild, start @ task.design + near, task.target))
+        b, converged = _collapse_and_solve(tame, quantile, start, scale, _GAP)
+        if (tame.residuals(b)[wild] / near[wild] > 0.5).all():
+            return b, converged
+    return _collapse_and_solve(task, quantile, start, scale, _GAP)
 
 
 def _collapse_and_solve(

@@ -8,12 +8,14 @@ import numpy as np
 from ..common import Array, or_one, require_room
 from ..linear.model import LinearModel
 from ..linear.posterior import Covariance, Posterior
+from ..linear.problem import Problem
 from ..linear.ridge import Ridge
 from ..linear.solve import make_ridge, prior_deviations, solve_ridge
+from ..linear.statistic import Statistic
 from ..rows.blocks import block_rows, each_block
 from ..rows.table import Sample
 from .mode import assess, find_mode
-from .task import Penalty, Task
+from .task import WILD, Penalty, Task, typical_size
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,38 @@ class _Coordinates:
 
 def solve_iteratively(model: LinearModel, sample: Sample) -> tuple[list[Posterior], bool]:
     """One posterior a target, and whether all converged."""
-    ridge = make_ridge(model.problem, model.settings)
+    sample = sample.subset()
+    ridge, gaussians = _gaussian_fits(model, sample)
     fits = [
-        _solve_target(model, sample.subset(), ridge, gaussian, target)
-        for target, gaussian in enumerate(solve_ridge(ridge, model.settings))
+        _solve_target(model, sample, ridge, g, target) for target, g in enumerate(gaussians)
     ]
     return [posterior for posterior, _ in fits], all(converged for _, converged in fits)
+
+
+def _gaussian_fits(model: LinearModel, sample: Sample) -> tuple[Ridge, list[Posterior]]:
+    """A wild target would drag them so far that the other rows' residuals had no digits."""
+    assert sample.y is not None
+    settings, problem = model.settings, model.problem
+    ridge = make_ridge(problem, settings)
+    gaussians = solve_ridge(ridge, settings)
+    few = sample.part(slice(0, None, len(sample) // 1000 + 1)).y
+    assert few is not None
+    centers = np.sort(few, axis=0)[len(few) // 2]
+    sizes = np.array([typical_size(column) for column in (few - centers).T])
+    misses = np.sqrt([gaussian.residual_squares / problem.weight for gaussian in gaussians])
+    if (misses <= WILD * sizes).all():
+        return ridge, gaussians
+    reach = np.where(misses > WILD * sizes, 10 * sizes, np.inf)
+    tame = replace(sample, y=sample.y.clip(centers - reach, centers + reach))
+    statistic = Statistic.of(tame, model.basis.degree, settings.intercept)
+    ridge = make_ridge(Problem.of(statistic, settings.intercept, settings.learning), settings)
+    return ridge, solve_ridge(ridge, settings)
 
 
 def _solve_target(
     model: LinearModel, sample: Sample, ridge: Ridge, gaussian: Posterior, target: int
 ) -> tuple[Posterior, bool]:
-    problem, settings, noise = model.problem, model.settings, model.noise
+    problem, settings, noise = ridge.problem, model.settings, model.noise
     exact = gaussian.residual_squares <= (10 * problem.target_rounding[target]) ** 2
     learn = settings.noise_var is None
     if learn and (exact or gaussian.noise_var == math.inf):

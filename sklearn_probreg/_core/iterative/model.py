@@ -25,6 +25,7 @@ class NonlinearModel:
     params: Array
     steps: Array  # for the derivatives, as tuned on the training rows
     root: Array  # of the parameters' covariance
+    blind: Array  # the directions that neither the data nor the prior saw
     weak: Array  # the parameters in which the optimum is not strict
     noise: Noise
     noise_cov: Array
@@ -51,22 +52,25 @@ class NonlinearModel:
     def mean(self, X: Table) -> Array:
         return _defined(self._curve(X)(self.params), "value")
 
-    def _loadings(self, X: Table) -> Array:
-        """Of shape (rows, outputs, independent sources of uncertainty)."""
+    def _slopes(self, X: Table) -> Array:
+        """Of shape (rows, outputs, parameters)."""
         slopes = self._curve(X).jacobian(self.params, self.steps, tune=False)
-        return _defined(slopes.transpose(1, 2, 0), "derivative") @ self.root
+        return _defined(slopes.transpose(1, 2, 0), "derivative")
 
     def mean_and_variance(self, X: Table) -> tuple[Array, Array]:
-        mean = self.mean(X)
-        unknown = np.where(self.noise_dof > 0, 0, np.inf)
-        return mean, (self._loadings(X) ** 2).sum(axis=2) + unknown
+        mean, slopes = self.mean(X), self._slopes(X)
+        # Along a blind direction, the slopes cancel at any row that the data speaks for.
+        moves = np.abs(slopes @ self.blind) > 1e-3 * (np.abs(slopes) @ np.abs(self.blind))
+        unknown = moves.any(axis=2) | (self.noise_dof == 0)
+        return mean, np.where(unknown, np.inf, ((slopes @ self.root) ** 2).sum(axis=2))
 
     def covariance(self, X: Table) -> Array:
-        loadings = self._loadings(X).transpose(1, 0, 2)
+        loadings = (self._slopes(X) @ self.root).transpose(1, 0, 2)
         return loadings @ loadings.transpose(0, 2, 1)
 
     def deviations(self, X: Table, random: Random, n_draws: int) -> Array:
-        return self._loadings(X) @ random.standard_normal((self.root.shape[1], n_draws))
+        draws = self.root @ random.standard_normal((self.root.shape[1], n_draws))
+        return self._slopes(X) @ draws
 
     def correlate(self, noise: Array) -> Array:
         """Give independent draws, of shape (rows, outputs, draws), their correlations."""
@@ -103,6 +107,7 @@ def finish(objective: Objective, fit: Estimate, has_sigma: bool) -> NonlinearMod
         params=fit.params,
         steps=spread.steps,
         root=spread.root * math.sqrt(inflation),
+        blind=spread.blind,
         weak=spread.weak,
         noise=objective.noise,
         noise_cov=fit.noise_cov,

@@ -11,7 +11,7 @@ from ..distributions.noise import Noise
 from ..linalg import equilibrate
 from ..linear.lasso import lasso
 from ..rows.blocks import reduce_blocks
-from .task import Expansion, Optimum, Penalty, Task
+from .task import Expansion, Optimum, Penalty, Task, tamed
 
 _MAX_STEPS = 300
 # Newton's step is taken in full, and is the last, once it promises this little.
@@ -49,8 +49,18 @@ def minimize_smooth(
             return Optimum(b, scale, decrement < 1e-6)
         b, scale, here = trial, new_scale, there
         if learn and scale < least_scale:
-            return Optimum(b, 0.0, True)  # most rows lie exactly on the fit
+            return _without_maximum(task, noise, b, least_scale)
     return Optimum(b, scale, False)
+
+
+def _without_maximum(task: Task, noise: Noise, b: Array, least_scale: float) -> Optimum:
+    """So many rows lie exactly on the fit that the likelihood grows as the scale shrinks.
+
+    A scale of zero would call the other rows impossible, so match their variance.
+    """
+    variance = task.weight @ task.residuals(b) ** 2 / task.weight.sum()
+    scale = math.sqrt(variance / noise.variance)
+    return Optimum(b, scale, False) if scale > 1e3 * least_scale else Optimum(b, 0.0, True)
 
 
 def _warm_start(task: Task, noise: Noise, b: Array, scale: float | None) -> tuple[Array, float]:
@@ -61,7 +71,7 @@ def _warm_start(task: Task, noise: Noise, b: Array, scale: float | None) -> tupl
     b = _inside_support(task, noise, b)
     if scale:
         return b, scale
-    typical = task.weight @ np.abs(task.residuals(b)) / task.weight.sum()
+    typical = task.weight @ np.abs(tamed(task.residuals(b))) / task.weight.sum()
     return b, typical / (noise.mean or math.sqrt(noise.variance / 2))
 
 

@@ -78,12 +78,12 @@ class Whitened:
 
 
 def principal_axes(slopes: Array) -> tuple[Array, Array]:
-    """Directions that make `slopes` orthonormal, and which parameters they miss."""
+    """Directions that make `slopes` orthonormal, and those in which they are zero."""
     sizes = or_one(column_norms(slopes))
     _, values, right = np.linalg.svd(np.linalg.qr(slopes / sizes, mode="r"))
     rank = np.count_nonzero(values > _RANK_CUT)
-    missed = (right[rank:] ** 2).sum(axis=0) > 1e-8
-    return right[:rank].T / values[:rank] / sizes[:, None], missed
+    blind = right[rank:].T * (np.abs(right[rank:].T) > 1e-4)
+    return right[:rank].T / values[:rank] / sizes[:, None], blind / sizes[:, None]
 
 
 def scatter_of(objective: Objective, residuals: Array) -> Array:
@@ -98,7 +98,7 @@ def invertible(objective: Objective, covariance: Array) -> Array:
 
 
 def linearize(problem: Whitened, params: Array, free: Array) -> tuple[Task, Array, Array]:
-    """The linear task for a step `axes @ b`, the axes, and the parameters they miss."""
+    """The linear task for a step `axes @ b`, the axes, and the directions they miss."""
     slopes = problem.slopes(params)
     prior_rows = problem.objective.prior_rows
     stacked = np.hstack([slopes * problem.root_weight, prior_rows.T]).T

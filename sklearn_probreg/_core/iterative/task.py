@@ -1,11 +1,27 @@
 """One linear fit under any noise, in well-scaled coordinates."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..common import Array
 from ..rows.blocks import block_rows
+
+WILD = 1e4  # times the typical size
+
+
+def typical_size(values: Array) -> float:
+    """The median size of those that are not zero, from a spread of them."""
+    sizes = np.sort(np.abs(values[:: len(values) // 1000 + 1]))
+    sizes = sizes[sizes > 0]
+    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else math.inf
+
+
+def tamed(residuals: Array) -> Array:
+    """Without wild values, such as a file's fill value, which would set every tolerance."""
+    limit = WILD * typical_size(residuals)
+    return residuals.clip(-limit, limit)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """The uncertainty of a nonlinear fit, and the check that its optimum is strict."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common import EPS, Array
+from ..common import Array
 from ..distributions.noise import Gaussian, Laplace
 from .mode import assess
 from .objective import Estimate, Objective, Whitened, invertible, linearize
@@ -16,6 +16,7 @@ from .task import Optimum
 class Uncertainty:
     steps: Array  # for the derivatives
     root: Array  # of the parameters' covariance, if the noise were as estimated
+    blind: Array  # the directions that neither the data nor the prior sees
     weak: Array  # the parameters in which the optimum is not strict
     n_fitted: float
 
@@ -23,11 +24,13 @@ class Uncertainty:
 def uncertainty(objective: Objective, fit: Estimate) -> Uncertainty:
     params, noise = fit.params, objective.noise
     steps = objective.curve.first_steps(params)
-    problem = Whitened(objective, invertible(objective, fit.noise_cov), steps)
-    task, axes, weak = linearize(problem, params, np.ones(len(params), dtype=bool))
+    fitted = replace(objective, y=objective.curve(params))  # which has no wild values
+    problem = Whitened(objective, invertible(fitted, fit.noise_cov), steps)
+    task, axes, blind = linearize(problem, params, np.ones(len(params), dtype=bool))
+    weak = np.count_nonzero(blind, axis=1) > 0
     n_fitted = axes.shape[1] - np.trace(task.penalty.precision)
     if fit.cost == -math.inf:
-        return Uncertainty(steps, axes, weak, n_fitted)
+        return Uncertainty(steps, axes, blind, weak, n_fitted)
     optimum = Optimum(np.zeros(axes.shape[1]), noise.variance**-0.5, True)
     if not isinstance(noise, Gaussian):
         learned = objective.noise_cov is None
@@ -35,7 +38,7 @@ def uncertainty(objective: Objective, fit: Estimate) -> Uncertainty:
     slopes = noise.derivatives(task.target / optimum.scale)[0] / optimum.scale
     if not isinstance(noise, Laplace):  # whose optimum is a corner, not a bowl
         weak = weak | _not_convex(problem, params, axes, slopes * task.weight)
-    return Uncertainty(steps, axes, weak, n_fitted)
+    return Uncertainty(steps, axes, blind, weak, n_fitted)
 
 
 def _not_convex(problem: Whitened, params: Array, axes: Array, pulls: Array) -> Array:
@@ -45,21 +48,21 @@ def _not_convex(problem: Whitened, params: Array, axes: Array, pulls: Array) -> 
     parameter in place of curvature, so there the check does not apply.
     """
     low, high = problem.objective.curve.bounds
-    size = np.linalg.norm(problem.whiten(problem.objective.y))
-    step, count = max(1e-2, 1e3 * math.sqrt(EPS * size)), axes.shape[1]
+    values, eps = problem.objective.curve.rounding(params)
+    size = np.linalg.norm(problem.whiten(values))
+    step, count = max(1e-2, 1e3 * math.sqrt(eps * size)), axes.shape[1]
     reach = 2 * step * np.abs(axes).max(axis=1, initial=0)
     if ((params - reach < low) | (params + reach > high)).any():
         return np.zeros(len(params), dtype=bool)
-    here = problem.residuals(params)
 
     def bend(direction: Array) -> float:
-        ends = (problem.residuals(params + s * direction) for s in (step, -step))
-        return float(pulls @ (sum(ends) - 2 * here)) / step**2
+        ends = (problem.objective.curve(params + s * direction) for s in (step, -step))
+        return float(pulls @ problem.whiten(2 * values - sum(ends))) / step**2
 
     own = [bend(axis) for axis in axes.T]
     hessian = np.eye(count) + np.diag(own)
     for i, j in zip(*np.tril_indices(count, -1)):
         hessian[i, j] = (bend(axes[:, i] + axes[:, j]) - own[i] - own[j]) / 2
-    values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
-    shares = (axes @ vectors[:, values < 1e-3]) ** 2
+    bends, vectors = np.linalg.eigh(np.nan_to_num(hessian))
+    shares = (axes @ vectors[:, bends < 1e-3]) ** 2
     return shares.sum(axis=1) > 0.1 * (axes**2).sum(axis=1)

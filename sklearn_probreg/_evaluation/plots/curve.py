@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core.common import Array, Seed
+from ..._core.numbers import as_array
 from ..._core.rows.table import load
 from ..._interface.inputs import as_table, as_targets
-from ..._interface.numbers import as_array
 from ..._interface.parameters import check_count, check_fraction
 from ..wrappers import TargetMaps, predict_dist, unwrap
 from .axes import axes_for, column_names, like, literal
@@ -106,6 +106,8 @@ class PredictiveDisplay:
         """
         coverage = check_fraction(coverage, "coverage")
         n_draws = check_count(n_draws, "n_draws")
+        if sigma is not None and np.ndim(sigma):
+            raise ValueError("sigma must be one number here: a new observation's error bar.")
         x = _only_column(X)
         grid = _grid(x, x_range)
         rows = like(X, [grid])
@@ -119,17 +121,12 @@ class PredictiveDisplay:
             if n_draws and np.isfinite(dist.scale).all():
                 draws = inner.sample_y(inner_rows, n_draws, random_state, sigma=0.0)
                 draws = TargetMaps(tuple(transformers), 1).inverse(draws.reshape(len(grid), -1))
-        curve = (
-            dist.median()
-            if transformers
-            else dist.loc + dist.noise.point * np.nan_to_num(dist.scale, posinf=0)
-        )
+        curve = dist.loc + dist.noise.point * np.nan_to_num(dist.scale, posinf=0)
+        curve = (dist.median() if transformers else curve).ravel()
         data = None if y is None else (x, as_targets(y, len(x)).ravel())
         labels = column_names(X, 1)[0], str(getattr(y, "name", None) or "y")
         band = _ends(dist, coverage)
-        return cls(
-            grid, curve.ravel(), band, function_band, draws, data, coverage, labels
-        ).plot(ax)
+        return cls(grid, curve, band, function_band, draws, data, coverage, labels).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.common import Array
+from .common import Array
 
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
@@ -32,7 +32,7 @@ def as_numbers(column: Any, name: str) -> Array:
 def as_array(column: Any) -> Array:
     if isinstance(column, np.ma.MaskedArray):
         return np.ma.filled(column.astype(np.float64), np.nan)
-    if not hasattr(column, "iloc") or isinstance(column.dtype, np.dtype):
+    if not hasattr(column, "iloc") or column.ndim == 2 or isinstance(column.dtype, np.dtype):
         return np.asarray(column)
     # A pandas extension type: nullable, Arrow, categorical, zoned, or a period.
     if column.dtype.kind in "fiub":

@@ -1,0 +1,146 @@
+"""Mean scores of candidate models that share a basis, on rows that they leave out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import iadd
+
+import numpy as np
+
+from ..common import Array, or_one
+from ..distributions.noise import Noise, gaussian_or_t
+from ..rows.blocks import block_rows, reduce_blocks
+from ..rows.table import Sample
+from .model import LinearModel
+from .posterior import variances_at
+from .search import fit_candidates
+from .statistic import Statistic
+
+# Closed-form leave-one-out divides by `1 - leverage`, and keeps eight digits above this.
+_LEAST_KEPT = 1e-7
+
+Criterion = Callable[[Noise, Array, Array], Array]  # of the residuals and the variances
+
+
+def _log_likelihood(noise: Noise, residuals: Array, variances: Array) -> Array:
+    return noise.logpdf(residuals / np.sqrt(variances)) - np.log(variances) / 2
+
+
+def _neg_crps(noise: Noise, residuals: Array, variances: Array) -> Array:
+    scales = np.sqrt(variances)
+    return -np.where(scales > 0, scales * noise.crps(residuals / scales), np.abs(residuals))
+
+
+CRITERIA: dict[str, Criterion] = {
+    "log_likelihood": _log_likelihood,
+    "neg_crps": _neg_crps,
+    "neg_mean_squared_error": lambda _noise, residuals, _variances: -(residuals**2),
+}
+
+
+def held_out_scores(
+    models: Sequence[LinearModel], criterion: Criterion, sample: Sample
+) -> Array:
+    """On rows that the models have not seen."""
+    judge = _Judge(models, criterion)
+
+    def of_block(rows: slice) -> Array:
+        part = sample.part(rows)
+        residuals, variances, noise = judge.errors(part)
+        return judge.scores(residuals, variances + noise) @ part.weights()
+
+    return _means(reduce_blocks(of_block, iadd, len(sample), judge.block_rows), sample)
+
+
+def leave_one_out_scores(
+    models: Sequence[LinearModel], criterion: Criterion, sample: Sample
+) -> Array:
+    """On the models' own rows, with one repeat of each row taken back in closed form."""
+    judge = _Judge(models, criterion)
+    boosts = np.array([[m.statistic.tally.boost(m.settings.learning)] for m in models])
+    boosts = boosts.repeat(sample.n_targets, axis=0)
+    pivotal: dict[int, Array] = {}
+
+    def of_block(rows: slice) -> Array:
+        part = sample.part(rows)
+        residuals, variances, noise = judge.errors(part)
+        own = 1.0 if part.weight is None else np.minimum(boosts * part.weight, 1)
+        kept = 1 - own * variances / or_one(noise)
+        scores = judge.scores(residuals / kept, variances / kept + noise)
+        if kept.min() < _LEAST_KEPT:
+            lost = judge.by_model(kept).min(axis=1) < _LEAST_KEPT
+            pivotal.update({rows.start + i: lost[:, i] for i in lost.any(axis=0).nonzero()[0]})
+            scores[lost] = 0.0
+        return scores @ part.weights()
+
+    totals = reduce_blocks(of_block, iadd, len(sample), judge.block_rows)
+    if pivotal:
+        totals += _by_refitting(models, criterion, sample, pivotal)
+    return _means(totals, sample)
+
+
+def _by_refitting(
+    models: Sequence[LinearModel],
+    criterion: Criterion,
+    sample: Sample,
+    pivotal: dict[int, Array],
+) -> Array:
+    """The total scores of rows that alone decide a coefficient of the marked models."""
+    first, totals = models[0], np.zeros(len(models))
+    degree, shifted = first.basis.degree, first.settings.intercept
+    index = np.arange(len(sample)) if sample.index is None else sample.index
+    rows = sorted(pivotal)
+    rest = Statistic.of(replace(sample, index=np.delete(index, rows)), degree, shifted)
+    few = sample.part(np.array(rows))
+    for i, row in enumerate(rows):
+        weight, marked = few.weights().copy(), pivotal[row].nonzero()[0].tolist()
+        weight[i] = max(weight[i] - 1, 0)
+        statistic = rest.merge(Statistic.of(replace(few, weight=weight), degree, shifted))
+        refits = fit_candidates(
+            statistic, [models[m].settings for m in marked], first.flat_target
+        )
+        alone = few.part(slice(i, i + 1))
+        totals[marked] += held_out_scores(refits, criterion, alone) * alone.weights()
+    return totals
+
+
+def _means(totals: Array, sample: Sample) -> Array:
+    """A candidate that cannot predict some row at all ranks last."""
+    return np.where(np.isnan(totals), -np.inf, totals / sample.tally().total)
+
+
+class _Judge:
+    """Arrays here have a row for each target of each model, and a column a row of data."""
+
+    def __init__(self, models: Sequence[LinearModel], criterion: Criterion) -> None:
+        self.models, self.criterion = models, criterion
+        posteriors = [p for model in models for p in model.posteriors]
+        self.weights = np.array([p.weights for p in posteriors])
+        self.noise_vars = np.array([[p.noise_var] for p in posteriors])
+        self.covariances = [p.covariance for p in posteriors]
+        self.dofs = np.array([model.noise_dof for model in models for _ in model.posteriors])
+        self.block_rows = block_rows(self.weights.shape[1] + 2 * len(posteriors))
+
+    def by_model(self, values: Array) -> Array:
+        return values.reshape(len(self.models), -1, values.shape[1])
+
+    def errors(self, part: Sample) -> tuple[Array, Array, Array]:
+        """The residuals, the function's variances, and the noise's."""
+        assert part.y is not None
+        features = self.models[0].features(part.X)
+        residuals = np.tile(part.y.T, (len(self.models), 1)) - self.weights @ features
+        noise = self.noise_vars if part.sigma is None else self.noise_vars * part.sigma**2
+        variances = variances_at(self.covariances, features)
+        for row, covariance in zip(variances, self.covariances):
+            if covariance.is_blind:
+                row[covariance.unidentified(features)] = np.inf
+        return residuals, variances, noise
+
+    def scores(self, residuals: Array, variances: Array) -> Array:
+        """One row a model: the mean over its targets."""
+        out, distinct = np.empty_like(residuals), set(self.dofs.tolist())
+        for dof in distinct:
+            members = slice(None) if len(distinct) == 1 else self.dofs == dof
+            out[members] = self.criterion(
+                gaussian_or_t(dof), residuals[members], variances[members]
+            )
+        return out if len(out) == len(self.models) else self.by_model(out).mean(axis=1)
