@@ -11,6 +11,7 @@ from .common import EPS, Array, or_one
 _SAFE_EIGENVALUE = 1e-6
 # Columns whose sizes differ by more than this need the slower, Jacobi, SVD.
 _GRADED = 1e4
+_COMPLETED_ORDER = 300
 SMALL_ORDER = 48
 
 
@@ -113,27 +114,30 @@ def solve_triangle(upper: Array, right: Array, transposed: bool = False) -> Arra
     return lapack.dtrtrs(upper, right, trans=int(transposed))[0]
 
 
-def svd(matrix: Array, rounding: Array) -> tuple[Array, Array, Array]:
+def svd(matrix: Array, rounding: Array, complete: bool = False) -> tuple[Array, Array, Array]:
     """`matrix = (left * values) @ right.T`, with the values at rounding level zeroed.
 
-    `rounding` is the size of each column's own rounding error.
+    `rounding` is the size of each column's own rounding error. With `complete`, a small
+    wide matrix of very unequal columns gets a square `right`, as there the rest of the
+    space cannot be found by subtraction.
     """
     n_rows, width = matrix.shape
     if not matrix.size:
         return np.zeros((n_rows, 0)), np.zeros(0), np.zeros((width, 0))
-    sizes = column_norms(matrix)
-    nonzero = [size for size in sizes.tolist() if size] or [0.0]
-    graded = min(nonzero) * _GRADED < max(nonzero)
+    sizes = [size for size in column_norms(matrix).tolist() if size] or [0.0]
+    graded = min(sizes) * _GRADED < max(sizes)
+    if complete and graded and n_rows < width <= _COMPLETED_ORDER:
+        matrix = np.pad(matrix, ((0, width - n_rows), (0, 0)))
     decompose = _jacobi_svd if graded else _plain_svd
-    if n_rows >= width:
+    if len(matrix) >= width:
         left, values, right = decompose(matrix)
     else:
         right, values, left = decompose(matrix.T)
     floor = np.sqrt(np.square(rounding).dot(np.square(right)))
     if not graded:
         floor += 4 * EPS * values[0]
-    values[values <= floor] = 0.0
-    return left, values, right
+    values[values <= floor] = values[n_rows:] = 0.0
+    return left[:n_rows], values, right
 
 
 def _plain_svd(tall: Array) -> tuple[Array, Array, Array]:

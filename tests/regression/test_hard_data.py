@@ -7,7 +7,13 @@ from sklearn.base import clone
 from sklearn.datasets import load_diabetes
 
 from sklearn_probreg import BayesianPolyRegressor, MAPRegressor, MLERegressor
-from tests.helpers import NOISES, assert_close, linear_data, with_ones
+from tests.helpers import (
+    NOISES,
+    assert_close,
+    exact_polynomial_posterior,
+    linear_data,
+    with_ones,
+)
 
 MODELS = [MLERegressor(), MAPRegressor(), BayesianPolyRegressor()]
 EVERY_FAMILY = [
@@ -147,3 +153,13 @@ def test_no_residual_freedom_is_not_certainty():
         assert np.isinf(model.predict(X, return_std=True)[1]).all()
     with pytest.raises(ValueError, match="Cannot draw"):
         model.sample_y(X)
+
+
+@pytest.mark.parametrize("degree, n", [(1, 1), (3, 1), (3, 2), (6, 3), (6, 5), (10, 8)])
+def test_fewer_raw_years_than_terms_under_a_given_prior(rng, degree, n):
+    years, y = 2000 + rng.normal(size=n + 3), rng.normal(size=n)
+    model = BayesianPolyRegressor(degree, prior_var=1.0, noise_var=0.1).fit(years[:n, None], y)
+    _, means, variances = exact_polynomial_posterior(years[:n], y, degree, 1.0, 0.1, years)
+    mean, std = model.predict(years[:, None], return_std=True)
+    assert np.abs((mean - means) / std).max() < 1e-10
+    assert np.abs(std**2 / variances - 1).max() < 1e-8

@@ -162,11 +162,12 @@ def test_a_maximum_is_not_taken_for_a_minimum():
         NonlinearRegressor(circle, [0.0]).fit([[1], [-1], [1], [-1]], [-1, 0, -1, 0])
 
 
-def test_no_convergence_warns(reference, monkeypatch):
-    problem = nist.load(reference, "MGH10")
-    monkeypatch.setattr("sklearn_probreg._core.iterative.least_squares._MAX_EVALUATIONS", 5)
+def test_no_convergence_warns():
+    def winding_valley(x, a, b):
+        return np.array([1e5 * (b - np.sin(30 * a)), a, a])
+
     with pytest.warns(ConvergenceWarning):
-        NonlinearRegressor(nist.NONLINEAR["MGH10"], problem.starts[0]).fit(problem.X, problem.y)
+        NonlinearRegressor(winding_valley, [1, 0]).fit([[0], [1], [2]], [0, 99, 101])
 
 
 @pytest.mark.parametrize("noise", NOISES)

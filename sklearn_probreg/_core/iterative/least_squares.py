@@ -15,7 +15,6 @@ from .objective import (
     scatter_of,
 )
 
-_MAX_EVALUATIONS = 5000
 _MAX_ROUNDS = 200
 
 
@@ -64,7 +63,7 @@ def _least_squares(problem: Whitened, start: Array) -> tuple[Array, bool]:
             ftol=1e-12,
             xtol=1e-14,
             gtol=1e-15,
-            max_nfev=_MAX_EVALUATIONS,
+            max_nfev=problem.objective.max_evaluations,
         )
     params = result.x * units
     if result.status <= 0:

@@ -11,7 +11,7 @@ from ..distributions.noise import Noise
 from ..linalg import equilibrate
 from ..linear.lasso import lasso
 from ..rows.blocks import reduce_blocks
-from .task import Expansion, Optimum, Penalty, Task, tamed
+from .task import Expansion, Optimum, Penalty, Task, tamed, typical_size
 
 _MAX_STEPS = 300
 # Newton's step is taken in full, and is the last, once it promises this little.
@@ -19,7 +19,7 @@ _LAST_DECREMENT = 1e-9
 # After a step that promises this little, the curvature is still right to six digits.
 _SAME_CURVATURE = 1e-12
 _WARM_START_ROWS = 20_000
-_COLLAPSED = 1e-12
+_COLLAPSED = 1e-10
 
 
 def minimize_smooth(
@@ -30,7 +30,8 @@ def minimize_smooth(
     b, scale = _warm_start(task, noise, start, scale)
     if not scale:
         return Optimum(b, 0.0, True)
-    here, least_scale = expand(task, noise, b, scale), _COLLAPSED * scale
+    here, size = expand(task, noise, b, scale), typical_size(task.target)
+    least_scale = _COLLAPSED * (size if size < math.inf else scale)
     for _ in range(_MAX_STEPS):
         step, decrement = _newton_step(task.penalty, here, b, scale, learn)
         move, value = scale * step[:-1], here.loss + task.penalty(b)
@@ -60,7 +61,7 @@ def _without_maximum(task: Task, noise: Noise, b: Array, least_scale: float) -> 
     """
     variance = task.weight @ task.residuals(b) ** 2 / task.weight.sum()
     scale = math.sqrt(variance / noise.variance)
-    return Optimum(b, scale, False) if scale > 1e3 * least_scale else Optimum(b, 0.0, True)
+    return Optimum(b, scale, converged=scale <= 1e3 * least_scale)
 
 
 def _warm_start(task: Task, noise: Noise, b: Array, scale: float | None) -> tuple[Array, float]:

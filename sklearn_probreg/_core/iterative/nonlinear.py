@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,17 +15,22 @@ from .objective import (
     Objective,
 )
 
+_SCOUTING_EVALUATIONS = 200  # for a random start, unless it leads by then
+
 
 def best_estimate(
     objective: Objective, first: Array, n_starts: int, random: Random
 ) -> Estimate:
-    fits = [_estimate(objective, first)]
+    best = _estimate(objective, first)
+    hasty = replace(objective, max_evaluations=_SCOUTING_EVALUATIONS)
     for _ in range(n_starts - 1):
         start = _random_start(objective.curve.bounds, first, random)
         # The model may be undefined there, or on the way from there.
         with suppress(ValueError), np.errstate(all="ignore"):
-            fits.append(_estimate(objective, start))
-    return min(fits, key=lambda fit: fit.cost)
+            fit = _estimate(hasty, start)
+            if fit.cost < best.cost:
+                best = fit if fit.converged else _estimate(objective, fit.params)
+    return best
 
 
 def _random_start(bounds: Array, first: Array, random: Random) -> Array:

@@ -26,6 +26,7 @@ class Objective:
     prior_mean: Array
     noise: Noise
     noise_cov: Array | None  # (outputs, outputs), or None to learn it
+    max_evaluations: int = 5000
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class Ridge:
     @cached
     def _decomposition(self) -> tuple[Array, Array, Array, Array]:
         """Singular values, right vectors, and the targets along and off the left ones."""
-        left, values, right = svd(self.design, self.rounding)
+        left, values, right = svd(self.design, self.rounding, complete=True)
         along = left.T.dot(self.targets)
         along[values == 0] = 0.0
         return values, right, along, column_squares(self.targets - left.dot(along))
@@ -162,7 +162,7 @@ class Ridge:
 
     def shrink(self, target: int, prior_scale: float, noise_var: float) -> _Shrunk:
         values, right, along, residuals = self._decomposition
-        if not len(values):
+        if self.prior.root is None:
             return _Shrunk(self.directions, values, values, 0.0, residuals[target], 0.0)
         signal, pull = prior_scale * values**2, along[:, target]
         if 0 < noise_var < math.inf:
