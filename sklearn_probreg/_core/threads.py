@@ -11,7 +11,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 # Past this many columns, a factorisation gains more from BLAS's threads than it loses.
-_THREADED_WIDTH = 512
+_THREADED_WIDTH = 1500
 _UNTHREADED_CELLS = 4096
 _owner = Lock()
 _borrowed = local()
