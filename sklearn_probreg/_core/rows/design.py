@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from operator import iadd
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Design:
         self.n_rows, self.n_terms = len(sample), basis.n_terms
         self.width = self.n_terms + sample.n_targets
         self.step = block_rows(self.width + 1)
+        self._buffers: dict[tuple[int, int], Array] = {}
         self.origin = np.zeros(self.width)
         self.origin = self._near_the_data()
         self.stays_sparse = basis.degree == 1 and _is_thin(sample.X)
@@ -82,11 +84,20 @@ class Design:
         if self.stays_sparse:
             terms = part.X.astype(np.float64, copy=False)
         else:
-            terms = shifted(dense(part.X), self.origin[: self.n_terms])
+            terms = shifted(
+                dense(part.X), self.origin[: self.n_terms], self._scratch(len(part))
+            )
         if weight is not None:
             sides[1:] *= sides[0]
             terms = terms * sides[:1].T
         return terms, sides
+
+    def _scratch(self, n_rows: int) -> Array:
+        """Reused, as Dask's workers hand each freed array back to the system."""
+        key = get_ident(), n_rows
+        if key not in self._buffers:
+            self._buffers[key] = np.empty(n_rows * self.n_terms)
+        return self._buffers[key]
 
     @property
     def sides(self) -> Array:

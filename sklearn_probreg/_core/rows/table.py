@@ -40,15 +40,17 @@ def select(table: Table, rows: slice | Array) -> Any:
     return table.take(rows, axis=0) if gather and table.flags.c_contiguous else table[rows]
 
 
-def shifted(block: Array, origin: Array) -> Array:
-    """`block - origin`, contiguous and in float64. It may be the block itself."""
+def shifted(block: Array, origin: Array, scratch: Array | None = None) -> Array:
+    """`block - origin`, contiguous and in float64. It may be the block, or in `scratch`."""
     if not np.count_nonzero(origin):
         return np.asarray(block, np.float64, "C" if block.flags.c_contiguous else "F")
     if len(block) % FOLD or len(block) < 8 * FOLD or not block.flags.c_contiguous:
         return block - origin
     # NumPy runs one short loop a row, unless several rows are folded into one.
     folded = block.reshape(-1, FOLD * len(origin))
-    return (folded - origin[None].repeat(FOLD, axis=0).ravel()).reshape(block.shape)
+    out = None if scratch is None else scratch.reshape(folded.shape)
+    repeated = origin[None].repeat(FOLD, axis=0).ravel()
+    return np.subtract(folded, repeated, out=out).reshape(block.shape)
 
 
 def load(table: Table) -> Array:
