@@ -28,13 +28,12 @@ def table(header, rows):
 
 def _cells(result):
     ratio, target, floor = result["ratio"], result["target"], result["over_floor"]
+    milliseconds = 1e3 * result["seconds"]
     return [
         result["case"],
-        f"{1e3 * result['seconds']:.3g}"
-        if result["seconds"] < 1
-        else f"{1e3 * result['seconds']:.0f}",
+        f"{milliseconds:.3g}" if milliseconds < 1000 else f"{milliseconds:.0f}",
         result["peer"],
-        f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}",
+        f"{ratio:.2f}" if ratio < 10 else f"{ratio:.1f}",
         "" if target is None else f"{target:g}" + " missed" * (ratio < target),
         f"{floor:.2f}" if floor else "",
     ]
