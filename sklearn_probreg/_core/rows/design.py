@@ -26,7 +26,7 @@ class Design:
         self.n_rows, self.n_terms = len(sample), basis.n_terms
         self.width = self.n_terms + sample.n_targets
         self.step = block_rows(self.width + 1)
-        self._buffers: dict[tuple[int, int], Array] = {}
+        self._buffers: dict[int, Array] = {}
         self.origin = np.zeros(self.width)
         self.origin = self._near_the_data()
         self.stays_sparse = basis.degree == 1 and _is_thin(sample.X)
@@ -94,10 +94,10 @@ class Design:
 
     def _scratch(self, n_rows: int) -> Array:
         """Reused, as Dask's workers hand each freed array back to the system."""
-        key = get_ident(), n_rows
-        if key not in self._buffers:
-            self._buffers[key] = np.empty(n_rows * self.n_terms)
-        return self._buffers[key]
+        thread, size = get_ident(), n_rows * self.n_terms
+        if thread not in self._buffers or len(self._buffers[thread]) < size:
+            self._buffers[thread] = np.empty(size)
+        return self._buffers[thread][:size]
 
     @property
     def sides(self) -> Array:

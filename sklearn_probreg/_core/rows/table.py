@@ -44,13 +44,15 @@ def shifted(block: Array, origin: Array, scratch: Array | None = None) -> Array:
     """`block - origin`, contiguous and in float64. It may be the block, or in `scratch`."""
     if not np.count_nonzero(origin):
         return np.asarray(block, np.float64, "C" if block.flags.c_contiguous else "F")
-    if len(block) % FOLD or len(block) < 8 * FOLD or not block.flags.c_contiguous:
+    if len(block) < 8 * FOLD or not block.flags.c_contiguous:
         return block - origin
+    out = np.empty(block.shape) if scratch is None else scratch.reshape(block.shape)
     # NumPy runs one short loop a row, unless several rows are folded into one.
-    folded = block.reshape(-1, FOLD * len(origin))
-    out = None if scratch is None else scratch.reshape(folded.shape)
+    end, shape = len(block) // FOLD * FOLD, (-1, FOLD * len(origin))
     repeated = origin[None].repeat(FOLD, axis=0).ravel()
-    return np.subtract(folded, repeated, out=out).reshape(block.shape)
+    np.subtract(block[:end].reshape(shape), repeated, out=out[:end].reshape(shape))
+    np.subtract(block[end:], origin, out=out[end:])
+    return out
 
 
 def load(table: Table) -> Array:
