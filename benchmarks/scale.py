@@ -93,7 +93,7 @@ def out_of_core(n_rows):
     X = rng.uniform(size=(n_rows, 20), chunks=(250_000, 20))
     noise = rng.standard_normal(n_rows, chunks=250_000)
     y = X @ coef + noise
-    local = {"host": "127.0.0.1", "dashboard_address": None}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         Client(cluster) as client,
