@@ -256,3 +256,19 @@ def test_many_rows_are_predicted_as_few_are(degree, d, prior_var, intercept):
     few_mean, covariance = model.predict(X[::100], return_cov=True, sigma=0)
     assert_close(mean[::100], few_mean, 11)
     assert_close(std[::100], np.sqrt(covariance.diagonal()), 11)
+
+
+def test_a_partly_flat_prior_on_a_polynomial():
+    X, y = linear_data(0, 30, 1)
+    model = BayesianPolyRegressor(3, prior_var=[np.inf, 0.5, np.inf], noise_var=0.3).fit(X, y)
+    design = X ** [0, 1, 2, 3]
+    covariance = np.linalg.inv(design.T @ design / 0.3 + np.diag([0, 0, 2, 0]))
+    assert_close(model.coef_, (covariance @ design.T @ y / 0.3)[1:])
+    assert_close(model.coef_cov_, covariance[1:, 1:])
+
+
+def test_draws_on_wide_data_have_the_posterior_covariance():
+    X, y = linear_data(0, 3, 6)
+    model = BayesianPolyRegressor(prior_var=2.0, noise_var=0.3).fit(X, y)
+    covariance = dense_posterior(X, y, 2 * np.eye(6), np.zeros(6), 0.3, True)[1]
+    assert_close(np.cov(model.sample_coef(200_000, 0)[0].T), covariance[1:, 1:], 1.8)

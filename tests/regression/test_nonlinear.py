@@ -8,7 +8,7 @@ from benchmarks import nist
 from sklearn_probreg import BayesianPolyRegressor, MLERegressor, NonlinearRegressor
 from sklearn_probreg.curves import Logistic, Sinusoids
 from sklearn_probreg.noise import Laplace
-from tests.helpers import NOISES, assert_close, linear_data
+from tests.helpers import NOISES, assert_close, linear_data, with_ones
 
 
 def decay(t, start, rate):
@@ -286,3 +286,12 @@ def test_a_prediction_that_leans_on_an_unidentified_parameter_is_unbounded(data)
     plain = NonlinearRegressor(decay, [4, 1]).fit(*data)
     assert_close(std[:2], plain.predict([[0], [5]], return_std=True)[1], 5)
     assert std[2] == np.inf
+
+
+def test_a_prior_with_correlations():
+    X, y = linear_data(d=2)
+    settings = {"prior_var": 0.01 * (np.eye(3) + 1), "prior_mean": 0.5, "noise_var": 0.3}
+    model = NonlinearRegressor(plane, [0, 0, 0], **settings).fit(X, y)
+    linear = BayesianPolyRegressor(fit_intercept=False, **settings).fit(with_ones(X), y)
+    assert_close(model.params_, linear.coef_)
+    assert_close(model.params_cov_, linear.coef_cov_, 7)

@@ -203,3 +203,11 @@ def test_student_t_on_mostly_tied_targets_keeps_a_spread():
         model = MLERegressor(noise="student_t").fit(X, y)
     assert np.abs(model.predict(X)).max() < 1e-9
     assert_allclose(model.noise_var_, np.mean(y**2))
+
+
+def test_a_family_of_the_users_converts_to_scipy():
+    X, y = linear_data()
+    dist = MLERegressor(noise=Logistic()).fit(X, y).predict_dist(X)
+    expected = stats.logistic(dist.loc, dist.scale)
+    assert_close(dist.to_scipy().logpdf(y), expected.logpdf(y))
+    assert_close(dist.to_scipy().ppf(0.9), expected.ppf(0.9))
