@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 import sklearn_probreg as pr
 
 from . import nist
-from .report import table
+from .report import publish
 
 REGRESSORS = {
     "ours": pr.BayesianPolyRegressor(),
@@ -151,7 +151,6 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     out = parser.parse_args().out
-    out.mkdir(parents=True, exist_ok=True)
     jobs = dict.fromkeys([coverage, log_likelihood, classification], ())
     if folder := os.environ.get("PROBREG_REFERENCE_DATA"):
         jobs |= dict.fromkeys([linear_digits, nonlinear_digits], (Path(folder),))
@@ -159,9 +158,7 @@ def main():
         print("Skipping NIST's problems: PROBREG_REFERENCE_DATA is not set.")
     warnings.simplefilter("ignore")  # the peers warn on the problems that they fail
     for job, arguments in jobs.items():
-        text = table(*job(*arguments))
-        print(job.__name__, text, sep="\n", flush=True)
-        (out / f"{job.__name__}.txt").write_text(text)
+        publish(job.__name__, *job(*arguments), out)
 
 
 if __name__ == "__main__":

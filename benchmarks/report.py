@@ -26,6 +26,14 @@ def table(header, rows):
     return "\n".join("  ".join(cells).rstrip() for cells in lines) + "\n"
 
 
+def publish(name, header, rows, folder):
+    """Print a table, and save it under its name."""
+    text = table(header, rows)
+    print(name, text, sep="\n", flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.txt").write_text(text)
+
+
 def _cells(result):
     ratio, target, floor = result["ratio"], result["target"], result["over_floor"]
     milliseconds = 1e3 * result["seconds"]

@@ -16,7 +16,7 @@ import sklearn_probreg as pr
 
 from .cases.data import classes, regression
 from .harness import best_time, gap
-from .report import machine, table
+from .report import machine, publish
 
 MIB = 2**20
 
@@ -118,14 +118,11 @@ def main():
     parser.add_argument("--dask-rows", type=int, default=200_000_000)
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
     print(machine(), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         # The workers go first, as they inherit this process's peak memory.
-        for job, argument in ((out_of_core, options.dask_rows), (growth, folder)):
-            text = table(*job(argument))
-            print(job.__name__, text, sep="\n", flush=True)
-            (options.out / f"{job.__name__}.txt").write_text(text)
+        publish("out_of_core", *out_of_core(options.dask_rows), options.out)
+        publish("growth", *growth(folder), options.out)
 
 
 if __name__ == "__main__":

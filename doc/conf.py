@@ -8,7 +8,6 @@ release = sklearn_probreg.__version__
 
 extensions = [
     "numpydoc",
-    "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
     "sphinx.ext.doctest",
     "sphinx_gallery.gen_gallery",
@@ -19,7 +18,6 @@ html_theme = "furo"
 html_title = project
 
 autodoc_typehints = "none"
-autodoc_member_order = "alphabetical"
 numpydoc_show_class_members = False
 
 doctest_global_setup = "import matplotlib; matplotlib.use('Agg')"

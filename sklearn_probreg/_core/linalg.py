@@ -110,8 +110,8 @@ def invert_triangle(upper: Array) -> Array:
     return lapack.dtrtri(upper)[0] if upper.size else upper
 
 
-def solve_triangle(upper: Array, right: Array, transposed: bool = False) -> Array:
-    return lapack.dtrtrs(upper, right, trans=int(transposed))[0]
+def solve_triangle(upper: Array, right: Array) -> Array:
+    return lapack.dtrtrs(upper, right)[0]
 
 
 def svd(matrix: Array, rounding: Array, complete: bool = False) -> tuple[Array, Array, Array]:

@@ -19,10 +19,7 @@ from .._core.iterative.objective import Objective
 from .._core.rows.table import Sample, load
 from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
-from .._interface.parameters import (
-    check_count,
-    check_noise,
-)
+from .._interface.parameters import check_count, check_noise
 from .base import Regressor
 from .nonlinear_parameters import (
     check_bounds,

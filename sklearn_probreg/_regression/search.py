@@ -132,8 +132,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             sample, flat_target = self._read_sample(X, y, sample_weight, sigma)
             require_some_weight(sample.weights().sum())
             params, grid = self._grid(sample)
-            n_terms = count_terms(sample.X.shape[1], max(degree for degree, _ in grid))
             search = _Search(grid, flat_target, check_flag(self.verbose, "verbose"))
+            n_terms = count_terms(sample.X.shape[1], search.top_degree)
             with self._explaining(sample.X, sample.y), serial_blas_for(len(sample), n_terms):
                 statistic = search.statistic(sample)
                 scores = self._scores(search, statistic, sample, groups)
@@ -220,12 +220,12 @@ class _Search:
         self, grid: list[tuple[int, list[Settings]]], flat_target: bool, verbose: bool
     ) -> None:
         self.grid = grid
+        self.top_degree = max(degree for degree, _ in grid)
         self.flat_target = flat_target
         self.verbose = verbose
 
     def statistic(self, sample: Sample) -> Statistic:
-        degree = max(degree for degree, _ in self.grid)
-        return Statistic.of(sample, degree, self.grid[0][1][0].intercept)
+        return Statistic.of(sample, self.top_degree, self.grid[0][1][0].intercept)
 
     def scores(self, statistic: Statistic, stage: str, judge: Callable[..., Array]) -> Array:
         scores = []

@@ -193,8 +193,8 @@ class StudentT(Noise):
         return special.stdtr(self.df, -z)
 
     def ppf(self, q: Array) -> Array:
-        sizes = np.where((q == 0) | (q == 1), np.inf, special.stdtrit(self.df, q))
-        return np.copysign(sizes, np.subtract(q, 0.5))
+        ends = np.where(q == 0, -np.inf, np.inf)
+        return np.where((q == 0) | (q == 1), ends, special.stdtrit(self.df, q))
 
     def crps(self, z: Array) -> Array:
         df = self.df

@@ -84,8 +84,8 @@ class Predictive:
             return self.loc + self.scale * z
         return self.loc + np.where(z == 0, 0, self.scale) * np.where(self.scale, z, 0)
 
-    def _standardize(self, y: ArrayLike) -> Array:
-        gap = as_observations(y) - self.loc
+    def _standardize(self, y: Array) -> Array:
+        gap = y - self.loc
         with np.errstate(divide="ignore", invalid="ignore"):
             z = gap / self.scale
         return np.where(np.isnan(z), np.where(gap < 0, -np.inf, np.inf), z)
@@ -112,10 +112,11 @@ class Predictive:
 
     def logpdf(self, y: ArrayLike) -> Array:
         """Log density at ``y``."""
+        y = as_observations(y)
         z = self._standardize(y)
         with np.errstate(divide="ignore", invalid="ignore"):
             density = self.noise.logpdf(z) - np.log(self.scale)
-        at_point_mass = np.where(as_observations(y) == self.loc, np.inf, -np.inf)
+        at_point_mass = np.where(y == self.loc, np.inf, -np.inf)
         return np.where(np.isfinite(z), density, at_point_mass)
 
     def pdf(self, y: ArrayLike) -> Array:
@@ -124,11 +125,11 @@ class Predictive:
 
     def cdf(self, y: ArrayLike) -> Array:
         """Probability of ``y`` or less."""
-        return self.noise.cdf(self._standardize(y))
+        return self.noise.cdf(self._standardize(as_observations(y)))
 
     def sf(self, y: ArrayLike) -> Array:
         """Probability of more than ``y``."""
-        return self.noise.sf(self._standardize(y))
+        return self.noise.sf(self._standardize(as_observations(y)))
 
     def ppf(self, q: ArrayLike) -> Array:
         """Quantile at level ``q``."""
@@ -148,9 +149,10 @@ class Predictive:
 
     def crps(self, y: ArrayLike) -> Array:
         """Continuous ranked probability score of ``y``, in its units. Low is good."""
+        y = as_observations(y)
         z = self._standardize(y)
         spread = self.scale * self.noise.crps(np.where(np.isfinite(z), z, 0))
-        return np.where(np.isfinite(z), spread, np.abs(as_observations(y) - self.loc))
+        return np.where(np.isfinite(z), spread, np.abs(y - self.loc))
 
     def rvs(
         self, size: int | tuple[int, ...] | None = None, random_state: Seed = None

@@ -1,6 +1,5 @@
 """The log density of every class at a block of rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,21 +131,20 @@ class _Polynomial:
     """Diagonal or tied: the classes differ by a sum over the columns and their squares."""
 
     def __init__(self, gaussians: Gaussians) -> None:
-        self.gaussians, means = gaussians, gaussians.means
+        self.gaussians, means, precisions = gaussians, gaussians.means, gaussians.precisions
         # A centre of zero, where it is near enough, spares a pass over the rows.
         for center in (np.zeros(means.shape[1]), np.median(means, axis=0)):
             gaps = means - center
-            sizes = (np.abs(gaps) * self._pulls(np.abs(gaps), np.abs)).sum(axis=1)
+            sizes = (np.abs(gaps) * self._pulls(np.abs(gaps), np.abs(precisions))).sum(axis=1)
             self.center, self.near = center, sizes <= _LARGEST_TERMS
             if sizes.max() <= _LARGEST_TERMS / 100:
                 break
-        slopes = self._pulls(gaps, np.asarray)
+        slopes = self._pulls(gaps, precisions)
         levels = gaussians.constants - (gaps * slopes).sum(axis=1) / 2
         self.slopes, self.levels = slopes[self.near], levels[self.near, None]
-        self.bends = gaussians.precisions[self.near] / -2 if gaussians.is_diagonal else None
+        self.bends = precisions[self.near] / -2 if gaussians.is_diagonal else None
 
-    def _pulls(self, gaps: Array, entries: Callable[[Array], Array]) -> Array:
-        precisions = entries(self.gaussians.precisions)
+    def _pulls(self, gaps: Array, precisions: Array) -> Array:
         return gaps * precisions if self.gaussians.is_diagonal else gaps @ precisions[0]
 
     def __call__(self, X: Array, relative: bool) -> Array:

@@ -27,7 +27,7 @@ def pseudo_count(eigenvalues: Array, counts: Array, dofs: Array, diagonal: bool)
         halves, which = np.unique(halves, return_inverse=True)
         signs = np.bincount(which, signs)
     values = np.maximum(eigenvalues, 0).ravel()
-    weights = np.array([zeros.ravel() + 1, dofs + (d + 1)]).T / 2
+    weights = np.array([np.ones(len(dofs)), dofs + (d + 1)]).T / 2
 
     def log_evidence(log_k: Array) -> Array:
         k = np.exp(log_k)

@@ -6,14 +6,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ..common import Array, or_one
-from .objective import (
-    Estimate,
-    Objective,
-    Whitened,
-    invertible,
-    principal_axes,
-    scatter_of,
-)
+from .objective import Estimate, Objective, Whitened, invertible, principal_axes, scatter_of
 
 _MAX_ROUNDS = 200
 

@@ -7,12 +7,7 @@ import numpy as np
 
 from ..common import Array
 from .mode import find_mode
-from .objective import (
-    Estimate,
-    Objective,
-    Whitened,
-    linearize,
-)
+from .objective import Estimate, Objective, Whitened, linearize
 from .task import tamed, typical_size
 
 _MAX_ROUNDS = 200

@@ -10,10 +10,7 @@ from ..common import Array, Random
 from ..distributions.noise import Gaussian
 from .least_squares import fit_gaussian
 from .marquardt import fit_other_noise
-from .objective import (
-    Estimate,
-    Objective,
-)
+from .objective import Estimate, Objective
 
 _SCOUTING_EVALUATIONS = 200  # for a random start, unless it leads by then
 

@@ -34,7 +34,7 @@ def dot(thin: Any, other: Any) -> Any:
     if not isinstance(other, np.ndarray):
         return thin @ other
     if thin.shape[0] == 2 and thin.shape[1] > 256:  # too thin for BLAS's matrix kernels
-        return np.array([dot(thin[:1], other)[0], dot(thin[1:], other)[0]])
+        return np.array([np.dot(row, other) for row in thin])
     return np.dot(thin, other)
 
 

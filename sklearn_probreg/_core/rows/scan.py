@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from ..common import EPS, Array, NonFiniteError, or_one, require_finite
+from ..common import EPS, Array, or_one, require_finite
 from ..linalg import (
     column_norms,
     equilibrate,
@@ -38,8 +38,7 @@ def scan(sample: Sample, basis: Basis) -> Moments:
         design = Design(sample, basis)
         factor = _factorize(design)
         entries = factor.ravel("K")
-        if not math.isfinite(entries.dot(entries) + design.origin.dot(design.origin)):
-            raise NonFiniteError
+        require_finite(entries.dot(entries) + design.origin.dot(design.origin))
     # With the ones first, the factor's first row is the mean and the rest is centred.
     root = float(factor[0, 0])
     return Moments(root**2, design.origin, factor[0, 1:] / root, factor[1:, 1:])
