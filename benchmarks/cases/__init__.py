@@ -1,5 +1,9 @@
 """The timed jobs. A peer outside scikit-learn is imported by the case that needs it."""
 
-from . import classification, iterative, linear, workflows
+from . import classification, iterative, linear, methods, workflows
 
-CASES = [*linear.CASES, *iterative.CASES, *classification.CASES, *workflows.CASES]
+CASES = [
+    case
+    for group in (linear, iterative, classification, methods, workflows)
+    for case in group.CASES
+]
