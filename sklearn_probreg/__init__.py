@@ -1,5 +1,8 @@
 """Probabilistic regression and generative classification, as scikit-learn estimators."""
 
+import copyreg
+from collections.abc import Callable
+
 from . import curves, noise
 from ._classification.density import GaussianDensity
 from ._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
@@ -13,6 +16,7 @@ from ._evaluation.scorers import Scorer, coverage_scorer, log_likelihood_scorer,
 from ._evaluation.wrappers import predict_dist
 from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures
+from ._interface.storage import PUBLIC_PATHS
 from ._regression.bayesian import BayesianPolyRegressor
 from ._regression.map import MAPRegressor
 from ._regression.mle import MLERegressor
@@ -49,7 +53,24 @@ __all__ = [
     "predict_dist",
 ]
 
-# Pickles name a class by its module, which must be one that stays.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+_EXPORTS = {
+    **{name: globals()[name] for name in __all__},
+    **{f"curves.{name}": getattr(curves, name) for name in curves.__all__},
+    **{f"noise.{name}": getattr(noise, name) for name in noise.__all__},
+}
+
+
+def new_instance(path: str) -> object:
+    """A blank instance of a public class. Pickles call this, so its name must stay."""
+    return object.__new__(_EXPORTS[path])
+
+
+def _reduce(instance: object) -> tuple[Callable[[str], object], tuple[str], object]:
+    """Name the class by its public path, where pickle would name its private module."""
+    return new_instance, (PUBLIC_PATHS[type(instance)],), instance.__getstate__()
+
+
+for _path, _export in _EXPORTS.items():
+    if isinstance(_export, type):
+        PUBLIC_PATHS[_export] = _path
+        copyreg.pickle(_export, _reduce)

@@ -16,12 +16,12 @@ PUBLIC = {
     if hasattr(getattr(module, name), "__qualname__")
 }
 # Each may import those before it.
-LAYERS = [
-    *("_core.common", "_core.threads", "_core.linalg", "_core.norms", "_core.maximize"),
-    *("_core.numbers", "_core.distributions", "_core.rows"),
-    *("_core.residuals", "_core.linear", "_core.iterative", "_core.gaussians", "_interface"),
-    *("_features", "_regression", "_classification", "_evaluation"),
-]
+LAYERS = """
+    _core.tolerances _core.common _core.records _core.threads _core.linalg _core.norms
+    _core.maximize _core.numbers _core.rows _core.solvers _core.distributions _core.inference
+    _core.linear _core.robust _core.curves _core.variance _core.serial _core.gaussians
+    _interface _features _curves _regression _classification _evaluation _noise_models
+""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -47,5 +47,5 @@ def test_imports_point_one_way():
         )
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.ImportFrom) and node.level:
-                target = ".".join([*parts[: -node.level], node.module])
+                target = ".".join([*parts[: -node.level], node.module or ""])
                 assert layer_of(target) <= layer_of(".".join(parts)), (path, target)

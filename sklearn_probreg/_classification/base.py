@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from .._core.common import Array, Random, Seed, Table, as_random
 from .._core.rows.blocks import fill_blocks
-from .._core.rows.table import Sample
+from .._core.rows.sample import Sample
 from .._interface.estimator import Estimator
 from .._interface.inputs import per_row, require_rows, require_y
 from .._interface.labels import encode_labels

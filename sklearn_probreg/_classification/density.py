@@ -8,7 +8,8 @@ from sklearn.base import DensityMixin
 
 from .._core.common import Array, Seed, as_random, read_only
 from .._core.rows.blocks import fill_blocks
-from .._core.rows.table import Sample, dense
+from .._core.rows.sample import Sample
+from .._core.rows.table import dense
 from .._interface.inputs import per_row
 from .._interface.lazy import is_lazy
 from .._interface.parameters import check_count, check_option

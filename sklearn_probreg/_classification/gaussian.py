@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.common import Array, Random, Table, read_only
-from .._core.rows.table import Sample, dense
+from .._core.rows.sample import Sample
+from .._core.rows.table import dense
 from .._interface.labels import encode_labels, unite_classes
 from .._interface.parameters import check_option
 from .base import Classifier

@@ -14,7 +14,7 @@ from .._core.gaussians.estimate import SingularClass
 from .._core.gaussians.model import GaussianModel, singular_error
 from .._core.gaussians.statistic import ClassStatistic, require_covariance_room
 from .._core.rows.columns import scan_columns
-from .._core.rows.table import Sample
+from .._core.rows.sample import Sample
 from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.labels import unite_classes

@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._core.common import Array, Random, Seed, Table
 from .._core.gaussians.model import class_prior, on_same_columns
 from .._core.gaussians.statistic import rows_by_class
-from .._core.rows.table import Sample
+from .._core.rows.sample import Sample
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_priors, require_instance
 from .base import Classifier

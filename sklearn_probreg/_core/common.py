@@ -1,23 +1,30 @@
 """The types and small helpers that every layer shares."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
-# Anything with a `shape` whose rows can be selected: an array, CSR, or `Columns`.
-Table: TypeAlias = Any
+Matrix: TypeAlias = Array | sparse.csr_array
 Random: TypeAlias = np.random.Generator | np.random.RandomState
 Seed: TypeAlias = int | Random | None
 
-EPS = float(np.finfo(np.float64).eps)
 LOG_2PI = float(np.log(2 * np.pi))
-SMALLEST = 1e-150  # a spread below this has no square in float64, and counts as zero
 MAX_BYTES = 4 * 2**30
 
 T = TypeVar("T")
+
+
+class Table(Protocol):
+    """Rows of numbers: an array, a CSR matrix, or a data frame's `Columns`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice | Array, /) -> Matrix: ...
 
 
 class NonFiniteError(ValueError):
@@ -31,10 +38,10 @@ class cached(Generic[T]):
     queue unrelated models behind each other and can hang a forked child.
     """
 
-    def __init__(self, compute: Callable[[Any], T]) -> None:
+    def __init__(self, compute: Callable[..., T]) -> None:
         self.compute = compute
 
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
+    def __get__(self, instance: object, owner: type | None = None) -> T:
         value = instance.__dict__[self.compute.__name__] = self.compute(instance)
         return value
 

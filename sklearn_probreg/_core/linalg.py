@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .common import EPS, Array, or_one
+from .common import Array, or_one
+from .tolerances import EPS
 
 # A Gram matrix with unit diagonal keeps ten digits if no eigenvalue is below this.
 _SAFE_EIGENVALUE = 1e-6

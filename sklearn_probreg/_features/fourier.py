@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.common import EPS, Array
+from .._core.common import Array
 from .._core.numbers import as_numbers
+from .._core.tolerances import EPS
 from .._interface.parameters import check_array_of, check_count, check_flag, check_option
 from .base import Transformer
 

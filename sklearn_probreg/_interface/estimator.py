@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,11 +15,13 @@ from .inputs import as_table, explain_non_finite
 from .lazy import header, is_lazy, map_lazily
 from .storage import pack, unpack
 
+Model = TypeVar("Model")
 
-class Estimator(BaseEstimator):
+
+class Estimator(BaseEstimator, Generic[Model]):
     """What is learned lives in `_model`, which is replaced and never changed."""
 
-    _model: Any
+    _model: Model
     _allows_nan = False
     n_features_in_: int
 
@@ -33,9 +35,9 @@ class Estimator(BaseEstimator):
         return pack(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(unpack(state))
+        self.__dict__.update(unpack(type(self), state))
 
-    def __copy__(self) -> Any:
+    def __copy__(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin
@@ -45,7 +47,7 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
 
     @property
-    def _fitted(self) -> Any:
+    def _fitted(self) -> Model:
         self._require_fitted()
         return self._model
 

@@ -1,52 +1,26 @@
 """Pickles: plain data and a format number, so that the inside is free to change.
 
-A core record is stored as a dictionary of its fields, tagged with its name below.
-Renaming or changing a field is a new format, which needs a migration in `unpack`.
+An estimator's `_model` is stored as plain records. Changing a record's
+fields makes a new format, with an upgrade step from the one before.
 """
 
-from dataclasses import fields
-from typing import Any
+from .._core.records import from_plain, to_plain
+from . import format1
+from .format1.state import State
 
-from .._core.gaussians.densities import Gaussians
-from .._core.gaussians.model import GaussianModel
-from .._core.gaussians.statistic import ClassStatistic
-from .._core.iterative.model import NonlinearModel
-from .._core.linear.model import LinearModel
-from .._core.linear.posterior import Covariance, Posterior, Unseen
-from .._core.linear.solve import Settings
-from .._core.linear.statistic import Statistic
-from .._core.rows.basis import Basis
-from .._core.rows.moments import ColumnMoments, Moments
-from .._core.rows.table import Tally
-
-FORMAT = 1
-_RECORDS: dict[str, Any] = {
-    "basis": Basis,
-    "class statistic": ClassStatistic,
-    "column moments": ColumnMoments,
-    "covariance": Covariance,
-    "gaussian model": GaussianModel,
-    "gaussians": Gaussians,
-    "linear model": LinearModel,
-    "moments": Moments,
-    "nonlinear model": NonlinearModel,
-    "posterior": Posterior,
-    "settings": Settings,
-    "statistic": Statistic,
-    "tally": Tally,
-    "unseen": Unseen,
-}
-_TAGS = {record: tag for tag, record in _RECORDS.items()}
+FORMAT = 2
+# Where each public class is imported from, below `sklearn_probreg`. The package fills it.
+PUBLIC_PATHS: dict[type, str] = {}
 
 
-def pack(attributes: dict[str, Any]) -> dict[str, Any]:
+def pack(attributes: State) -> State:
     state = {**attributes, "_format": FORMAT}
     if "_model" in state:
-        state["_model"] = _plain(state["_model"])
+        state["_model"] = to_plain(state["_model"], _is_public)
     return state
 
 
-def unpack(state: dict[str, Any]) -> dict[str, Any]:
+def unpack(kind: type, state: State) -> State:
     attributes = dict(state)
     stored = attributes.pop("_format")
     if stored > FORMAT:
@@ -54,20 +28,12 @@ def unpack(state: dict[str, Any]) -> dict[str, Any]:
             f"This model was stored in format {stored}, and this release of "
             f"sklearn_probreg reads up to format {FORMAT}. Upgrade sklearn_probreg."
         )
+    if stored == 1:
+        format1.upgrade(kind, attributes)
     if "_model" in attributes:
-        attributes["_model"] = _rebuilt(attributes["_model"])
+        attributes["_model"] = from_plain(attributes["_model"])
     return attributes
 
 
-def _plain(value: Any) -> Any:
-    if type(value) in _TAGS:
-        content = {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
-        return {"record": _TAGS[type(value)], **content}
-    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
-
-
-def _rebuilt(value: Any) -> Any:
-    if isinstance(value, dict):
-        content = {name: _rebuilt(item) for name, item in value.items()}
-        return _RECORDS[content.pop("record")](**content)
-    return type(value)(map(_rebuilt, value)) if type(value) in (list, tuple) else value
+def _is_public(kind: type) -> bool:
+    return kind in PUBLIC_PATHS or not kind.__module__.startswith("sklearn_probreg._")

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from .estimator import Estimator
+from .estimator import Estimator, Model
 from .lazy import is_lazy, reduce_lazily
 
 
@@ -17,7 +17,7 @@ def has_statistic(estimator: "Streaming") -> bool:
     return estimator._has_statistic()
 
 
-class Streaming(Estimator):
+class Streaming(Estimator[Model]):
     """Subclasses say how to `_absorb` a batch, and how to `_join` a model to theirs."""
 
     def _has_statistic(self) -> bool:

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from .._core.common import Array, Seed, Table, as_random, require_room
 from .._core.distributions.noise import Gaussian, Noise, gaussian_or_t
 from .._core.distributions.predictive import Predictive
-from .._core.rows.table import Sample
+from .._core.rows.sample import Sample
 from .._interface.estimator import Estimator
 from .._interface.inputs import as_targets, per_row, require_y
 from .._interface.lazy import is_lazy

@@ -11,13 +11,13 @@ from sklearn.utils.metaestimators import available_if
 
 from .._core.common import Array, read_only
 from .._core.distributions.noise import Gaussian
-from .._core.iterative.linear import solve_iteratively
+from .._core.inference.residuals import lag_one_autocorrelation
 from .._core.linear.model import LinearModel
 from .._core.linear.solve import Settings
-from .._core.linear.statistic import Statistic
-from .._core.residuals import lag_one_autocorrelation
+from .._core.linear.statistic import SufficientStatistic
+from .._core.robust.linear import solve_iteratively
 from .._core.rows.basis import count_terms, monomials
-from .._core.rows.table import Sample
+from .._core.rows.sample import Sample
 from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.streaming import Streaming, has_statistic
@@ -107,7 +107,7 @@ class LinearRegressor(Regressor, Streaming):
         settings = self._settings(n_terms, sample.n_targets)
         n_rows = len(sample) + n_terms  # with those of the statistic so far
         with self._explaining(sample.X, sample.y), serial_blas_for(n_rows, n_terms):
-            statistic = Statistic.of(sample, degree, settings.intercept)
+            statistic = SufficientStatistic.of(sample, degree, settings.intercept)
             self._join(LinearModel(statistic, settings, flat_target))
         return sample
 

@@ -11,12 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, column_or_1d
 
 from .._core.common import Array, Seed, as_random, read_only, require_finite
+from .._core.curves.curve import Curve, as_argument
+from .._core.curves.model import NonlinearModel, finish
+from .._core.curves.nonlinear import best_estimate
+from .._core.curves.objective import CurveProblem
 from .._core.distributions.noise import Noise
-from .._core.iterative.curve import Curve, as_argument
-from .._core.iterative.model import NonlinearModel, finish
-from .._core.iterative.nonlinear import best_estimate
-from .._core.iterative.objective import Objective
-from .._core.rows.table import Sample, load
+from .._core.rows.sample import Sample
+from .._core.rows.table import load
 from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_count, check_noise
@@ -172,7 +173,7 @@ class NonlinearRegressor(Regressor):
             self._warn(best.converged)
         return self
 
-    def _objective(self, sample: Sample, flat_target: bool) -> tuple[Objective, Array]:
+    def _objective(self, sample: Sample, flat_target: bool) -> tuple[CurveProblem, Array]:
         require_some_weight(sample.weights().sum())
         part = sample.subset().part()
         with self._explaining(sample.X, sample.y):
@@ -181,14 +182,14 @@ class NonlinearRegressor(Regressor):
         noise = check_noise(self.noise)
         sigma = np.ones(len(y)) if part.sigma is None else part.sigma
         noise_cov = check_noise_cov(self.noise_var, y.shape[1], noise)
-        weight = part.weights() * part.tally().boost(noise_cov is None)
+        weight = part.weights() * part.tally().weight_rescaling(noise_cov is None)
         start = find_start(self.model, self.p0, x, y, weight / sigma**2)
         jac = self.jac or getattr(self.model, "jacobian", None)
         shape = y.shape[:1] if flat_target else y.shape
         curve = Curve(self.model, jac, x, shape, check_bounds(self.bounds, len(start)))
         start = check_start(curve, start, given=self.p0 is not None)
         prior = check_prior(self.prior_var, self.prior_mean, len(start))
-        return Objective(curve, y, weight, sigma, *prior, noise, noise_cov), start
+        return CurveProblem(curve, y, weight, sigma, *prior, noise, noise_cov), start
 
     def _warn(self, converged: bool) -> None:
         if not converged:

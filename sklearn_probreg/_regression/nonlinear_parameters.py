@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.common import SMALLEST, Array
+from .._core.common import Array
+from .._core.curves.curve import Curve
+from .._core.curves.objective import prior_rows
 from .._core.distributions.noise import Gaussian, Noise
-from .._core.iterative.curve import Curve
-from .._core.iterative.objective import prior_rows
+from .._core.tolerances import SMALLEST
 from .._interface.parameters import (
     check_array_of,
     check_covariance,

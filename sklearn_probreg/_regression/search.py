@@ -17,9 +17,9 @@ from .._core.linear.held_out import CRITERIA, held_out_scores, leave_one_out_sco
 from .._core.linear.model import LinearModel
 from .._core.linear.search import fit_candidates, log_evidences
 from .._core.linear.solve import Settings
-from .._core.linear.statistic import Statistic
+from .._core.linear.statistic import SufficientStatistic
 from .._core.rows.basis import count_terms
-from .._core.rows.table import Sample
+from .._core.rows.sample import Sample
 from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_count, check_flag, check_option
@@ -168,7 +168,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         return [dict(zip(keys, (d, *pair))) for d in degrees for pair in pairs], grid
 
     def _scores(
-        self, search: "_Search", statistic: Statistic, sample: Sample, groups: Any
+        self, search: "_Search", statistic: SufficientStatistic, sample: Sample, groups: Any
     ) -> Array:
         """One row a split, and one column a candidate."""
         if self.criterion == "evidence":
@@ -224,10 +224,12 @@ class _Search:
         self.flat_target = flat_target
         self.verbose = verbose
 
-    def statistic(self, sample: Sample) -> Statistic:
-        return Statistic.of(sample, self.top_degree, self.grid[0][1][0].intercept)
+    def statistic(self, sample: Sample) -> SufficientStatistic:
+        return SufficientStatistic.of(sample, self.top_degree, self.grid[0][1][0].intercept)
 
-    def scores(self, statistic: Statistic, stage: str, judge: Callable[..., Array]) -> Array:
+    def scores(
+        self, statistic: SufficientStatistic, stage: str, judge: Callable[..., Array]
+    ) -> Array:
         scores = []
         for i, (degree, candidates) in enumerate(self.grid):
             if self.verbose:

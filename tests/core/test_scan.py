@@ -11,7 +11,7 @@ from sklearn_probreg import MLERegressor
 from sklearn_probreg._core.maximize import maximize
 from sklearn_probreg._core.rows import scan as routes
 from sklearn_probreg._core.rows.basis import Basis
-from sklearn_probreg._core.rows.table import Sample
+from sklearn_probreg._core.rows.sample import Sample
 from tests.helpers import assert_close, linear_data, seeds, with_ones
 
 

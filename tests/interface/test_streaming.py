@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 
 import sklearn_probreg as pr
-from sklearn_probreg._core.linear.statistic import Statistic
+from sklearn_probreg._core.linear.statistic import SufficientStatistic
 from tests.helpers import STREAMING, assert_close, data_for, outputs, seeds
 
 every_model = pytest.mark.parametrize("model", STREAMING, ids=repr)
@@ -117,13 +117,13 @@ def test_merge_leaves_the_other_untouched(model):
 def test_an_interrupt_changes_nothing(monkeypatch, step, fitted):
     X, y = data_for(pr.MLERegressor())
     model = pr.MLERegressor().fit(X, y) if fitted or step == "merge" else pr.MLERegressor()
-    before, real = pickle.dumps(model), getattr(Statistic, step)
+    before, real = pickle.dumps(model), getattr(SufficientStatistic, step)
 
     def interrupted(*args):
         real(*args)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Statistic, step, interrupted)
+    monkeypatch.setattr(SufficientStatistic, step, interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y)
     assert pickle.dumps(model) == before

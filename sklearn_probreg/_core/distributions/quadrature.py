@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import expit
 
-from ..common import EPS, Array
+from ..common import Array
+from ..tolerances import EPS
 
 # The tanh-sinh rule on (0, 1), which is exact even where a quantile diverges at an end.
 _STEP = 0.1

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import EPS, Array
+from ..common import Array
+from ..tolerances import EPS
 from .noise import Noise
 from .predictive import Predictive, as_observations
 from .quadrature import crps_from_quantiles, in_chunks

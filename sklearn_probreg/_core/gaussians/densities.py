@@ -7,6 +7,7 @@ import numpy as np
 from ..common import LOG_2PI, Array, NonFiniteError, Random, cached, or_one
 from ..linalg import covariance_root, times
 from ..norms import SquaredNorms
+from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dot
 from ..rows.table import shifted
@@ -16,6 +17,7 @@ from .gaps import Gaps
 _LARGEST_TERMS = 1e5
 
 
+@stored("gaussians")
 @dataclass(frozen=True)
 class Gaussians:
     """Diagonal matrices are held as vectors, and a tied one is held once.

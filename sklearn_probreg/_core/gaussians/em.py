@@ -11,8 +11,9 @@ from ..linalg import covariance_root, triangle
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows
 from ..rows.moments import Moments
+from ..rows.sample import Sample
 from ..rows.scan import scan
-from ..rows.table import Sample, load
+from ..rows.table import load
 from .densities import Gaussians
 from .estimate import Blend, Columns, Scatter, estimate
 from .gaps import Gaps
@@ -74,9 +75,9 @@ class EM:
         self, sample: Sample, codes: Array, n_classes: int, tied: bool, shrinkage: float | None
     ) -> None:
         self.tied, self.shrinkage = tied, shrinkage
-        boost = sample.subset().tally().boost(shrinkage is None)
-        if boost != 1 and sample.weight is not None:
-            sample = replace(sample, weight=sample.weight * boost)
+        rescaling = sample.subset().tally().weight_rescaling(shrinkage is None)
+        if rescaling != 1 and sample.weight is not None:
+            sample = replace(sample, weight=sample.weight * rescaling)
         self.statistic = ClassStatistic.of(sample, codes, n_classes, diagonal=True)
         self.columns = Columns.of(self.statistic)
         self.classes = [

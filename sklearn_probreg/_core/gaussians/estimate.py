@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from ..common import SMALLEST, Array, or_one
+from ..common import Array, or_one
 from ..linalg import compact, equilibrate, invert_triangle, svd
 from ..rows.moments import rounding_level
+from ..tolerances import SMALLEST
 from .densities import Gaussians
 from .shrinkage import pseudo_count
 from .statistic import ClassStatistic

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import Array, cached
+from ..records import stored
 from .densities import Gaussians
 from .estimate import Columns, SingularClass, estimate
 from .statistic import ClassStatistic
 
 
+@stored("gaussian model")
 @dataclass
 class GaussianModel:
     """Solved when first asked, so that a stream of batches pays for one solution."""
@@ -25,9 +27,11 @@ class GaussianModel:
     @property
     def gaussians(self) -> Gaussians:
         if self.solved is None:
-            boost = self.statistic.tally.boost(self.shrinkage is None)
+            rescaling = self.statistic.tally.weight_rescaling(self.shrinkage is None)
             try:
-                self.solved = estimate(self.statistic.scaled(boost), self.tied, self.shrinkage)
+                self.solved = estimate(
+                    self.statistic.scaled(rescaling), self.tied, self.shrinkage
+                )
             except SingularClass as error:
                 raise singular_error(error, self.classes) from None
         return self.solved

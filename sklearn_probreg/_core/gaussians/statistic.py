@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..common import Array, require_room
+from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, reduce_blocks
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments, Moments
+from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
-from ..rows.table import Sample, Tally
 
 # Rows sorted by class at a time: this bounds the memory that their index takes.
 _CHUNK_ROWS = 2**19
 
 
+@stored("class statistic")
 @dataclass(frozen=True)
 class ClassStatistic:
     moments: tuple[Any, ...]  # all `Moments`, or all `ColumnMoments`

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from ..common import EPS, Array, or_one
+from ..common import Array, or_one
 from ..linalg import column_norms, invert_triangle, triangle
+from ..tolerances import EPS
 
 _MAX_ROUNDS = 500
 _NEGLIGIBLE_GAIN = 1e-10

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import EPS, Array
+from ..common import Array
 from ..maximize import maximize
+from ..tolerances import EPS
 
 
 @dataclass(frozen=True)

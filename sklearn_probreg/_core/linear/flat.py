@@ -7,8 +7,8 @@ from scipy.linalg import lapack
 
 from ..common import Array, or_one
 from ..linalg import column_norms, invert_triangle, solve_triangle, svd, through, times
-from .posterior import Unseen
-from .problem import Problem
+from .posterior import NullSpace
+from .problem import ReducedLeastSquares
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class FlatPart:
     log_determinant: float
     left: Array | None
     upper: Array | None = None
-    unseen: tuple[Unseen, ...] = ()
+    unseen: tuple[NullSpace, ...] = ()
 
     @classmethod
-    def of(cls, problem: Problem, flat: Array) -> "FlatPart":
+    def of(cls, problem: ReducedLeastSquares, flat: Array) -> "FlatPart":
         if flat.ndim == 1 and flat.all() and _is_regular(problem):
             upper = np.asfortranarray(problem.design[: problem.n_terms])
             log_determinant = np.log(np.abs(upper.diagonal())).sum()
@@ -37,7 +37,7 @@ class FlatPart:
         root = flat / units
         span = right[:, seen] * (sizes > 0)[:, None]
         n_flat = flat.sum() if flat.ndim == 1 else flat.shape[1]
-        blind = Unseen(root * np.sqrt(problem.weight), span, np.inf)
+        blind = NullSpace(root * np.sqrt(problem.weight), span, np.inf)
         return cls(
             through(root, span / values[seen]),
             np.log(values[seen]).sum() + np.log(sizes[sizes > 0]).sum(),
@@ -58,7 +58,7 @@ class FlatPart:
         return solve_triangle(self.upper, columns[: self.rank]), columns[self.rank :]
 
 
-def _is_regular(problem: Problem) -> bool:
+def _is_regular(problem: ReducedLeastSquares) -> bool:
     """Whether the design is triangular, and clearly of full rank."""
     design, sizes = problem.design, problem.sizes
     if len(design) < problem.n_terms + problem.targets.shape[1] or not sizes.all():

@@ -9,11 +9,11 @@ import numpy as np
 from ..common import Array, or_one
 from ..distributions.noise import Noise, gaussian_or_t
 from ..rows.blocks import block_rows, reduce_blocks
-from ..rows.table import Sample
+from ..rows.sample import Sample
 from .model import LinearModel
 from .posterior import variances_at
 from .search import fit_candidates
-from .statistic import Statistic
+from .statistic import SufficientStatistic
 
 # Closed-form leave-one-out divides by `1 - leverage`, and keeps eight digits above this.
 _LEAST_KEPT = 1e-7
@@ -56,14 +56,16 @@ def leave_one_out_scores(
 ) -> Array:
     """On the models' own rows, with one repeat of each row taken back in closed form."""
     judge = _Judge(models, criterion)
-    boosts = np.array([[m.statistic.tally.boost(m.settings.learning)] for m in models])
-    boosts = boosts.repeat(sample.n_targets, axis=0)
+    rescalings = np.array(
+        [[m.statistic.tally.weight_rescaling(m.settings.learning)] for m in models]
+    )
+    rescalings = rescalings.repeat(sample.n_targets, axis=0)
     pivotal: dict[int, Array] = {}
 
     def of_block(rows: slice) -> Array:
         part = sample.part(rows)
         residuals, variances, noise = judge.errors(part)
-        own = 1.0 if part.weight is None else np.minimum(boosts * part.weight, 1)
+        own = 1.0 if part.weight is None else np.minimum(rescalings * part.weight, 1)
         kept = 1 - own * variances / or_one(noise)
         scores = judge.scores(residuals / kept, variances / kept + noise)
         if kept.min() < _LEAST_KEPT:
@@ -89,12 +91,16 @@ def _by_refitting(
     degree, shifted = first.basis.degree, first.settings.intercept
     index = np.arange(len(sample)) if sample.index is None else sample.index
     rows = sorted(pivotal)
-    rest = Statistic.of(replace(sample, index=np.delete(index, rows)), degree, shifted)
+    rest = SufficientStatistic.of(
+        replace(sample, index=np.delete(index, rows)), degree, shifted
+    )
     few = sample.part(np.array(rows))
     for i, row in enumerate(rows):
         weight, marked = few.weights().copy(), pivotal[row].nonzero()[0].tolist()
         weight[i] = max(weight[i] - 1, 0)
-        statistic = rest.merge(Statistic.of(replace(few, weight=weight), degree, shifted))
+        statistic = rest.merge(
+            SufficientStatistic.of(replace(few, weight=weight), degree, shifted)
+        )
         refits = fit_candidates(
             statistic, [models[m].settings for m in marked], first.flat_target
         )

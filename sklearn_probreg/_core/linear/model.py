@@ -8,30 +8,32 @@ from scipy import sparse
 
 from ..common import Array, Random, Table, cached, require_finite, require_room
 from ..distributions.noise import Noise
+from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dot, fill_blocks
 from ..rows.table import dense, square_matrix
 from .posterior import Posterior, variances_at
 from .prior import unit_scales
-from .problem import Problem
+from .problem import ReducedLeastSquares
 from .solve import Settings, solve
-from .statistic import Statistic
+from .statistic import SufficientStatistic
 
 
+@stored("linear model")
 @dataclass
 class LinearModel:
     """Solved when first asked, so that a stream of batches pays for one solution."""
 
-    statistic: Statistic
+    statistic: SufficientStatistic
     settings: Settings
     flat_target: bool  # whether y was one-dimensional
     solved: list[Posterior] | None = None
     autocorrelation: Array | None = None
 
     @cached
-    def problem(self) -> Problem:
+    def problem(self) -> ReducedLeastSquares:
         settings = self.settings
-        return Problem.of(self.statistic, settings.intercept, settings.learning)
+        return ReducedLeastSquares.of(self.statistic, settings.intercept, settings.learning)
 
     @property
     def posteriors(self) -> list[Posterior]:

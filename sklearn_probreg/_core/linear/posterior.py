@@ -8,14 +8,16 @@ import numpy as np
 from ..common import Array, Random, Table, cached
 from ..linalg import through, triangle
 from ..norms import SquaredNorms
+from ..records import stored
 from ..rows.table import dense
 
 # A row is outside the data's span if this share of it is: far above any rounding.
 _OUTSIDE = 1e-6
 
 
+@stored("unseen")
 @dataclass(frozen=True)
-class Unseen:
+class NullSpace:
     """The directions of `root` that the data, which saw only `span`, left at the prior.
 
     Holding them as a complement is what spares wide data a square matrix.
@@ -48,6 +50,7 @@ class Unseen:
         return through(self.root, normal) * np.sqrt(self.variance)
 
 
+@stored("covariance")
 @dataclass(frozen=True)
 class Covariance:
     """`(directions * variances) @ directions.T`, and the prior in unseen directions.
@@ -57,7 +60,7 @@ class Covariance:
 
     directions: Array
     variances: Array
-    unseen: tuple[Unseen, ...] = ()
+    unseen: tuple[NullSpace, ...] = ()
 
     @cached
     def is_infinite(self) -> bool:
@@ -68,7 +71,7 @@ class Covariance:
         return len(self._at_prior) < len(self.unseen)
 
     @property
-    def _at_prior(self) -> list[Unseen]:
+    def _at_prior(self) -> list[NullSpace]:
         return [part for part in self.unseen if part.variance < np.inf]
 
     @cached
@@ -126,6 +129,7 @@ def variances_at(covariances: Sequence[Covariance], features: Table) -> Array:
     return out
 
 
+@stored("posterior")
 @dataclass(frozen=True)
 class Posterior:
     """One target's fit. `weights` and `covariance` refer to `Basis.features`."""

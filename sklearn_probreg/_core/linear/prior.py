@@ -9,7 +9,7 @@ from ..common import Array, or_one
 from ..linalg import covariance_root, times
 from ..rows.basis import Basis
 from ..rows.table import dense
-from .problem import Problem
+from .problem import ReducedLeastSquares
 
 LEARNED_PRIORS = ("auto", "isotropic", "ard")
 # A name from LEARNED_PRIORS, a number, a vector or a covariance matrix.
@@ -36,7 +36,7 @@ def prior_scale(prior_var: PriorVar) -> float | None:
     return prior_var if isinstance(prior_var, float) and prior_var < np.inf else 1.0
 
 
-def make_prior(problem: Problem, prior_var: PriorVar, mean: float | Array) -> Prior:
+def make_prior(problem: ReducedLeastSquares, prior_var: PriorVar, mean: float | Array) -> Prior:
     """The prior's shape. All numbers share one, and differ in `prior_scale`."""
     basis, mean = problem.basis, mean + np.zeros(problem.n_terms)
     if not problem.n_terms:
@@ -61,7 +61,7 @@ def _of_array(basis: Basis, variances: Array, mean: Array) -> Prior:
     return Prior(mean, root, *_working_flat(basis, flat)) if flat.any() else Prior(mean, root)
 
 
-def unit_scales(problem: Problem) -> Array:
+def unit_scales(problem: ReducedLeastSquares) -> Array:
     """What scales each term to unit variance; 0 for a constant one."""
     return (problem.sizes > 0) * np.sqrt(problem.weight) / or_one(problem.sizes)
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import SMALLEST, Array
+from ..common import Array
 from ..linalg import column_norms, stack_factors
 from ..rows.basis import Basis
 from ..rows.moments import rounding_level
-from .statistic import Statistic
+from ..tolerances import SMALLEST
+from .statistic import SufficientStatistic
 
 
 @dataclass(frozen=True)
-class Problem:
+class ReducedLeastSquares:
     """`targets = design @ coef + noise`, in as few rows as carry the information.
 
     With an intercept the columns are centred, which integrates it out.
@@ -34,10 +35,12 @@ class Problem:
     log_sigma: float
 
     @classmethod
-    def of(cls, statistic: Statistic, intercept: bool, learning: bool) -> "Problem":
+    def of(
+        cls, statistic: SufficientStatistic, intercept: bool, learning: bool
+    ) -> "ReducedLeastSquares":
         basis, tally = statistic.basis, statistic.tally
-        boost = tally.boost(learning)
-        moments = statistic.moments.scaled(boost)
+        rescaling = tally.weight_rescaling(learning)
+        moments = statistic.moments.scaled(rescaling)
         factor = moments.factor
         mean = moments.mean
         root = math.sqrt(moments.weight)
@@ -68,8 +71,8 @@ class Problem:
             offset[:p],
             mean[p:],
             moments.weight,
-            tally.total * boost,
-            tally.log_sigma * boost,
+            tally.total * rescaling,
+            tally.log_sigma * rescaling,
         )
 
     @property

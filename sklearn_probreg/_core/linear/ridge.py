@@ -18,9 +18,9 @@ from ..linalg import (
 )
 from .evidence import Spectrum
 from .flat import FlatPart
-from .posterior import Covariance, Posterior, Unseen
+from .posterior import Covariance, NullSpace, Posterior
 from .prior import Prior
-from .problem import Problem
+from .problem import ReducedLeastSquares
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class _Shrunk:
     log_determinant: float
     residual_squares: float
     n_effective: float
-    unseen: tuple[Unseen, ...] = ()
+    unseen: tuple[NullSpace, ...] = ()
 
 
 class Ridge:
@@ -43,7 +43,7 @@ class Ridge:
     serves every target and every pair of variances.
     """
 
-    def __init__(self, problem: Problem, prior: Prior) -> None:
+    def __init__(self, problem: ReducedLeastSquares, prior: Prior) -> None:
         self.problem, self.prior = problem, prior
         self.root = np.zeros((problem.n_terms, 0)) if prior.root is None else prior.root
         self.design = times(problem.design, self.root)
@@ -179,7 +179,7 @@ class Ridge:
             -np.log(or_one(doubted)).sum(),
             residuals[target] + missed.dot(missed),
             trusted.sum(),
-            (Unseen(self.root, right, prior_scale),) if wide else (),
+            (NullSpace(self.root, right, prior_scale),) if wide else (),
         )
 
     def _assemble(

@@ -7,30 +7,32 @@ import numpy as np
 
 from ..common import Array
 from .model import LinearModel
-from .problem import Problem
+from .problem import ReducedLeastSquares
 from .ridge import Ridge
 from .solve import Settings, make_ridge, solve_ridge
-from .statistic import Statistic
+from .statistic import SufficientStatistic
 
 
 def fit_candidates(
-    statistic: Statistic, candidates: Sequence[Settings], flat_target: bool
+    statistic: SufficientStatistic, candidates: Sequence[Settings], flat_target: bool
 ) -> list[LinearModel]:
     """Candidates whose priors differ by a factor alone share one decomposition."""
-    problems: dict[float, Problem] = {}
+    problems: dict[float, ReducedLeastSquares] = {}
     ridges: dict[tuple[float, object], Ridge] = {}
     models = []
     for settings in candidates:
-        boost = statistic.tally.boost(settings.learning)
+        rescaling = statistic.tally.weight_rescaling(settings.learning)
         prior_var = settings.prior_var
-        if boost not in problems:
-            problems[boost] = Problem.of(statistic, settings.intercept, settings.learning)
+        if rescaling not in problems:
+            problems[rescaling] = ReducedLeastSquares.of(
+                statistic, settings.intercept, settings.learning
+            )
         shape: object = prior_var.tobytes() if isinstance(prior_var, np.ndarray) else prior_var
         if isinstance(prior_var, float) and prior_var < math.inf:
             shape = "isotropic"
-        if (boost, shape) not in ridges:
-            ridges[boost, shape] = make_ridge(problems[boost], settings)
-        posteriors = solve_ridge(ridges[boost, shape], settings)
+        if (rescaling, shape) not in ridges:
+            ridges[rescaling, shape] = make_ridge(problems[rescaling], settings)
+        posteriors = solve_ridge(ridges[rescaling, shape], settings)
         models.append(LinearModel(statistic, settings, flat_target, posteriors))
     return models
 

@@ -7,14 +7,16 @@ import numpy as np
 
 from ..common import Array, or_one
 from ..distributions.noise import Gaussian, Noise
+from ..records import stored
 from .ard import Relevance
 from .lasso import lasso
 from .posterior import Posterior
 from .prior import Prior, PriorVar, make_prior, prior_scale
-from .problem import Problem
+from .problem import ReducedLeastSquares
 from .ridge import Ridge
 
 
+@stored("settings")
 @dataclass(frozen=True)
 class Settings:
     """An estimator's parameters, checked, as they were when it was fitted."""
@@ -37,11 +39,11 @@ class Settings:
         return None if self.noise_var is None else float(self.noise_var[target])
 
 
-def make_ridge(problem: Problem, settings: Settings) -> Ridge:
+def make_ridge(problem: ReducedLeastSquares, settings: Settings) -> Ridge:
     return Ridge(problem, make_prior(problem, settings.prior_var, settings.prior_mean))
 
 
-def solve(problem: Problem, settings: Settings) -> list[Posterior]:
+def solve(problem: ReducedLeastSquares, settings: Settings) -> list[Posterior]:
     """The posteriors under Gaussian noise."""
     ridge = make_ridge(problem, settings)
     scale = prior_scale(settings.prior_var)

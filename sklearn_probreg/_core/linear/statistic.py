@@ -6,15 +6,17 @@ import numpy as np
 
 from ..common import Array, require_room
 from ..linalg import compact
+from ..records import stored
 from ..rows.basis import Basis, count_terms
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments, Moments
+from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
-from ..rows.table import Sample, Tally
 
 
+@stored("statistic")
 @dataclass(frozen=True)
-class Statistic:
+class SufficientStatistic:
     """The moments of `[terms | y]`.
 
     Above degree 1 the basis follows the inputs' mean (if `shifted`) and spread, so
@@ -28,7 +30,7 @@ class Statistic:
     has_sigma: bool
 
     @classmethod
-    def of(cls, sample: Sample, degree: int, shifted: bool) -> "Statistic":
+    def of(cls, sample: Sample, degree: int, shifted: bool) -> "SufficientStatistic":
         sample = sample.subset()
         n_inputs = sample.X.shape[1]
         n_rows = max(len(sample), n_inputs * (degree > 1))
@@ -44,7 +46,7 @@ class Statistic:
     def n_targets(self) -> int:
         return len(self.moments.origin) - self.basis.n_terms
 
-    def merge(self, other: "Statistic") -> "Statistic":
+    def merge(self, other: "SufficientStatistic") -> "SufficientStatistic":
         self._require_compatible(other)
         n_rows = len(self.moments.factor) + len(other.moments.factor) + 1
         _require_statistic_room(n_rows, len(self.moments.origin))
@@ -54,14 +56,16 @@ class Statistic:
             basis = Basis.around(inputs, basis.degree, self.shifted)
             ours, theirs = self._moved(basis), other._moved(basis)
         tally = self.tally.merge(other.tally)
-        return Statistic(basis, ours.merge(theirs), tally, self.shifted, self.has_sigma)
+        return SufficientStatistic(
+            basis, ours.merge(theirs), tally, self.shifted, self.has_sigma
+        )
 
-    def scaled(self, factor: float) -> "Statistic":
+    def scaled(self, factor: float) -> "SufficientStatistic":
         moments = self.moments.scaled(factor)
         tally = self.tally.scaled(factor)
         return replace(self, moments=moments, tally=tally)
 
-    def truncated(self, degree: int) -> "Statistic":
+    def truncated(self, degree: int) -> "SufficientStatistic":
         """The statistic of a lower degree: its terms are the leading ones."""
         basis, moments = self.basis, self.moments
         if degree == basis.degree:
@@ -78,7 +82,7 @@ class Statistic:
         moments = Moments(moments.weight, origin, offset, factor)
         return replace(self, basis=lower, moments=moments)
 
-    def _require_compatible(self, other: "Statistic") -> None:
+    def _require_compatible(self, other: "SufficientStatistic") -> None:
         differences = {
             "degree": (self.basis.degree, other.basis.degree),
             "number of features": (self.basis.n_inputs, other.basis.n_inputs),

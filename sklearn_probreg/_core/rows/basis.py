@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from ..common import Array, Table, or_one
+from ..records import stored
 from .moments import ColumnMoments
 from .table import shifted, square_matrix
 
@@ -42,6 +43,7 @@ def expand(terms: Array, n_inputs: int, degree: int, distinct: bool = False) -> 
         end = cursor
 
 
+@stored("basis")
 @dataclass(frozen=True)
 class Basis:
     """The monomials of `(x - center) / scale`. Up to degree 1, of `x` itself."""

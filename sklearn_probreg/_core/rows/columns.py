@@ -5,7 +5,8 @@ import numpy as np
 from ..common import Array, or_one, require_finite
 from .blocks import block_rows, reduce_blocks
 from .moments import ColumnMoments
-from .table import Sample, dense, shifted
+from .sample import Sample
+from .table import dense, shifted
 
 
 def scan_columns(sample: Sample, skip_nan: bool = False) -> ColumnMoments:
@@ -15,7 +16,7 @@ def scan_columns(sample: Sample, skip_nan: bool = False) -> ColumnMoments:
 
     def of_block(rows: slice) -> ColumnMoments:
         part = sample.part(rows)
-        X, weight = dense(part.X), part.precision()
+        X, weight = dense(part.X), part.total_precision()
         weight = np.ones(len(X)) if weight is None else weight
         total = np.full(width, weight.sum())
         origin = np.dot(weight, X) / total

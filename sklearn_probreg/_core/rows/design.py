@@ -11,7 +11,8 @@ from scipy import sparse
 from ..common import Array
 from .basis import Basis
 from .blocks import block_rows, dot, reduce_blocks
-from .table import Sample, dense, shifted
+from .sample import Sample
+from .table import dense, shifted
 
 _PILOT_ROWS = 256
 _SPARSE_DENSITY = 0.05
@@ -42,7 +43,7 @@ class Design:
         if self.n_rows <= _PILOT_ROWS and sample.weight is None and sample.sigma is None:
             return self._unweighted(sample.part(slice(1)))[1:, 0]
         pilot = sample.part(slice(0, None, -(-self.n_rows // _PILOT_ROWS)))
-        values, weight = self._unweighted(pilot)[1:], pilot.precision()
+        values, weight = self._unweighted(pilot)[1:], pilot.total_precision()
         shares = np.ones(len(pilot)) if weight is None else weight
         shares = shares / shares.sum()
         gaps = values - values[:, :1]
@@ -63,7 +64,7 @@ class Design:
 
     def block(self, rows: slice) -> Array:
         part = self.sample.part(rows)
-        out, weight = self._unweighted(part), part.precision()
+        out, weight = self._unweighted(part), part.total_precision()
         if weight is not None:
             out *= np.sqrt(weight)
         return out
@@ -77,7 +78,7 @@ class Design:
             block = self.block(rows)
             return block[1 : self.n_terms + 1].T, block[self.sides]
         part = self.sample.part(rows)
-        sides, weight = np.empty((1 + part.n_targets, len(part))), part.precision()
+        sides, weight = np.empty((1 + part.n_targets, len(part))), part.total_precision()
         sides[0] = 1.0 if weight is None else np.sqrt(weight)
         if part.y is not None:
             np.subtract(part.y.T, self.origin[self.n_terms :, None], out=sides[1:])

@@ -9,10 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common import EPS, Array, or_one
+from ..common import Array, or_one
 from ..linalg import column_squares, stack_factors
+from ..records import stored
+from ..tolerances import EPS
 
 
+@stored("moments")
 @dataclass(frozen=True)
 class Moments:
     """The scatter is `factor.T @ factor`. A square factor is upper triangular."""
@@ -58,6 +61,7 @@ class Moments:
         return replace(self, factor=stack_factors(self.factor, rows))
 
 
+@stored("column moments")
 @dataclass(frozen=True)
 class ColumnMoments:
     """The diagonal alone. Each column has its own weight, as values may be missing."""

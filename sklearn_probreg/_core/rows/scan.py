@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from ..common import EPS, Array, or_one, require_finite
+from ..common import Array, or_one, require_finite
 from ..linalg import (
     column_norms,
     equilibrate,
@@ -17,11 +17,12 @@ from ..linalg import (
     stack_factors,
     triangle,
 )
+from ..tolerances import EPS
 from .basis import Basis
 from .blocks import dot, reduce_blocks
 from .design import Design
 from .moments import Moments
-from .table import Sample
+from .sample import Sample
 
 # Below this many flops, QR costs less than checking that the Gram matrix is safe.
 _SMALL_JOB = 500_000

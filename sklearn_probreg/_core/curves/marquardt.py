@@ -6,25 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from ..common import Array
-from .mode import find_mode
-from .objective import Estimate, Objective, Whitened, linearize
-from .task import tamed, typical_size
+from ..robust.mode import find_mode
+from ..robust.task import clip_outliers, typical_size
+from .objective import CurveProblem, Estimate, Whitened, linearize
 
 _MAX_ROUNDS = 200
 
 
-def fit_other_noise(objective: Objective, shape: Array, params: Array) -> Estimate:
+def fit_other_noise(objective: CurveProblem, shape: Array, params: Array) -> Estimate:
     """`shape` holds the outputs' relative variances."""
     fitted = objective.curve(params)
     residuals = objective.y - fitted
-    near = np.transpose([tamed(column) for column in residuals.T])
+    near = np.transpose([clip_outliers(column) for column in residuals.T])
     if (wild := near != residuals).any():  # beside which the other rows' loss has no digits
         tame = replace(objective, y=np.where(wild, fitted + near, objective.y))
         params = _descend(tame, shape, params).params
     return _descend(objective, shape, params)
 
 
-def _descend(objective: Objective, shape: Array, params: Array) -> Estimate:
+def _descend(objective: CurveProblem, shape: Array, params: Array) -> Estimate:
     """Levenberg-Marquardt, in which each step is a linear fit under the noise."""
     problem = Whitened(objective, shape, objective.curve.first_steps(params))
     noise, (low, high) = objective.noise, objective.curve.bounds

@@ -8,14 +8,14 @@ import numpy as np
 from ..common import Array, or_one, require_room
 from ..linear.model import LinearModel
 from ..linear.posterior import Covariance, Posterior
-from ..linear.problem import Problem
+from ..linear.problem import ReducedLeastSquares
 from ..linear.ridge import Ridge
 from ..linear.solve import make_ridge, prior_deviations, solve_ridge
-from ..linear.statistic import Statistic
+from ..linear.statistic import SufficientStatistic
 from ..rows.blocks import block_rows, each_block
-from ..rows.table import Sample
+from ..rows.sample import Sample
 from .mode import assess, find_mode
-from .task import WILD, Penalty, Task, typical_size
+from .task import OUTLIER_RATIO, Penalty, RowwiseFit, typical_size
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,14 @@ def _gaussian_fits(model: LinearModel, sample: Sample) -> tuple[Ridge, list[Post
     centers = np.sort(few, axis=0)[len(few) // 2]
     sizes = np.array([typical_size(column) for column in (few - centers).T])
     misses = np.sqrt([gaussian.residual_squares / problem.weight for gaussian in gaussians])
-    if (misses <= WILD * sizes).all():
+    if (misses <= OUTLIER_RATIO * sizes).all():
         return ridge, gaussians
-    reach = np.where(misses > WILD * sizes, 10 * sizes, np.inf)
+    reach = np.where(misses > OUTLIER_RATIO * sizes, 10 * sizes, np.inf)
     tame = replace(sample, y=sample.y.clip(centers - reach, centers + reach))
-    statistic = Statistic.of(tame, model.basis.degree, settings.intercept)
-    ridge = make_ridge(Problem.of(statistic, settings.intercept, settings.learning), settings)
+    statistic = SufficientStatistic.of(tame, model.basis.degree, settings.intercept)
+    ridge = make_ridge(
+        ReducedLeastSquares.of(statistic, settings.intercept, settings.learning), settings
+    )
     return ridge, solve_ridge(ridge, settings)
 
 
@@ -130,7 +132,7 @@ def _make_task(
     target: int,
     penalty: Penalty,
     dof: float,
-) -> Task:
+) -> RowwiseFit:
     n_rows = len(sample)
     combinations = np.vstack([axes.directions.T, axes.origin])
     require_room(
@@ -151,4 +153,4 @@ def _make_task(
     each_block(fill, n_rows, block_rows(len(axes.origin)))
     weight = sample.weights()
     weight = weight * (model.problem.n_rows / weight.sum())
-    return Task(table[:-1], table[-1], weight, penalty, dof)
+    return RowwiseFit(table[:-1], table[-1], weight, penalty, dof)

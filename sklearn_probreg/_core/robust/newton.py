@@ -6,12 +6,13 @@ from operator import iadd
 import numpy as np
 from scipy.optimize import linprog
 
-from ..common import EPS, Array
+from ..common import Array
 from ..distributions.noise import Noise
 from ..linalg import equilibrate
 from ..linear.lasso import lasso
 from ..rows.blocks import reduce_blocks
-from .task import Expansion, Optimum, Penalty, Task, tamed, typical_size
+from ..tolerances import EPS
+from .task import Expansion, Optimum, Penalty, RowwiseFit, clip_outliers, typical_size
 
 _MAX_STEPS = 300
 # Newton's step is taken in full, and is the last, once it promises this little.
@@ -23,7 +24,11 @@ _COLLAPSED = 1e-10
 
 
 def minimize_smooth(
-    task: Task, noise: Noise, start: Array, scale: float | None, last: float = _LAST_DECREMENT
+    task: RowwiseFit,
+    noise: Noise,
+    start: Array,
+    scale: float | None,
+    last: float = _LAST_DECREMENT,
 ) -> Optimum:
     """The mode, with the scale learned too if it is None."""
     learn = scale is None
@@ -54,7 +59,7 @@ def minimize_smooth(
     return Optimum(b, scale, False)
 
 
-def _without_maximum(task: Task, noise: Noise, b: Array, least_scale: float) -> Optimum:
+def _without_maximum(task: RowwiseFit, noise: Noise, b: Array, least_scale: float) -> Optimum:
     """So many rows lie exactly on the fit that the likelihood grows as the scale shrinks.
 
     A scale of zero would call the other rows impossible, so match their variance.
@@ -64,7 +69,9 @@ def _without_maximum(task: Task, noise: Noise, b: Array, least_scale: float) -> 
     return Optimum(b, scale, converged=scale <= 1e3 * least_scale)
 
 
-def _warm_start(task: Task, noise: Noise, b: Array, scale: float | None) -> tuple[Array, float]:
+def _warm_start(
+    task: RowwiseFit, noise: Noise, b: Array, scale: float | None
+) -> tuple[Array, float]:
     n_rows = len(task.target)
     if n_rows > max(_WARM_START_ROWS, 400 * len(b)):
         rough = minimize_smooth(task.thinned(n_rows // 8), noise, b, scale, last=100.0)
@@ -72,7 +79,7 @@ def _warm_start(task: Task, noise: Noise, b: Array, scale: float | None) -> tupl
     b = _inside_support(task, noise, b)
     if scale:
         return b, scale
-    typical = task.weight @ np.abs(tamed(task.residuals(b))) / task.weight.sum()
+    typical = task.weight @ np.abs(clip_outliers(task.residuals(b))) / task.weight.sum()
     return b, typical / (noise.mean or math.sqrt(noise.variance / 2))
 
 
@@ -82,7 +89,9 @@ def _land(b: Array, step: Array) -> Array:
     return moved * (np.abs(moved) > 8 * EPS * np.abs(b))
 
 
-def _longest_step(task: Task, noise: Noise, b: Array, move: Array, rescale: float) -> float:
+def _longest_step(
+    task: RowwiseFit, noise: Noise, b: Array, move: Array, rescale: float
+) -> float:
     """A step that stays clear of the edge of the support, and of an infinite scale."""
 
     def strain_of(rows: slice) -> float:
@@ -95,7 +104,7 @@ def _longest_step(task: Task, noise: Noise, b: Array, move: Array, rescale: floa
     return 0.8 / strain if strain > 0.8 else 1.0
 
 
-def expand(task: Task, noise: Noise, b: Array, scale: float) -> Expansion:
+def expand(task: RowwiseFit, noise: Noise, b: Array, scale: float) -> Expansion:
     """One pass over the rows."""
     size = len(b)
 
@@ -150,7 +159,7 @@ def _newton_step(
     return step, float(l1 @ (np.abs(here) - np.abs(there)) - gradient @ step)
 
 
-def _inside_support(task: Task, noise: Noise, b: Array) -> Array:
+def _inside_support(task: RowwiseFit, noise: Noise, b: Array) -> Array:
     """Lower the function until it is under every row, if the noise is one-sided."""
     if noise.lower == -math.inf:
         return b
@@ -167,7 +176,7 @@ def _inside_support(task: Task, noise: Noise, b: Array) -> Array:
     return b - lift * float(((margin - residuals) / heights).max())
 
 
-def _lifting_direction(task: Task, residuals: Array) -> Array:
+def _lifting_direction(task: RowwiseFit, residuals: Array) -> Array:
     """With no intercept, a linear programme finds the widest gap under the rows."""
     sizes = np.abs(task.design).max(axis=1, initial=1e-300)
     gaps = np.column_stack([task.design.T / sizes, np.ones(len(residuals))])

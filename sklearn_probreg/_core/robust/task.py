@@ -8,7 +8,7 @@ import numpy as np
 from ..common import Array
 from ..rows.blocks import block_rows
 
-WILD = 1e4  # times the typical size
+OUTLIER_RATIO = 1e4  # times the typical size
 
 
 def typical_size(values: Array) -> float:
@@ -18,9 +18,9 @@ def typical_size(values: Array) -> float:
     return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else math.inf
 
 
-def tamed(residuals: Array) -> Array:
+def clip_outliers(residuals: Array) -> Array:
     """Without wild values, such as a file's fill value, which would set every tolerance."""
-    limit = WILD * typical_size(residuals)
+    limit = OUTLIER_RATIO * typical_size(residuals)
     return residuals.clip(-limit, limit)
 
 
@@ -46,7 +46,7 @@ class Penalty:
 
 
 @dataclass(frozen=True)
-class Task:
+class RowwiseFit:
     """`target = b @ design + noise`. Each row is already divided by its `sigma`."""
 
     design: Array  # one row a coordinate, one column an observation
@@ -62,13 +62,13 @@ class Task:
     def residuals(self, b: Array) -> Array:
         return self.target - b @ self.design
 
-    def rows(self, picked: Array) -> "Task":
+    def rows(self, picked: Array) -> "RowwiseFit":
         design = self.design.take(picked, axis=1)
         return replace(
             self, design=design, target=self.target[picked], weight=self.weight[picked]
         )
 
-    def thinned(self, n_rows: int) -> "Task":
+    def thinned(self, n_rows: int) -> "RowwiseFit":
         """A repeatable random row from each of `n_rows` runs, weighted to stand for all."""
         stride = len(self.target) / n_rows
         places = np.arange(n_rows) + np.random.default_rng(0).random(n_rows)

@@ -4,18 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import EPS, Array, or_one
+from ..common import Array, or_one
 from ..distributions.noise import Noise
 from ..linalg import column_norms, covariance_root
+from ..robust.task import Penalty, RowwiseFit
+from ..tolerances import EPS
 from .curve import Curve
-from .task import Penalty, Task
 
 # Differences give about ten digits, so a singular value below this is zero.
 _RANK_CUT = 1e-8
 
 
 @dataclass(frozen=True)
-class Objective:
+class CurveProblem:
     """The data and the prior. `prior_rows @ (params - prior_mean)` is standard normal."""
 
     curve: Curve
@@ -40,7 +41,7 @@ class Estimate:
 class Whitened:
     """Residuals in units of the noise, flattened, with a repeat's weight apart."""
 
-    def __init__(self, objective: Objective, noise_cov: Array, steps: Array) -> None:
+    def __init__(self, objective: CurveProblem, noise_cov: Array, steps: Array) -> None:
         self.objective, self.steps = objective, steps
         self.whitener = np.linalg.inv(np.linalg.cholesky(noise_cov)).T
         self.weight = np.repeat(objective.weight, len(noise_cov))
@@ -87,18 +88,18 @@ def principal_axes(slopes: Array) -> tuple[Array, Array]:
     return right[:rank].T / values[:rank] / sizes[:, None], blind / sizes[:, None]
 
 
-def scatter_of(objective: Objective, residuals: Array) -> Array:
+def scatter_of(objective: CurveProblem, residuals: Array) -> Array:
     residuals = residuals / objective.sigma[:, None]
     return (residuals.T * objective.weight) @ residuals
 
 
-def invertible(objective: Objective, covariance: Array) -> Array:
+def invertible(objective: CurveProblem, covariance: Array) -> Array:
     """Add the data's rounding error, so that an exact fit can still be whitened."""
     rounding = EPS**2 * scatter_of(objective, objective.y).diagonal() / objective.weight.sum()
     return covariance + np.diag(or_one(rounding + 1e-14 * covariance.diagonal()))
 
 
-def linearize(problem: Whitened, params: Array, free: Array) -> tuple[Task, Array, Array]:
+def linearize(problem: Whitened, params: Array, free: Array) -> tuple[RowwiseFit, Array, Array]:
     """The linear task for a step `axes @ b`, the axes, and the directions they miss."""
     slopes = problem.slopes(params)
     prior_rows = problem.objective.prior_rows
@@ -108,7 +109,7 @@ def linearize(problem: Whitened, params: Array, free: Array) -> tuple[Task, Arra
     pull = prior.T @ problem.prior_residuals(params)
     penalty = Penalty(prior.T @ prior, pull, np.zeros(len(pull)))
     residuals, weight = problem.residuals(params), problem.weight
-    return Task(axes.T @ slopes, residuals, weight, penalty, weight.sum()), axes, missed
+    return RowwiseFit(axes.T @ slopes, residuals, weight, penalty, weight.sum()), axes, missed
 
 
 def prior_rows(prior_var: float | Array, n_params: int) -> Array:

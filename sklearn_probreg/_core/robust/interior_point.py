@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
-from ..common import EPS, Array
+from ..common import Array
 from ..linalg import column_norms
-from .task import Optimum, Task, tamed
+from ..tolerances import EPS
+from .task import Optimum, RowwiseFit, clip_outliers
 
 _MAX_STEPS = 200
 _GAP = 1e-12
@@ -15,7 +16,9 @@ _TO_BOUNDARY = 0.9995
 _MAX_RESCALINGS = 100
 
 
-def minimize_laplace(task: Task, quantile: float, start: Array, scale: float | None) -> Optimum:
+def minimize_laplace(
+    task: RowwiseFit, quantile: float, start: Array, scale: float | None
+) -> Optimum:
     """The mode, with the scale learned too if it is None."""
 
     def best_scale(b: Array) -> float:
@@ -35,11 +38,11 @@ def minimize_laplace(task: Task, quantile: float, start: Array, scale: float | N
 
 
 def _tame_and_solve(
-    task: Task, quantile: float, start: Array, scale: float
+    task: RowwiseFit, quantile: float, start: Array, scale: float
 ) -> tuple[Array, bool]:
     """Moving a row changes nothing while it stays on its side of the fit."""
     residuals = task.residuals(start)
-    near = tamed(residuals)
+    near = clip_outliers(residuals)
     if (wild := near != residuals).any():
         tame = replace(task, target=np.where(wild, start @ task.design + near, task.target))
         b, converged = _collapse_and_solve(tame, quantile, start, scale, _GAP)
@@ -49,7 +52,7 @@ def _tame_and_solve(
 
 
 def _collapse_and_solve(
-    task: Task, quantile: float, start: Array, scale: float, gap: float
+    task: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
 ) -> tuple[Array, bool]:
     """Most rows are surely above or below the fit, and only their sums matter.
 
@@ -82,7 +85,7 @@ def _reach(design: Array) -> Array:
     return column_norms(design) + 1e-300
 
 
-def _collapsed(task: Task, sides: Array) -> Task:
+def _collapsed(task: RowwiseFit, sides: Array) -> RowwiseFit:
     near = task.rows(np.flatnonzero(sides == 0))
     sums = np.array([sides > 0, sides < 0]) * task.weight
     return replace(
@@ -94,7 +97,7 @@ def _collapsed(task: Task, sides: Array) -> Task:
 
 
 def _frisch_newton(
-    task: Task, quantile: float, start: Array, scale: float, gap: float
+    task: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
 ) -> tuple[Array, bool]:
     """An L1 penalty is one more row a coefficient, with target 0, at the median."""
     penalty, n_rows = task.penalty, len(task.target)
@@ -123,7 +126,7 @@ class _CentralPath:
     included, so that a weight and a repeat follow one path, even to a tied optimum.
     """
 
-    def __init__(self, task: Task, quantiles: Array, start: Array, scale: float) -> None:
+    def __init__(self, task: RowwiseFit, quantiles: Array, start: Array, scale: float) -> None:
         self.task, self.quantiles, self.b = task, quantiles, start.copy()
         self.precision = task.penalty.precision * (scale / 2)
         self.pull = task.penalty.pull * (scale / 2)

@@ -8,17 +8,17 @@ from ..common import Array
 from ..distributions.noise import Laplace, Noise
 from .interior_point import minimize_laplace
 from .newton import expand, minimize_smooth, positive_root
-from .task import Optimum, Task
+from .task import Optimum, RowwiseFit
 
 
-def find_mode(task: Task, noise: Noise, start: Array, scale: float | None) -> Optimum:
+def find_mode(task: RowwiseFit, noise: Noise, start: Array, scale: float | None) -> Optimum:
     if isinstance(noise, Laplace):
         return minimize_laplace(task, noise.quantile, start, scale)
     return minimize_smooth(task, noise, start, scale)
 
 
 def assess(
-    task: Task, noise: Noise, optimum: Optimum, precision: Array, learned: bool
+    task: RowwiseFit, noise: Noise, optimum: Optimum, precision: Array, learned: bool
 ) -> tuple[Array, float]:
     """A root of the asymptotic covariance of `b`, and the log-likelihood.
 

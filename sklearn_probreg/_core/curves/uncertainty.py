@@ -7,9 +7,9 @@ import numpy as np
 
 from ..common import Array
 from ..distributions.noise import Gaussian, Laplace
-from .mode import assess
-from .objective import Estimate, Objective, Whitened, invertible, linearize
-from .task import Optimum
+from ..robust.mode import assess
+from ..robust.task import Optimum
+from .objective import CurveProblem, Estimate, Whitened, invertible, linearize
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Uncertainty:
     n_fitted: float
 
 
-def uncertainty(objective: Objective, fit: Estimate) -> Uncertainty:
+def uncertainty(objective: CurveProblem, fit: Estimate) -> Uncertainty:
     params, noise = fit.params, objective.noise
     steps = objective.curve.first_steps(params)
     fitted = replace(objective, y=objective.curve(params))  # which has no wild values

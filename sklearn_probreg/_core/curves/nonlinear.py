@@ -10,13 +10,13 @@ from ..common import Array, Random
 from ..distributions.noise import Gaussian
 from .least_squares import fit_gaussian
 from .marquardt import fit_other_noise
-from .objective import Estimate, Objective
+from .objective import CurveProblem, Estimate
 
 _SCOUTING_EVALUATIONS = 200  # for a random start, unless it leads by then
 
 
 def best_estimate(
-    objective: Objective, first: Array, n_starts: int, random: Random
+    objective: CurveProblem, first: Array, n_starts: int, random: Random
 ) -> Estimate:
     best = _estimate(objective, first)
     hasty = replace(objective, max_evaluations=_SCOUTING_EVALUATIONS)
@@ -38,7 +38,7 @@ def _random_start(bounds: Array, first: Array, random: Random) -> Array:
     return start
 
 
-def _estimate(objective: Objective, start: Array) -> Estimate:
+def _estimate(objective: CurveProblem, start: Array) -> Estimate:
     gaussian = fit_gaussian(objective, start)
     if isinstance(objective.noise, Gaussian) or gaussian.cost == -math.inf:
         return gaussian
@@ -54,7 +54,7 @@ def _estimate(objective: Objective, start: Array) -> Estimate:
     return _better(objective, fits[0], fits[-1])
 
 
-def _better(objective: Objective, first: Estimate, second: Estimate) -> Estimate:
+def _better(objective: CurveProblem, first: Estimate, second: Estimate) -> Estimate:
     """The likelier fit, unless it buys a few outliers at the cost of most other rows."""
     winner, loser = (second, first) if second.cost < first.cost - 1e-6 else (first, second)
     misses = [

@@ -9,14 +9,17 @@ import numpy as np
 
 from ..common import Array, Random, Table, or_one, require_finite
 from ..distributions.noise import Gaussian, Noise
+from ..inference.residuals import lag_one_autocorrelation
 from ..linalg import covariance_root
-from ..residuals import lag_one_autocorrelation
-from ..rows.table import Sample, load
+from ..records import stored
+from ..rows.sample import Sample
+from ..rows.table import load
 from .curve import Curve, as_argument
-from .objective import Estimate, Objective
+from .objective import CurveProblem, Estimate
 from .uncertainty import uncertainty
 
 
+@stored("nonlinear model")
 @dataclass(frozen=True)
 class NonlinearModel:
     function: Callable[..., Any]
@@ -88,7 +91,7 @@ def _defined(values: Array, what: str) -> Array:
     return values
 
 
-def finish(objective: Objective, fit: Estimate, has_sigma: bool) -> NonlinearModel:
+def finish(objective: CurveProblem, fit: Estimate, has_sigma: bool) -> NonlinearModel:
     curve, spread = objective.curve, uncertainty(objective, fit)
     n_rows = float(objective.weight.sum())
     dof = math.inf

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common import EPS, Array, read_only
+from ..common import Array, read_only
+from ..tolerances import EPS
 
 _FIRST_STEP = 1e-5
 _GOOD_ERROR = 1e-9

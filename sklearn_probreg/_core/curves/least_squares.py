@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ..common import Array, or_one
-from .objective import Estimate, Objective, Whitened, invertible, principal_axes, scatter_of
+from .objective import CurveProblem, Estimate, Whitened, invertible, principal_axes, scatter_of
 
 _MAX_ROUNDS = 200
 
 
-def fit_gaussian(objective: Objective, start: Array) -> Estimate:
+def fit_gaussian(objective: CurveProblem, start: Array) -> Estimate:
     """Alternate least squares and the noise's covariance, where one needs the other."""
     n_rows, y = objective.weight.sum(), objective.y
     covariance, params, steps = objective.noise_cov, start, objective.curve.first_steps(start)

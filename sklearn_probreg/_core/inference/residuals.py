@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .common import Array, Table
-from .rows.table import Sample
+from ..common import Array, Table
+from ..rows.sample import Sample
 
 _ALL_ROWS = 10_000
 _RUNS, _RUN_ROWS = 16, 256

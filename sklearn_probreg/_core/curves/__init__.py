@@ -1,0 +1,1 @@
+"""Curve fitting: any function of its parameters."""

@@ -1,0 +1,1 @@
+"""What linear and nonlinear fits share: parameter uncertainty, and prediction from it."""

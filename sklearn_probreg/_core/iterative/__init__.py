@@ -1,1 +1,0 @@
-"""Fits with no closed form: other noise families, and nonlinear models."""

@@ -1,0 +1,5 @@
+"""Format 1 of the nonlinear regressor."""
+
+from .state import Steps
+
+STEPS: Steps = {}
