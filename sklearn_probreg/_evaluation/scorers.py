@@ -1,32 +1,32 @@
 """Scorers that judge the whole predictive distribution, for ``scoring=``."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.common import Array
-from .._core.distributions.predictive import Predictive
+from .._core.distributions.base import Distribution
+from .._core.distributions.foreign import as_distribution
 from .._interface.inputs import as_targets, per_row, require_some_weight
 from .._interface.parameters import check_fraction
 from .wrappers import predict_dist
 
 
-def observed(y: ArrayLike, dist: Predictive) -> Array:
+def observed(y: ArrayLike, dist: Distribution) -> Array:
     """`y`, shaped like the distribution."""
     values = as_targets(y, len(dist))
-    if values.size != dist.loc.size:
-        raise ValueError(
-            f"y has shape {values.shape}, but the model predicts {dist.loc.shape}."
-        )
+    if values.size != math.prod(dist.shape):
+        raise ValueError(f"y has shape {values.shape}, but the model predicts {dist.shape}.")
     if not np.isfinite(values).all():
         raise ValueError("Input y contains NaN or infinity.")
-    return values.reshape(dist.loc.shape)
+    return values.reshape(dist.shape)
 
 
-def covered(dist: Predictive, y: Array, coverage: float) -> Array:
+def covered(dist: Distribution, y: Array, coverage: float) -> Array:
     lower, upper = dist.interval(coverage)
     return (lower <= y) & (y <= upper)
 
@@ -54,13 +54,13 @@ class Scorer:
 
     def __call__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
     ) -> float:
-        dist = predict_dist(estimator, X, sigma)
+        dist = as_distribution(predict_dist(estimator, X, sigma))
         scores = self._of_rows(dist, observed(y, dist)).reshape(len(dist), -1).mean(axis=1)
         weight = per_row(sample_weight, len(dist), "sample_weight")
         if weight is None:
@@ -68,7 +68,7 @@ class Scorer:
         require_some_weight(weight.sum())
         return float(np.average(scores[weight > 0], weights=weight[weight > 0]))
 
-    def _of_rows(self, dist: Predictive, y: Array) -> Array:
+    def _of_rows(self, dist: Distribution, y: Array) -> Array:
         if self.kind == "coverage":
             return covered(dist, y, self.coverage)
         return dist.logpdf(y) if self.kind == "log_likelihood" else -dist.crps(y)

@@ -116,12 +116,17 @@ def predict_dist(model: Any, X: ArrayLike, sigma: ArrayLike | None = None) -> Pr
     return transform(dist, TargetMaps(tuple(transformers), n_targets))
 
 
+def accepts(estimator: object, method: str, parameter: str) -> bool:
+    """Whether the estimator has this method, and the method this parameter."""
+    function = getattr(estimator, method, None)
+    return function is not None and parameter in inspect.signature(function).parameters
+
+
 def _own_distribution(estimator: Any, X: Any, sigma: Any) -> Predictive:
     if hasattr(estimator, "predict_dist"):
-        return estimator.predict_dist(X, sigma=sigma)
+        return estimator.predict_dist(X, **({} if sigma is None else {"sigma": sigma}))
     name = type(estimator).__name__
-    predict = getattr(estimator, "predict", lambda: None)
-    if "return_std" not in inspect.signature(predict).parameters:
+    if not accepts(estimator, "predict", "return_std"):
         raise TypeError(
             f"{name} has no predictive distribution: it needs predict_dist, or "
             "predict(X, return_std=True). A search needs refit=True."

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from ..common import Array
 from ..tolerances import EPS
+from .base import as_levels
 from .noise import Noise
-from .predictive import Predictive, as_observations
+from .predictive import Predictive
 from .quadrature import crps_from_quantiles, in_chunks
 
 _FAR = 1e12
@@ -93,7 +94,7 @@ class TransformedPredictive(Predictive):
 
     def _mapped(self, y: ArrayLike) -> Array:
         """`y` on the model's scale. Outside the map's domain, it is infinitely far."""
-        y = as_observations(y) + np.zeros_like(self.loc)
+        y = self._observations(y) + np.zeros_like(self.loc)
         z = self.target_map.forward(y)
         above = (y > self.target_map.inverse(self.loc)) == self._rising
         return np.where(np.isnan(z), np.where(above, np.inf, -np.inf), z)
@@ -101,7 +102,7 @@ class TransformedPredictive(Predictive):
     def logpdf(self, y: ArrayLike) -> Array:
         z = self._mapped(y)
         with np.errstate(all="ignore"):
-            jacobian = np.log(np.abs(self._slope(as_observations(y) + np.zeros_like(z))))
+            jacobian = np.log(np.abs(self._slope(self._observations(y) + np.zeros_like(z))))
             density = self._base.logpdf(z) + jacobian
         return np.where(np.isnan(density), -np.inf, density)
 
@@ -113,7 +114,8 @@ class TransformedPredictive(Predictive):
         z = self._mapped(y)
         return np.where(self._rising, self._base.sf(z), self._base.cdf(z))
 
-    def _quantile(self, q: Array) -> Array:
+    def ppf(self, q: ArrayLike) -> Array:
+        q = as_levels(q)
         return self._at(self.noise.ppf(np.where(self._rising, q, 1 - q)))
 
     def mode(self) -> Array:
@@ -130,7 +132,7 @@ class TransformedPredictive(Predictive):
 
     def crps(self, y: ArrayLike) -> Array:
         self._moment(1, self.median())
-        return crps_from_quantiles(self.ppf, self.cdf(y), as_observations(y))
+        return crps_from_quantiles(self.ppf, self.cdf(y), self._observations(y))
 
     def _moment(self, order: int, center: Array) -> Array:
         """`E[y]` for order 1, and `E[(y - center)**2]` for order 2."""

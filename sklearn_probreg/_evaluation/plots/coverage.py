@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core.common import Array
+from ..._core.distributions.foreign import as_distribution
 from ..._interface.inputs import per_row
 from ..scorers import covered, observed
 from ..wrappers import predict_dist, unwrap
@@ -78,7 +79,7 @@ class CoverageDisplay:
         display : CoverageDisplay
             The drawn display.
         """
-        dist = predict_dist(estimator, X, sigma)
+        dist = as_distribution(predict_dist(estimator, X, sigma))
         targets = observed(y, dist)
         weight = per_row(sample_weight, len(dist), "sample_weight")
         shares = [np.average(covered(dist, targets, p), 0, weight).mean() for p in _LEVELS]

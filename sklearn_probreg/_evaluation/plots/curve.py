@@ -1,5 +1,6 @@
 """The fitted curve, with its bands."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core.common import Array, Seed
+from ..._core.distributions.base import Distribution
+from ..._core.distributions.foreign import as_distribution
 from ..._core.numbers import as_array
 from ..._core.rows.table import load
 from ..._interface.inputs import as_table, as_targets
 from ..._interface.parameters import check_count, check_fraction
-from ..wrappers import TargetMaps, predict_dist, unwrap
+from ..wrappers import TargetMaps, accepts, predict_dist, unwrap
 from .axes import axes_for, column_names, like, literal
 
 _GRID_POINTS = 400
@@ -111,18 +114,22 @@ class PredictiveDisplay:
         x = _only_column(X)
         grid = _grid(x, x_range)
         rows = like(X, [grid])
-        dist = predict_dist(estimator, rows, sigma)
-        if dist.loc.size != len(grid):
+        dist = as_distribution(predict_dist(estimator, rows, sigma))
+        if math.prod(dist.shape) != len(grid):
             raise ValueError("PredictiveDisplay draws a model of one target.")
         inner, inner_rows, transformers = unwrap(estimator, rows)
-        function_band, draws = None, np.empty((len(grid), 0))
-        if getattr(inner, "_averages", False):
-            function_band = _ends(predict_dist(estimator, rows, 0.0), coverage)
-            if n_draws and np.isfinite(dist.scale).all():
-                draws = inner.sample_y(inner_rows, n_draws, random_state, sigma=0.0)
-                draws = TargetMaps(tuple(transformers), 1).inverse(draws.reshape(len(grid), -1))
-        curve = dist.loc + dist.noise.point * np.nan_to_num(dist.scale, posinf=0)
-        curve = (dist.median() if transformers else curve).ravel()
+        function_band, draws = (
+            _function_band(estimator, rows, coverage),
+            np.empty((len(grid), 0)),
+        )
+        if n_draws and function_band and np.isfinite(function_band).all():
+            draws = inner.sample_y(inner_rows, n_draws, random_state, sigma=0.0)
+            draws = TargetMaps(tuple(transformers), 1).inverse(draws.reshape(len(grid), -1))
+        if transformers:
+            curve = dist.median().ravel()
+        else:
+            options = {"sigma": sigma} if accepts(inner, "predict", "sigma") else {}
+            curve = inner.predict(inner_rows, **options).ravel()
         data = None if y is None else (x, as_targets(y, len(x)).ravel())
         labels = column_names(X, 1)[0], str(getattr(y, "name", None) or "y")
         band = _ends(dist, coverage)
@@ -151,7 +158,15 @@ class PredictiveDisplay:
         return self
 
 
-def _ends(dist: Any, coverage: float) -> tuple[Array, Array]:
+def _function_band(estimator: Any, rows: Any, coverage: float) -> tuple[Array, Array] | None:
+    """The band without the noise, if the model has one of any width."""
+    if not accepts(unwrap(estimator, None)[0], "predict_dist", "sigma"):
+        return None
+    lower, upper = _ends(as_distribution(predict_dist(estimator, rows, 0.0)), coverage)
+    return (lower, upper) if (lower < upper).any() else None
+
+
+def _ends(dist: Distribution, coverage: float) -> tuple[Array, Array]:
     lower, upper = dist.interval(coverage)
     return lower.ravel(), upper.ravel()
 
