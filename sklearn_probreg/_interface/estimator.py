@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.common import Array, NonFiniteError, Table
+from .format1.state import State
 from .inputs import as_table, explain_non_finite
 from .lazy import header, is_lazy, map_lazily
 from .storage import pack, unpack
@@ -31,10 +32,10 @@ class Estimator(BaseEstimator, Generic[Model]):
         tags.input_tags.allow_nan = self._allows_nan
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return pack(self.__dict__)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         self.__dict__.update(unpack(type(self), state))
 
     def __copy__(self) -> Self:
@@ -73,7 +74,7 @@ class Estimator(BaseEstimator, Generic[Model]):
         reset = "n_features_in_" not in state
         validate_data(self, X, skip_check_array=True, reset=reset)
 
-    def _read(self, X: Any) -> Table:
+    def _read(self, X: object) -> Table:
         if is_lazy(X):
             raise ValueError(
                 f"{type(self).__name__} needs all the rows in memory for this, and X is "
@@ -83,7 +84,7 @@ class Estimator(BaseEstimator, Generic[Model]):
         self._check_columns(X if hasattr(X, "columns") else table)
         return table
 
-    def _read_new(self, X: Any) -> Table:
+    def _read_new(self, X: object) -> Table:
         self._require_fitted()
         return self._read(X)
 

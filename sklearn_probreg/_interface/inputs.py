@@ -56,7 +56,7 @@ def as_targets(y: Any, n_rows: int) -> Array:
         y = y.toarray()
     values = as_table(y, "y")[:] if hasattr(y, "columns") else as_numbers(y, "y")
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
-        raise ValueError(f"y must have one column a target, not shape {values.shape}.")
+        raise ValueError(f"y must have one column per target, not shape {values.shape}.")
     require_rows(values, n_rows, "y")
     return values
 
@@ -77,7 +77,7 @@ def per_row(values: Any, n_rows: int, name: str, zero: bool = True) -> Array | N
     if not array.ndim:
         array = np.full(n_rows, array)
     if array.ndim != 1:
-        raise ValueError(f"{name} must have one value a row, not shape {array.shape}.")
+        raise ValueError(f"{name} must have one value per row, not shape {array.shape}.")
     require_rows(array, n_rows, name)
     lowest = array.min()
     if not np.isfinite(lowest + array.max()):

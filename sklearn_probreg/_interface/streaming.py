@@ -3,14 +3,22 @@
 from copy import copy
 from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from .estimator import Estimator, Model
+from .._core.rows.sample import Sample
+from .estimator import Estimator
 from .lazy import is_lazy, reduce_lazily
+
+
+class Discountable(Protocol):
+    def discounted(self, factor: float) -> Self: ...
+
+
+Model = TypeVar("Model", bound=Discountable)
 
 
 def has_statistic(estimator: "Streaming") -> bool:
@@ -23,13 +31,14 @@ class Streaming(Estimator[Model]):
     def _has_statistic(self) -> bool:
         return True
 
-    def _absorb(self, X: Any, *sides: Any) -> Any:
+    def _absorb(self, X: object, *sides: object) -> Sample | None:
+        """Add a batch in memory to `_model`. Return its rows, if the solver needs them."""
         raise NotImplementedError
 
-    def _join(self, other: Any) -> None:
+    def _join(self, other: Model) -> None:
         raise NotImplementedError
 
-    def _update(self, X: Any, *sides: Any) -> Any:
+    def _update(self, X: object, *sides: object) -> Sample | None:
         """Absorb a batch. Each block of a Dask one is absorbed apart, then merged."""
         if not (is_lazy(X) and self._has_statistic()):
             return self._absorb(X, *sides)
@@ -85,7 +94,7 @@ class Streaming(Estimator[Model]):
         self._model = self._fitted.discounted(float(factor))
         return self
 
-    def _require_same_kind(self, other: Any) -> None:
+    def _require_same_kind(self, other: Self) -> None:
         if type(other) is not type(self):
             raise ValueError(
                 f"Cannot merge a {type(other).__name__} into a {type(self).__name__}."
@@ -99,7 +108,7 @@ class Streaming(Estimator[Model]):
                 )
 
 
-def _of_block(template: Streaming, X: Any, *sides: Any) -> Streaming:
+def _of_block(template: Streaming, X: object, *sides: object) -> Streaming:
     estimator = copy(template)
     estimator._absorb(X, *sides)
     return estimator

@@ -1,12 +1,12 @@
-"""The block loop: cache-sized slices of rows, a thread a core, in a fixed order."""
+"""The block loop: cache-sized slices of rows, one thread per core, in a fixed order."""
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from ..common import Array
+from ..common import Array, Matrix
 from ..threads import pool, spare_threads
 
 T = TypeVar("T")
@@ -15,13 +15,9 @@ FOLD = 64  # the rows of a block are a multiple of this, where they are many
 _BLOCK_CELLS = 2**17
 _MIN_BLOCKS_FOR_THREADS = 4
 
-# Once glibc has freed this much, it stops handing each block's arrays back to the system
-# and faulting them in again, which made some loops four times slower.
-np.empty(24 * _BLOCK_CELLS)
-
 
 def block_rows(width: int) -> int:
-    """Rows a block: about 1 MiB, but enough of them for BLAS when they are wide.
+    """Rows per block: about 1 MiB, but enough of them for BLAS when they are wide.
 
     The multiple of `FOLD` is odd, as strides of a power of two collide in the cache.
     """
@@ -29,7 +25,7 @@ def block_rows(width: int) -> int:
     return (n_rows // FOLD | 1) * FOLD if n_rows >= FOLD else n_rows
 
 
-def dot(thin: Any, other: Any) -> Any:
+def dot(thin: Array, other: Matrix) -> Array:
     """A product that runs in parallel: `@` holds the GIL wherever its result is small."""
     if not isinstance(other, np.ndarray):
         return thin @ other
