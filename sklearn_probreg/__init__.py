@@ -7,6 +7,7 @@ from . import curves, noise
 from ._classification.density import GaussianDensity
 from ._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
 from ._classification.generic import GenerativeClassifier
+from ._core.distributions.base import Distribution
 from ._core.distributions.predictive import Predictive
 from ._evaluation.plots.coverage import CoverageDisplay
 from ._evaluation.plots.curve import PredictiveDisplay
@@ -30,6 +31,7 @@ __all__ = [
     "BayesianPolyRegressor",
     "BayesianPolyRegressorCV",
     "CoverageDisplay",
+    "Distribution",
     "EllipseDisplay",
     "FourierFeatures",
     "GaussianDensity",

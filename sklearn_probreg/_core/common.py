@@ -47,7 +47,7 @@ class cached(Generic[T]):
 
 
 def require_finite(values: Array) -> Array:
-    if np.count_nonzero(np.isfinite(values)) < values.size:  # a third of the cost of `all`
+    if not np.isfinite(values).all():
         raise NonFiniteError
     return values
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .common import Array, or_one
-from .tolerances import EPS
+from .tolerances import DISTINCT, EPS
 
 # A Gram matrix with unit diagonal keeps ten digits if no eigenvalue is below this.
-_SAFE_EIGENVALUE = 1e-6
+_SAFE_EIGENVALUE = DISTINCT
 # Columns whose sizes differ by more than this need the slower, Jacobi, SVD.
 _GRADED = 1e4
 _COMPLETED_ORDER = 300

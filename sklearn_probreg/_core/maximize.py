@@ -35,12 +35,12 @@ def _refine(values: Array, peak: int, n_points: int) -> tuple[float, float]:
     coefficients = (_INTERPOLATE @ window).tolist()
     place = 0.0
     for _ in range(5):
-        value = slope = bend = 0.0
+        value = slope = curvature = 0.0
         for coefficient in coefficients:
-            bend = bend * place + 2 * slope
+            curvature = curvature * place + 2 * slope
             slope = slope * place + value
             value = value * place + coefficient
-        if bend >= 0 or abs(place - slope / bend) * _REACH > 1:
+        if curvature >= 0 or abs(place - slope / curvature) * _REACH > 1:
             break
-        place -= slope / bend
+        place -= slope / curvature
     return height + value, peak + place * _REACH

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
 from .._core.common import Array
 from .._core.distributions.noise import Gaussian, Laplace, Noise, Rayleigh, StudentT
 from .._core.linalg import equilibrate
-from .._core.linear.prior import LEARNED_PRIORS, PriorVar
+from .._core.linear.settings import LEARNED_PRIORS, PriorVar
+from .._core.tolerances import DISTINCT, ROUNDING
 
+# What a covariance that was printed to eight digits, and typed again, can be off by.
+_ASYMMETRY = 1e-8
 _NOISES = {
     "gaussian": Gaussian(),
     "laplace": Laplace(),
@@ -20,34 +22,34 @@ _NOISES = {
 }
 
 
-def check_option(value: Any, name: str, options: Collection[str]) -> str:
+def check_option(value: object, name: str, options: Collection[str]) -> str:
     if not (isinstance(value, str) and value in options):
         raise ValueError(f"{name} must be one of {list(options)}, not {value!r}.")
     return value
 
 
-def check_count(value: Any, name: str, least: int = 0) -> int:
+def check_count(value: object, name: str, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer, {least} or more, not {value!r}.")
     return int(value)
 
 
-def check_flag(value: Any, name: str) -> bool:
+def check_flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
 
-def require_instance(value: Any, name: str) -> None:
+def require_instance(value: object, name: str) -> None:
     if isinstance(value, type):
         raise ValueError(f"{name} must be an instance, not a class: write {value.__name__}().")
 
 
-def is_auto(value: Any) -> bool:
+def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def check_array_of(value: Any, name: str, *shapes: tuple[int, ...]) -> Array:
+def check_array_of(value: object, name: str, *shapes: tuple[int, ...]) -> Array:
     """A copy in float64, with one of these shapes and no NaN."""
     try:
         array = np.array(value, dtype=np.float64)
@@ -64,19 +66,19 @@ def check_array_of(value: Any, name: str, *shapes: tuple[int, ...]) -> Array:
 def check_covariance(matrix: Array, name: str, definite: bool = False) -> Array:
     """Judged on the correlations, so that units do not matter."""
     variances = matrix.diagonal()
-    valid: Any = np.isfinite(matrix).all() and (variances >= 0).all()
+    valid = bool(np.isfinite(matrix).all() and (variances >= 0).all())
     if valid and matrix.size:
         unit, _ = equilibrate(matrix)
         lowest = np.linalg.eigvalsh(unit)[0]
-        valid = np.abs(unit - unit.T).max() <= 1e-8 and not matrix[variances == 0].any()
-        valid &= (lowest > 1e-14 and variances.all()) if definite else lowest >= -1e-8
+        valid = np.abs(unit - unit.T).max() <= _ASYMMETRY and not matrix[variances == 0].any()
+        valid &= (lowest > ROUNDING and variances.all()) if definite else lowest >= -_ASYMMETRY
     if not valid:
         kind = "definite" if definite else "semi-definite"
         raise ValueError(f"{name} must be a finite, symmetric, positive {kind} matrix.")
     return matrix
 
 
-def check_prior_var(value: Any, n_terms: int) -> PriorVar:
+def check_prior_var(value: object, n_terms: int) -> PriorVar:
     if isinstance(value, str):
         return check_option(value, "prior_var", LEARNED_PRIORS)
     if isinstance(value, float) and value > 0:
@@ -94,7 +96,7 @@ def check_prior_var(value: Any, n_terms: int) -> PriorVar:
     return array if array.ndim else float(array)
 
 
-def check_prior_mean(value: Any, n_terms: int) -> float | Array:
+def check_prior_mean(value: object, n_terms: int) -> float | Array:
     if isinstance(value, float) and math.isfinite(value):
         return value
     array = check_array_of(value, "prior_mean", (), (n_terms,))
@@ -103,8 +105,8 @@ def check_prior_mean(value: Any, n_terms: int) -> float | Array:
     return array
 
 
-def check_noise_var(value: Any, n_targets: int) -> Array | None:
-    """One variance a target, or None for "auto"."""
+def check_noise_var(value: object, n_targets: int) -> Array | None:
+    """One variance per target, or None for "auto"."""
     if is_auto(value):
         return None
     if isinstance(value, float) and 0 < value < math.inf:
@@ -116,7 +118,7 @@ def check_noise_var(value: Any, n_targets: int) -> Array | None:
     raise ValueError(f"noise_var must be 'auto', or positive and finite, not {value!r}.")
 
 
-def check_noise(value: Any) -> Noise:
+def check_noise(value: object) -> Noise:
     require_instance(value, "noise")
     if not isinstance(value, Noise):
         return _NOISES[check_option(value, "noise", _NOISES)]
@@ -127,11 +129,11 @@ def check_noise(value: Any) -> Noise:
     return value
 
 
-def is_gaussian(noise: Any) -> bool:
+def is_gaussian(noise: object) -> bool:
     return isinstance(noise, Gaussian) or (isinstance(noise, str) and noise == "gaussian")
 
 
-def check_shrinkage(value: Any) -> float | None:
+def check_shrinkage(value: object) -> float | None:
     if is_auto(value):
         return None
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
@@ -139,19 +141,19 @@ def check_shrinkage(value: Any) -> float | None:
     return float(value)
 
 
-def check_priors(value: Any) -> Array | None:
+def check_priors(value: object) -> Array | None:
     """The length is checked once all the classes are known."""
     if value is None:
         return None
-    priors = check_array_of(value, "priors", (np.size(value),))
+    priors = check_array_of(value, "priors", (np.asarray(value).size,))
     if (priors < 0).any():
         raise ValueError(f"priors must not be negative: {priors.tolist()}.")
-    if not math.isclose(priors.sum(), 1, abs_tol=1e-6):
+    if not math.isclose(priors.sum(), 1, abs_tol=DISTINCT):
         raise ValueError(f"priors must sum to 1, but they sum to {priors.sum():g}.")
     return priors / priors.sum()
 
 
-def check_fraction(value: Any, name: str) -> float:
+def check_fraction(value: object, name: str) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise ValueError(f"{name} must be strictly between 0 and 1, not {value!r}.")
     return float(value)

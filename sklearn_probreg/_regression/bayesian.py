@@ -1,12 +1,10 @@
 """The whole posterior."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.common import Array, Seed, as_random
-from .._core.linear.solve import Settings
+from .._core.linear.settings import Settings
 from .._interface.parameters import (
     check_count,
     check_flag,
@@ -36,7 +34,7 @@ class BayesianPolyRegressor(PriorRegressor):
 
         - "auto": one variance for the standardised terms, so units do not matter.
         - "isotropic": one variance for the raw coefficients, as in ``BayesianRidge``.
-        - "ard": one variance a standardised term, with irrelevant terms pruned.
+        - "ard": one variance per standardised term, with irrelevant terms pruned.
     prior_mean : float or array-like of shape (n_terms,), default=0.0
         The prior mean of the coefficients.
     noise_var : "auto", float or array-like of shape (n_targets,), default="auto"
@@ -80,8 +78,6 @@ class BayesianPolyRegressor(PriorRegressor):
     True
     """
 
-    _averages = True
-
     def __init__(
         self,
         degree: int = 1,
@@ -104,7 +100,7 @@ class BayesianPolyRegressor(PriorRegressor):
         return self._settings_for(self.prior_var, self.noise_var, n_terms, n_targets)
 
     def _settings_for(
-        self, prior_var: Any, noise_var: Any, n_terms: int, n_targets: int
+        self, prior_var: object, noise_var: object, n_terms: int, n_targets: int
     ) -> Settings:
         return Settings(
             prior_var=check_prior_var(prior_var, n_terms),
@@ -114,8 +110,8 @@ class BayesianPolyRegressor(PriorRegressor):
         )
 
     @property
-    def log_evidence_(self) -> Any:
-        return self._per_target([p.log_evidence for p in self._fitted.posteriors])
+    def log_evidence_(self) -> Array:
+        return self._per_target(np.array([p.log_evidence for p in self._fitted.posteriors]))
 
     @property
     def powers_(self) -> Array:
@@ -139,14 +135,6 @@ class BayesianPolyRegressor(PriorRegressor):
             The intercept that goes with each.
         """
         n_samples = check_count(n_samples, "n_samples", 1)
-        random = as_random(random_state)
         model = self._fitted
-        if not model.noise_dof or model.unidentified_coefficients().any():
-            raise ValueError(
-                "The posterior is improper: the data cannot identify every coefficient "
-                "and the noise. Use a finite prior_var, or more rows."
-            )
-        deviations = model.weight_deviations(random, n_samples)
-        deviations *= self._noise_level_draws(random, n_samples)[..., None]
-        draws = np.stack([model.raw(d) for d in deviations], axis=1) + model.coefficients
-        return self._shaped(draws[..., 1:]), self._shaped(draws[..., 0])
+        draws = model.draw_coefficients(as_random(random_state), n_samples)
+        return model.shaped(draws[..., 1:]), model.shaped(draws[..., 0])

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.distributions.noise import Noise
-from .._core.linear.solve import Settings
+from .._core.linear.settings import Settings
 from .._interface.parameters import (
     check_flag,
     check_noise,
@@ -106,4 +106,5 @@ class MAPRegressor(PriorRegressor):
             intercept=check_flag(self.fit_intercept, "fit_intercept"),
             noise=check_noise(self.noise),
             sparse_prior=sparse,
+            plug_in=True,
         )

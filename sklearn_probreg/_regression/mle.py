@@ -1,17 +1,14 @@
 """Maximum likelihood."""
 
 import math
-from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.common import LOG_2PI, Array
-from .._core.distributions.noise import Gaussian, Noise
-from .._core.linear.solve import Settings
+from .._core.common import Array
+from .._core.distributions.noise import Noise
+from .._core.linear.settings import Settings
 from .._interface.parameters import check_flag, check_noise, check_noise_var, is_gaussian
 from .linear import LinearRegressor
-from .summary import likelihood_statistics
 
 
 class MLERegressor(LinearRegressor):
@@ -67,8 +64,6 @@ class MLERegressor(LinearRegressor):
     array([0.95])
     """
 
-    _tests_coefficients = True
-
     def __init__(
         self,
         *,
@@ -90,50 +85,18 @@ class MLERegressor(LinearRegressor):
             noise_var=check_noise_var(self.noise_var, n_targets),
             intercept=check_flag(self.fit_intercept, "fit_intercept"),
             noise=check_noise(self.noise),
+            maximum_likelihood=True,
+            plug_in=True,
         )
-
-    def _residual_squares(self) -> Array:
-        return np.array([p.residual_squares for p in self._fitted.posteriors])
-
-    def _likeliest_noise_vars(self) -> Array:
-        """The posteriors hold the unbiased variance, which the standard errors use."""
-        model = self._fitted
-        if not model.noise_dof:
-            return np.zeros(len(model.posteriors))
-        if model.settings.noise_var is None and isinstance(model.noise, Gaussian):
-            return model.noise_vars * (model.noise_dof / model.problem.n_rows)
-        return model.noise_vars
-
-    def _predictive_noise_vars(self) -> Array:
-        """With no residual freedom, a variance of zero would be a false certainty."""
-        model = self._model
-        return self._likeliest_noise_vars() if model.noise_dof else model.noise_vars
-
-    @property
-    def noise_var_(self) -> Any:
-        return self._per_target(self._likeliest_noise_vars())
 
     @property
     def noise_cov_(self) -> Array:
-        problem = self._fitted.problem
-        residuals = problem.targets - problem.design @ self._model.weights[:, 1:].T
-        return residuals.T @ residuals / problem.n_rows
+        return self._fitted.residual_covariance()
 
     @property
     def rank_(self) -> int:
-        return round(self._fitted.posteriors[0].n_effective)
+        return self._fitted.rank
 
     @property
-    def log_likelihood_(self) -> Any:
-        model, variances = self._fitted, self._likeliest_noise_vars()
-        if not isinstance(model.noise, Gaussian):
-            return self._per_target([p.log_likelihood for p in model.posteriors])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            cost = model.problem.n_rows * (LOG_2PI + np.log(variances))
-            cost += np.where(variances > 0, self._residual_squares() / variances, 0)
-        return self._per_target(-cost / 2 - model.problem.log_sigma)
-
-    def _statistics(self) -> dict[str, Any]:
-        log_likelihood = np.atleast_1d(self.log_likelihood_)
-        n_rows = self._model.problem.n_rows
-        return {"rank": self.rank_} | likelihood_statistics(log_likelihood, self.rank_, n_rows)
+    def log_likelihood_(self) -> Array:
+        return self._per_target(self._fitted.log_likelihoods())

@@ -21,7 +21,6 @@ from .._core.rows.table import load
 from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_count, check_noise
-from .base import Regressor
 from .nonlinear_parameters import (
     check_bounds,
     check_noise_cov,
@@ -30,10 +29,10 @@ from .nonlinear_parameters import (
     find_start,
     parameter_names,
 )
-from .summary import Summary, by_target, coefficient_columns, likelihood_statistics
+from .parametric import ParametricRegressor
 
 
-class NonlinearRegressor(Regressor):
+class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
     """Fit any ``curve_fit``-style function by maximum likelihood, or with a prior.
 
     The predictive distribution is the noise's, widened by the linearised uncertainty
@@ -100,9 +99,6 @@ class NonlinearRegressor(Regressor):
     (['start', 'rate'], array([10.1,  0.5]))
     """
 
-    _averages = True
-    _model: NonlinearModel
-
     def __init__(
         self,
         model: Callable[..., Any],
@@ -162,10 +158,10 @@ class NonlinearRegressor(Regressor):
         """
         n_starts = check_count(self.n_starts, "n_starts", 1)
         with self._transaction(fresh=True):
-            sample, flat_target = self._read_sample(X, y, sample_weight, sigma)
-            if not flat_target and sample.n_targets == 1:
-                flat_target = column_or_1d(sample.y, warn=True).ndim == 1
-            objective, start = self._objective(sample, flat_target)
+            sample, y_is_1d = self._read_sample(X, y, sample_weight, sigma)
+            if not y_is_1d and sample.n_targets == 1:
+                y_is_1d = column_or_1d(sample.y, warn=True).ndim == 1
+            objective, start = self._objective(sample, y_is_1d)
             with serial_blas_for(len(sample), len(start)):
                 best = best_estimate(objective, start, n_starts, as_random(self.random_state))
                 self._model = finish(objective, best, has_sigma=sigma is not None)
@@ -173,11 +169,12 @@ class NonlinearRegressor(Regressor):
             self._warn(best.converged)
         return self
 
-    def _objective(self, sample: Sample, flat_target: bool) -> tuple[CurveProblem, Array]:
+    def _objective(self, sample: Sample, y_is_1d: bool) -> tuple[CurveProblem, Array]:
         require_some_weight(sample.weights().sum())
         part = sample.subset().part()
         with self._explaining(sample.X, sample.y):
             x = as_argument(require_finite(load(part.X)))
+            assert part.y is not None
             y = require_finite(load(part.y))
         noise = check_noise(self.noise)
         sigma = np.ones(len(y)) if part.sigma is None else part.sigma
@@ -185,18 +182,18 @@ class NonlinearRegressor(Regressor):
         weight = part.weights() * part.tally().weight_rescaling(noise_cov is None)
         start = find_start(self.model, self.p0, x, y, weight / sigma**2)
         jac = self.jac or getattr(self.model, "jacobian", None)
-        shape = y.shape[:1] if flat_target else y.shape
+        shape = y.shape[:1] if y_is_1d else y.shape
         curve = Curve(self.model, jac, x, shape, check_bounds(self.bounds, len(start)))
         start = check_start(curve, start, given=self.p0 is not None)
         prior = check_prior(self.prior_var, self.prior_mean, len(start))
-        return CurveProblem(curve, y, weight, sigma, *prior, noise, noise_cov), start
+        return CurveProblem(curve, y, weight, part.whitening, prior, noise, noise_cov), start
 
     def _warn(self, converged: bool) -> None:
         if not converged:
             message = "The fit did not converge. Try another p0, bounds, or more n_starts."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        elif self._model.weak.any():
-            names = ", ".join(np.array(self.params_names_)[self._model.weak])
+        elif self._model.unidentified.any():
+            names = ", ".join(np.array(self.params_names_)[self._model.unidentified])
             message = (
                 f"The optimum is not a strict one in {names}: other values fit as well "
                 "or better. Try another p0, a prior, or fewer parameters."
@@ -209,11 +206,7 @@ class NonlinearRegressor(Regressor):
 
     @property
     def params_cov_(self) -> Array:
-        model = self._fitted
-        covariance = model.root @ model.root.T
-        unknown = model.weak | (model.noise_dof == 0)
-        covariance[unknown, unknown] = np.inf
-        return covariance
+        return self._fitted.params_covariance()
 
     @property
     def params_std_(self) -> Array:
@@ -225,39 +218,11 @@ class NonlinearRegressor(Regressor):
 
     @property
     def noise_var_(self) -> Any:
-        return self._shaped(self.noise_cov_.diagonal(), axis=0)
+        return self._fitted.shaped(self.noise_cov_.diagonal(), axis=0)
 
     @property
     def log_likelihood_(self) -> float:
         return self._fitted.log_likelihood
 
-    def summary(self, coverage: float = 0.95) -> Summary:
-        """A table of the parameters, their uncertainty, and figures of the fit.
-
-        Parameters
-        ----------
-        coverage : float, default=0.95
-            The probability of each parameter's interval.
-
-        Returns
-        -------
-        summary : Summary
-            It prints in a terminal, renders in a notebook, and has ``to_frame()``.
-        """
-        model = self._fitted
-        columns = coefficient_columns(
-            model.params,
-            self.params_std_,
-            ~model.weak,
-            model.noise_dof,
-            coverage,
-            not model.has_prior,
-        )
-        statistics = {"n_rows": model.n_rows, "noise_var": model.noise_cov.diagonal()}
-        if not model.has_prior:
-            statistics |= likelihood_statistics(
-                model.log_likelihood, model.n_fitted, model.n_rows
-            )
-        statistics["residual_autocorrelation"] = model.autocorrelation
-        statistics = by_target(statistics, model.flat_target)
-        return Summary(type(self).__name__, self.params_names_, columns, statistics, coverage)
+    def _parameter_names(self, input_names: list[str]) -> list[str]:
+        return self.params_names_

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._core.common import Array
 from .._core.curves.curve import Curve
-from .._core.curves.objective import prior_rows
 from .._core.distributions.noise import Gaussian, Noise
+from .._core.prior import Prior
 from .._core.tolerances import SMALLEST
 from .._interface.parameters import (
     check_array_of,
@@ -71,7 +71,7 @@ def check_noise_cov(noise_var: Any, n_outputs: int, noise: Noise) -> Array | Non
     return check_covariance(matrix, "noise_var", definite=True)
 
 
-def check_prior(prior_var: Any, prior_mean: Any, n_params: int) -> tuple[Array, Array]:
+def check_prior(prior_var: Any, prior_mean: Any, n_params: int) -> Prior:
     variance = check_prior_var(prior_var, n_params)
     if isinstance(variance, str) or (np.ndim(variance) == 1 and not np.all(variance)):
         raise ValueError(
@@ -81,7 +81,7 @@ def check_prior(prior_var: Any, prior_mean: Any, n_params: int) -> tuple[Array, 
     if np.ndim(variance) == 2:
         check_covariance(np.asarray(variance), "prior_var", definite=True)
     mean = check_prior_mean(prior_mean, n_params) + np.zeros(n_params)
-    return prior_rows(variance, n_params), mean
+    return Prior.of(mean, variance)
 
 
 def parameter_names(model: Callable[..., Any], n_params: int) -> list[str]:

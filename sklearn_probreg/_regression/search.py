@@ -16,7 +16,7 @@ from .._core.common import Array
 from .._core.linear.held_out import CRITERIA, held_out_scores, leave_one_out_scores
 from .._core.linear.model import LinearModel
 from .._core.linear.search import fit_candidates, log_evidences
-from .._core.linear.solve import Settings
+from .._core.linear.settings import Settings
 from .._core.linear.statistic import SufficientStatistic
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
@@ -129,10 +129,10 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         if groups is not None and (self.cv is None or self.criterion == "evidence"):
             raise ValueError("groups needs a held-out criterion, and a group splitter as cv.")
         with self._transaction(fresh=True):
-            sample, flat_target = self._read_sample(X, y, sample_weight, sigma)
+            sample, y_is_1d = self._read_sample(X, y, sample_weight, sigma)
             require_some_weight(sample.weights().sum())
             params, grid = self._grid(sample)
-            search = _Search(grid, flat_target, check_flag(self.verbose, "verbose"))
+            search = _Search(grid, y_is_1d, check_flag(self.verbose, "verbose"))
             n_terms = count_terms(sample.X.shape[1], search.top_degree)
             with self._explaining(sample.X, sample.y), serial_blas_for(len(sample), n_terms):
                 statistic = search.statistic(sample)
@@ -140,7 +140,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             self._report(params, scores)
             degree, candidates = grid[self.best_index_ // len(grid[0][1])]
             settings = candidates[self.best_index_ % len(candidates)]
-            self._model = LinearModel(statistic.truncated(degree), settings, flat_target)
+            self._model = LinearModel(statistic.truncated(degree), settings, y_is_1d)
             self._solve(sample)
         return self
 
@@ -181,7 +181,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         splitter = check_cv(self.cv)
         scores = []
         assert sample.y is not None
-        labels = sample.y[:, 0] if search.flat_target else sample.y
+        labels = sample.y[:, 0] if search.y_is_1d else sample.y
         for i, (train, test) in enumerate(splitter.split(rows, labels, groups)):
             seen, unseen = sample.subset(rows[train]), sample.subset(rows[test])
             if not (len(seen) and len(unseen)):
@@ -217,11 +217,11 @@ class _Search:
     """The grid, fitted to any subset of the rows."""
 
     def __init__(
-        self, grid: list[tuple[int, list[Settings]]], flat_target: bool, verbose: bool
+        self, grid: list[tuple[int, list[Settings]]], y_is_1d: bool, verbose: bool
     ) -> None:
         self.grid = grid
         self.top_degree = max(degree for degree, _ in grid)
-        self.flat_target = flat_target
+        self.y_is_1d = y_is_1d
         self.verbose = verbose
 
     def statistic(self, sample: Sample) -> SufficientStatistic:
@@ -235,7 +235,7 @@ class _Search:
             if self.verbose:
                 place = f"degree {degree} ({i + 1} of {len(self.grid)})"
                 print(f"[{stage}] {place}: {len(candidates)} candidates", file=sys.stderr)
-            models = fit_candidates(statistic.truncated(degree), candidates, self.flat_target)
+            models = fit_candidates(statistic.truncated(degree), candidates, self.y_is_1d)
             scores.append(judge(models))
         return np.hstack(scores)
 

@@ -1,16 +1,18 @@
 """A fit's table of coefficients, for the terminal, the notebook and pandas."""
 
 import html
-import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._core.common import Array
-from .._core.distributions.noise import gaussian_or_t
+from .._core.inference.estimates import Estimates
 from .._interface.extras import import_extra
 from .._interface.parameters import check_fraction
+
+if TYPE_CHECKING:
+    import pandas
 
 _MARK = "* The data cannot identify this coefficient: other values fit as well."
 
@@ -51,10 +53,10 @@ class Summary:
     statistics: dict[str, float]
     coverage: float
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pandas.DataFrame":
         """The coefficients as a pandas data frame, indexed by term."""
-        pandas = import_extra("pandas", "to_frame")
-        return pandas.DataFrame(self.columns, pandas.Index(self.terms, name="term"))
+        library = import_extra("pandas", "to_frame")
+        return library.DataFrame(self.columns, library.Index(self.terms, name="term"))
 
     def _cells(self) -> list[list[str]]:
         shown = {k: v for k, v in self.columns.items() if k != "identified"}
@@ -100,36 +102,17 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def coefficient_columns(
-    estimates: Array, errors: Array, identified: Array, dof: float, coverage: float, tests: bool
-) -> dict[str, Array]:
-    family = gaussian_or_t(dof)
-    reach = errors * family.ppf(np.array((1 + check_fraction(coverage, "coverage")) / 2))
-    columns = {"estimate": estimates, "std_error": errors}
+def tabulate(
+    title: str,
+    terms: list[str],
+    estimates: Estimates,
+    statistics: dict[str, float],
+    coverage: float,
+    tests: bool,
+) -> Summary:
+    lower, upper = estimates.interval(check_fraction(coverage, "coverage"))
+    columns = {"estimate": estimates.values, "std_error": estimates.errors}
     if tests:
-        with np.errstate(divide="ignore"):
-            t = estimates / np.where(estimates == 0, 1.0, errors)
-        columns |= {"t": t, "p_value": 2 * family.sf(np.abs(t))}
-    bounds = {"lower": estimates - reach, "upper": estimates + reach}
-    return columns | bounds | {"identified": identified}
-
-
-def likelihood_statistics(
-    log_likelihood: Any, n_fitted: float, n_rows: float
-) -> dict[str, Any]:
-    """As in statsmodels, the noise's scale is not counted as a parameter."""
-    return {
-        "log_likelihood": log_likelihood,
-        "aic": 2 * n_fitted - 2 * log_likelihood,
-        "bic": math.log(n_rows) * n_fitted - 2 * log_likelihood,
-    }
-
-
-def by_target(statistics: dict[str, Any], flat_target: bool) -> dict[str, float]:
-    """Spread each array over the targets, and leave out what is None."""
-    return {
-        name if flat_target or not np.ndim(values) else f"y{t}: {name}": float(value)
-        for name, values in statistics.items()
-        if values is not None
-        for t, value in enumerate(np.atleast_1d(values))
-    }
+        columns |= estimates.tests()
+    columns |= {"lower": lower, "upper": upper, "identified": estimates.identified}
+    return Summary(title, terms, columns, statistics, coverage)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ..common import Array, or_one
+from ..inference.likelihood import gaussian_log_likelihood
 from .objective import CurveProblem, Estimate, Whitened, invertible, principal_axes, scatter_of
 
 _MAX_ROUNDS = 200
@@ -19,7 +20,7 @@ def fit_gaussian(objective: CurveProblem, start: Array) -> Estimate:
         centred = y - np.average(y, axis=0, weights=objective.weight)
         # Start from little noise, so that a prior does not pass the signal off as noise.
         covariance = np.diag(scatter_of(objective, centred).diagonal() / n_rows) / 100
-    coupled = objective.noise_cov is None and (y.shape[1] > 1 or len(objective.prior_rows))
+    coupled = objective.noise_cov is None and (y.shape[1] > 1 or not objective.prior.is_flat)
     for _ in range(_MAX_ROUNDS):
         problem = Whitened(objective, invertible(objective, covariance), steps)
         params, converged = _least_squares(problem, params)
@@ -37,10 +38,9 @@ def fit_gaussian(objective: CurveProblem, start: Array) -> Estimate:
         converged = False
     if exact and objective.noise_cov is None:
         return Estimate(params, covariance, -math.inf, converged)
-    cost = n_rows * np.linalg.slogdet(2 * np.pi * floored)[1]
-    cost += np.trace(np.linalg.solve(floored, scatter))
-    cost += (problem.prior_residuals(params) ** 2).sum()
-    return Estimate(params, covariance, cost / 2, converged)
+    cost = (problem.prior_residuals(params) ** 2).sum() / 2
+    cost -= gaussian_log_likelihood(scatter, floored, n_rows)
+    return Estimate(params, covariance, cost, converged)
 
 
 def _least_squares(problem: Whitened, start: Array) -> tuple[Array, bool]:

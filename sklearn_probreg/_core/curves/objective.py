@@ -6,8 +6,10 @@ import numpy as np
 
 from ..common import Array, or_one
 from ..distributions.noise import Noise
-from ..linalg import column_norms, covariance_root
-from ..robust.task import Penalty, RowwiseFit
+from ..linalg import column_norms
+from ..prior import Prior
+from ..robust.task import RowwiseFit
+from ..rows.whitening import Whitening
 from ..tolerances import EPS
 from .curve import Curve
 
@@ -17,14 +19,13 @@ _RANK_CUT = 1e-8
 
 @dataclass(frozen=True)
 class CurveProblem:
-    """The data and the prior. `prior_rows @ (params - prior_mean)` is standard normal."""
+    """The data and the prior."""
 
     curve: Curve
     y: Array  # (rows, outputs)
     weight: Array
-    sigma: Array
-    prior_rows: Array
-    prior_mean: Array
+    whitening: Whitening
+    prior: Prior
     noise: Noise
     noise_cov: Array | None  # (outputs, outputs), or None to learn it
     max_evaluations: int = 5000
@@ -48,7 +49,7 @@ class Whitened:
         self.root_weight = np.sqrt(self.weight)
 
     def whiten(self, values: Array) -> Array:
-        values = values / self.objective.sigma[:, None]
+        values = self.objective.whitening.whiten(values.swapaxes(-1, -2)).swapaxes(-1, -2)
         whitened = (
             values * self.whitener[0] if len(self.whitener) == 1 else values @ self.whitener
         )
@@ -68,7 +69,7 @@ class Whitened:
         return slopes
 
     def prior_residuals(self, params: Array) -> Array:
-        return self.objective.prior_rows @ (self.objective.prior_mean - params)
+        return self.objective.prior.residuals(params)
 
     def stacked_residuals(self, params: Array) -> Array:
         data = self.residuals(params) * self.root_weight
@@ -76,7 +77,7 @@ class Whitened:
 
     def stacked_slopes(self, params: Array) -> Array:
         data = self.slopes(params) * self.root_weight
-        return np.hstack([data, self.objective.prior_rows.T]).T
+        return np.hstack([data, self.objective.prior.whitener.T]).T
 
 
 def principal_axes(slopes: Array) -> tuple[Array, Array]:
@@ -89,7 +90,7 @@ def principal_axes(slopes: Array) -> tuple[Array, Array]:
 
 
 def scatter_of(objective: CurveProblem, residuals: Array) -> Array:
-    residuals = residuals / objective.sigma[:, None]
+    residuals = objective.whitening.whiten(residuals.T).T
     return (residuals.T * objective.weight) @ residuals
 
 
@@ -102,19 +103,9 @@ def invertible(objective: CurveProblem, covariance: Array) -> Array:
 def linearize(problem: Whitened, params: Array, free: Array) -> tuple[RowwiseFit, Array, Array]:
     """The linear task for a step `axes @ b`, the axes, and the directions they miss."""
     slopes = problem.slopes(params)
-    prior_rows = problem.objective.prior_rows
-    stacked = np.hstack([slopes * problem.root_weight, prior_rows.T]).T
+    prior = problem.objective.prior
+    stacked = np.hstack([slopes * problem.root_weight, prior.whitener.T]).T
     axes, missed = principal_axes(stacked * free)
-    prior = prior_rows @ axes
-    pull = prior.T @ problem.prior_residuals(params)
-    penalty = Penalty(prior.T @ prior, pull, np.zeros(len(pull)))
+    penalty = prior.penalty(params, axes)
     residuals, weight = problem.residuals(params), problem.weight
     return RowwiseFit(axes.T @ slopes, residuals, weight, penalty, weight.sum()), axes, missed
-
-
-def prior_rows(prior_var: float | Array, n_params: int) -> Array:
-    """Rows whose squares are the prior's precision. A flat parameter has none."""
-    if np.ndim(prior_var) == 2:
-        return np.linalg.inv(covariance_root(np.asarray(prior_var)))
-    variances = prior_var + np.zeros(n_params)
-    return np.diag(variances**-0.5)[variances < np.inf]

@@ -99,6 +99,14 @@ class Noise(ABC):
         """Independent draws."""
         return self.ppf(random.uniform(size=size))
 
+    def widened(self, dof: float) -> "Noise":
+        """The predictive family, if the scale was learned from `dof` degrees of freedom."""
+        return self
+
+    def scale_draws(self, random: Random, dof: float, size: tuple[int, ...]) -> Array:
+        """Draws of the true scale over the learned one, which turn it into `widened`."""
+        return np.ones(size)
+
     def to_scipy(self, loc: Array, scale: Array) -> Any:
         """The frozen SciPy distribution at this location and scale."""
         methods = {
@@ -145,6 +153,12 @@ class Gaussian(Noise):
 
     def draw(self, random: Random, size: tuple[int, ...]) -> Array:
         return random.standard_normal(size)
+
+    def widened(self, dof: float) -> Noise:
+        return gaussian_or_t(dof)
+
+    def scale_draws(self, random: Random, dof: float, size: tuple[int, ...]) -> Array:
+        return np.ones(size) if dof == math.inf else np.sqrt(dof / random.chisquare(dof, size))
 
     def to_scipy(self, loc: Array, scale: Array) -> Any:
         return stats.norm(loc, scale)

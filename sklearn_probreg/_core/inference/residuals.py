@@ -18,9 +18,8 @@ def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -
     """
     n_runs = _RUNS if len(sample) > _ALL_ROWS else 1
     part = sample.part(_runs(len(sample)) if n_runs > 1 else slice(None))
-    residuals = (part.y - predict(part.X)).T
-    if part.sigma is not None:
-        residuals /= part.sigma
+    assert part.y is not None
+    residuals = part.whitening.whiten((part.y - predict(part.X)).T)
     return np.array([_lag_one(column, n_runs) for column in residuals])
 
 

@@ -1,4 +1,8 @@
-"""Automatic relevance determination: one prior variance a term, most of them zero."""
+"""Automatic relevance determination: one prior variance per term, most of them zero.
+
+Tipping and Faul (2003), *Fast marginal likelihood maximisation for sparse Bayesian
+models*. `sparsity` and `quality` are their s and q, times the noise variance.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,10 +12,10 @@ from scipy.special import gammaln
 
 from ..common import Array, or_one
 from ..linalg import column_norms, invert_triangle, triangle
-from ..tolerances import EPS
+from ..tolerances import EPS, NEGLIGIBLE
 
 _MAX_ROUNDS = 500
-_NEGLIGIBLE_GAIN = 1e-10
+_NEGLIGIBLE_GAIN = NEGLIGIBLE / 10  # in nats
 _LOOK_AHEAD = 5
 
 
@@ -22,17 +26,17 @@ class _State:
     ratios: Array
     noise_var: float
     objective: float
-    precision: Array  # the data's precision for each coefficient, given the others
-    pull: Array  # that precision, times the coefficient's estimate
+    sparsity: Array  # the data's precision for each coefficient, given the others
+    quality: Array  # that precision, times the coefficient's estimate
 
     def best_ratios(self) -> Array:
-        excess = np.maximum(self.pull**2 / self.noise_var - self.precision, 0)
-        return excess / or_one(self.precision**2) * (self.precision > 0)
+        excess = np.maximum(self.quality**2 / self.noise_var - self.sparsity, 0)
+        return excess / or_one(self.sparsity**2) * (self.sparsity > 0)
 
     def gain(self, ratios: Array) -> Array:
         """The log evidence that each term adds at its ratio, with the others held."""
-        spread = ratios * self.precision
-        return (self.pull**2 / self.noise_var * ratios / (1 + spread) - np.log1p(spread)) / 2
+        spread = ratios * self.sparsity
+        return (self.quality**2 / self.noise_var * ratios / (1 + spread) - np.log1p(spread)) / 2
 
 
 class Relevance:
@@ -113,13 +117,13 @@ class Relevance:
         rest, residual = upper[k:, k:-1], upper[k:, -1]
         inverse = invert_triangle(upper[:k, :k])
         variances = (inverse**2).sum(axis=1)
-        precision, pull = np.empty((2, len(ratios)))
-        precision[active] = np.maximum(1 / variances - 1, 0) / ratios[active]
-        pull[active] = inverse @ upper[:k, -1] / (variances * roots)
-        precision[~active] = column_norms(rest) ** 2
-        pull[~active] = residual @ rest
+        sparsity, quality = np.empty((2, len(ratios)))
+        sparsity[active] = np.maximum(1 / variances - 1, 0) / ratios[active]
+        quality[active] = inverse @ upper[:k, -1] / (variances * roots)
+        sparsity[~active] = column_norms(rest) ** 2
+        quality[~active] = residual @ rest
         misfit = max(residual @ residual, (100 * EPS) ** 2 * (self.target @ self.target))
         noise_var = self.noise_var or misfit / self.dof
         cost = self.dof * math.log(noise_var) + misfit / noise_var
         cost += 2 * np.log(np.abs(upper.diagonal()[:k])).sum()
-        return _State(ratios, noise_var, -cost / 2 - self._size_cost(k), precision, pull)
+        return _State(ratios, noise_var, -cost / 2 - self._size_cost(k), sparsity, quality)

@@ -1,4 +1,8 @@
-"""The evidence as a function of the prior-to-noise ratio, and its global maximum."""
+"""The evidence as a function of the prior-to-noise ratio, and its global maximum.
+
+Type-II maximum likelihood (MacKay, 1992, *Bayesian interpolation*), searched over the
+whole range because its fixed-point iteration can stop at a lower peak.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +11,7 @@ import numpy as np
 
 from ..common import Array
 from ..maximize import maximize
-from ..tolerances import EPS
+from ..tolerances import CONVERGED, EPS, ROUGH
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class _RatioSearch:
             ratios = (self.prior_scale / most_noise, self.prior_scale / least_noise)
             return math.log(ratios[0]), math.log(ratios[1])
         signal = self.total / (self.noise_var or self.residual / dof)
-        lowest = (1e-3 / len(squares) if self.centred else 1e-12) / squares[0]
+        lowest = (ROUGH / len(squares) if self.centred else CONVERGED) / squares[0]
         return math.log(lowest), math.log(100 * (signal + dof) / squares[-1])
 
     def misfit(self, gains: Array) -> Array:

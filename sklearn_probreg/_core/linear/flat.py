@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..common import Array, or_one
+from ..inference.belief import NullSpace
 from ..linalg import column_norms, invert_triangle, solve_triangle, svd, through, times
-from .posterior import NullSpace
+from ..tolerances import NEGLIGIBLE
 from .problem import ReducedLeastSquares
 
 
@@ -19,7 +20,7 @@ class FlatPart:
     log_determinant: float
     left: Array | None
     upper: Array | None = None
-    unseen: tuple[NullSpace, ...] = ()
+    null_spaces: tuple[NullSpace, ...] = ()
 
     @classmethod
     def of(cls, problem: ReducedLeastSquares, flat: Array) -> "FlatPart":
@@ -31,18 +32,18 @@ class FlatPart:
         sizes = column_norms(design)
         rounding = times(problem.rounding, np.abs(flat))
         # A constant column is scaled so that a change well above rounding shows.
-        units = np.where(sizes > 0, sizes, or_one(1e9 * rounding))
+        units = np.where(sizes > 0, sizes, or_one(rounding / NEGLIGIBLE))
         left, values, right = svd(design / units, rounding / units)
         seen = values > 0
         root = flat / units
         span = right[:, seen] * (sizes > 0)[:, None]
         n_flat = flat.sum() if flat.ndim == 1 else flat.shape[1]
-        blind = NullSpace(root * np.sqrt(problem.weight), span, np.inf)
+        null_space = NullSpace(root * np.sqrt(problem.total_precision), span, np.inf)
         return cls(
             through(root, span / values[seen]),
             np.log(values[seen]).sum() + np.log(sizes[sizes > 0]).sum(),
             left[:, seen],
-            unseen=(blind,) if seen.sum() < n_flat else (),
+            null_spaces=(null_space,) if seen.sum() < n_flat else (),
         )
 
     @property

@@ -1,4 +1,8 @@
-"""Mean scores of candidate models that share a basis, on rows that they leave out."""
+"""Mean scores of candidate models that share a basis, on rows that they leave out.
+
+Leave-one-out is in closed form: Rasmussen and Williams, *Gaussian Processes for Machine
+Learning*, section 5.4.2.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,10 +12,10 @@ import numpy as np
 
 from ..common import Array, or_one
 from ..distributions.noise import Noise, gaussian_or_t
+from ..inference.belief import predictive_variances
 from ..rows.blocks import block_rows, reduce_blocks
 from ..rows.sample import Sample
 from .model import LinearModel
-from .posterior import variances_at
 from .search import fit_candidates
 from .statistic import SufficientStatistic
 
@@ -41,40 +45,40 @@ def held_out_scores(
     models: Sequence[LinearModel], criterion: Criterion, sample: Sample
 ) -> Array:
     """On rows that the models have not seen."""
-    judge = _Judge(models, criterion)
+    scoring = _Scoring(models, criterion)
 
     def of_block(rows: slice) -> Array:
         part = sample.part(rows)
-        residuals, variances, noise = judge.errors(part)
-        return judge.scores(residuals, variances + noise) @ part.weights()
+        residuals, variances, noise = scoring.errors(part)
+        return scoring.scores(residuals, variances + noise) @ part.weights()
 
-    return _means(reduce_blocks(of_block, iadd, len(sample), judge.block_rows), sample)
+    return _means(reduce_blocks(of_block, iadd, len(sample), scoring.block_rows), sample)
 
 
 def leave_one_out_scores(
     models: Sequence[LinearModel], criterion: Criterion, sample: Sample
 ) -> Array:
     """On the models' own rows, with one repeat of each row taken back in closed form."""
-    judge = _Judge(models, criterion)
+    scoring = _Scoring(models, criterion)
     rescalings = np.array(
-        [[m.statistic.tally.weight_rescaling(m.settings.learning)] for m in models]
+        [[m.statistic.tally.weight_rescaling(m.settings.learns_variance)] for m in models]
     )
     rescalings = rescalings.repeat(sample.n_targets, axis=0)
     pivotal: dict[int, Array] = {}
 
     def of_block(rows: slice) -> Array:
         part = sample.part(rows)
-        residuals, variances, noise = judge.errors(part)
+        residuals, variances, noise = scoring.errors(part)
         own = 1.0 if part.weight is None else np.minimum(rescalings * part.weight, 1)
         kept = 1 - own * variances / or_one(noise)
-        scores = judge.scores(residuals / kept, variances / kept + noise)
+        scores = scoring.scores(residuals / kept, variances / kept + noise)
         if kept.min() < _LEAST_KEPT:
-            lost = judge.by_model(kept).min(axis=1) < _LEAST_KEPT
+            lost = scoring.by_model(kept).min(axis=1) < _LEAST_KEPT
             pivotal.update({rows.start + i: lost[:, i] for i in lost.any(axis=0).nonzero()[0]})
             scores[lost] = 0.0
         return scores @ part.weights()
 
-    totals = reduce_blocks(of_block, iadd, len(sample), judge.block_rows)
+    totals = reduce_blocks(of_block, iadd, len(sample), scoring.block_rows)
     if pivotal:
         totals += _by_refitting(models, criterion, sample, pivotal)
     return _means(totals, sample)
@@ -101,9 +105,7 @@ def _by_refitting(
         statistic = rest.merge(
             SufficientStatistic.of(replace(few, weight=weight), degree, shifted)
         )
-        refits = fit_candidates(
-            statistic, [models[m].settings for m in marked], first.flat_target
-        )
+        refits = fit_candidates(statistic, [models[m].settings for m in marked], first.y_is_1d)
         alone = few.part(slice(i, i + 1))
         totals[marked] += held_out_scores(refits, criterion, alone) * alone.weights()
     return totals
@@ -114,17 +116,17 @@ def _means(totals: Array, sample: Sample) -> Array:
     return np.where(np.isnan(totals), -np.inf, totals / sample.tally().total)
 
 
-class _Judge:
-    """Arrays here have a row for each target of each model, and a column a row of data."""
+class _Scoring:
+    """Arrays here have a row for each target of each model, and a column per row of data."""
 
     def __init__(self, models: Sequence[LinearModel], criterion: Criterion) -> None:
         self.models, self.criterion = models, criterion
         posteriors = [p for model in models for p in model.posteriors]
-        self.weights = np.array([p.weights for p in posteriors])
-        self.noise_vars = np.array([[p.noise_var] for p in posteriors])
-        self.covariances = [p.covariance for p in posteriors]
+        self.working_coef = np.array([p.belief.mean for p in posteriors])
+        self.noise_vars = np.array([p.noise_var for p in posteriors])
+        self.beliefs = [p.belief for p in posteriors]
         self.dofs = np.array([model.noise_dof for model in models for _ in model.posteriors])
-        self.block_rows = block_rows(self.weights.shape[1] + 2 * len(posteriors))
+        self.block_rows = block_rows(self.working_coef.shape[1] + 2 * len(posteriors))
 
     def by_model(self, values: Array) -> Array:
         return values.reshape(len(self.models), -1, values.shape[1])
@@ -133,16 +135,12 @@ class _Judge:
         """The residuals, the function's variances, and the noise's."""
         assert part.y is not None
         features = self.models[0].features(part.X)
-        residuals = np.tile(part.y.T, (len(self.models), 1)) - self.weights @ features
-        noise = self.noise_vars if part.sigma is None else self.noise_vars * part.sigma**2
-        variances = variances_at(self.covariances, features)
-        for row, covariance in zip(variances, self.covariances):
-            if covariance.is_blind:
-                row[covariance.unidentified(features)] = np.inf
-        return residuals, variances, noise
+        residuals = np.tile(part.y.T, (len(self.models), 1)) - self.working_coef @ features
+        noise = part.whitening.variances(self.noise_vars).reshape(-1, len(self.beliefs)).T
+        return residuals, predictive_variances(self.beliefs, features), noise
 
     def scores(self, residuals: Array, variances: Array) -> Array:
-        """One row a model: the mean over its targets."""
+        """One row per model: the mean over its targets."""
         out, distinct = np.empty_like(residuals), set(self.dofs.tolist())
         for dof in distinct:
             members = slice(None) if len(distinct) == 1 else self.dofs == dof

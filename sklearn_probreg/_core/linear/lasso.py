@@ -1,4 +1,8 @@
-"""Least squares with a weighted L1 penalty, solved exactly, zeros and all."""
+"""Least squares with a weighted L1 penalty, solved exactly, zeros and all.
+
+A primal-dual active-set method (Hintermüller, Ito and Kunisch, 2002) runs first. Where it
+cycles, the dual goes to least-distance programming (Lawson and Hanson, 1974, chapter 23).
+"""
 
 import numpy as np
 from scipy.linalg import lapack
@@ -28,19 +32,19 @@ def _by_sign_guesses(design: Array, target: Array, penalties: Array) -> Array | 
     """Guess the signs, solve, and repeat. A guess that repeats is the exact optimum."""
     if len(design) < design.shape[1]:
         return None
-    gram, pull = design.T @ design, design.T @ target
-    solution, signs = np.zeros((2, len(pull)))
+    gram, rhs = design.T @ design, design.T @ target
+    solution, signs = np.zeros((2, len(rhs)))
     for _ in range(_SIGN_GUESSES):
-        wish = solution + pull - gram @ solution
-        guess = np.sign(wish) * (np.abs(wish) > penalties)
+        proposal = solution + rhs - gram @ solution
+        guess = np.sign(proposal) * (np.abs(proposal) > penalties)
         if np.array_equal(guess, signs):
             return solution
         signs, active = guess, np.flatnonzero(guess)
         upper = safe_cholesky(gram[active[:, None], active]) if len(active) else None
         if upper is None:
             return None
-        solution = np.zeros(len(pull))
-        solution[active] = lapack.dpotrs(upper, (pull - signs * penalties)[active])[0]
+        solution = np.zeros(len(rhs))
+        solution[active] = lapack.dpotrs(upper, (rhs - signs * penalties)[active])[0]
     return None
 
 

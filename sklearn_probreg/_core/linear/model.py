@@ -1,52 +1,75 @@
 """A fitted linear model: its predictions, and its coefficients in the user's terms."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ..common import Array, Random, Table, cached, require_finite, require_room
+from ..common import Array, Random, Table, cached, require_room
 from ..distributions.noise import Noise
+from ..inference.additive import AdditiveModel, PlugIn
+from ..inference.belief import ParameterBelief, variances_of
+from ..inference.estimates import Estimates, Figures, information_criteria
+from ..inference.likelihood import gaussian_log_likelihood
 from ..records import stored
 from ..rows.basis import Basis
-from ..rows.blocks import block_rows, dot, fill_blocks
-from ..rows.table import dense, square_matrix
-from .posterior import Posterior, variances_at
+from ..rows.table import dense
+from .function import Features
+from .posterior import Posterior
 from .prior import unit_scales
 from .problem import ReducedLeastSquares
-from .solve import Settings, solve
+from .settings import Settings
+from .solve import solve
 from .statistic import SufficientStatistic
 
 
 @stored("linear model")
-@dataclass
-class LinearModel:
-    """Solved when first asked, so that a stream of batches pays for one solution."""
+@dataclass(frozen=True)
+class LinearModel(AdditiveModel):
+    """Without a `solution`, it is solved when first asked, so that a stream pays once."""
 
     statistic: SufficientStatistic
     settings: Settings
-    flat_target: bool  # whether y was one-dimensional
-    solved: list[Posterior] | None = None
-    autocorrelation: Array | None = None
+    y_is_1d: bool
+    solution: tuple[Posterior, ...] | None = None
+    autocorrelation: Array | None = None  # of the residuals, if the rows were at hand
 
     @cached
     def problem(self) -> ReducedLeastSquares:
-        settings = self.settings
-        return ReducedLeastSquares.of(self.statistic, settings.intercept, settings.learning)
+        return ReducedLeastSquares.of(self.statistic, self.settings)
+
+    @cached
+    def posteriors(self) -> tuple[Posterior, ...]:
+        return self.solution or solve(self.problem, self.settings)
 
     @property
-    def posteriors(self) -> list[Posterior]:
-        if self.solved is None:
-            self.solved = solve(self.problem, self.settings)
-        return self.solved
+    def beliefs(self) -> tuple[ParameterBelief, ...]:
+        return tuple(posterior.belief for posterior in self.posteriors)
+
+    @cached
+    def features(self) -> Features:
+        return Features(self.basis, self.problem.origin)
 
     @property
     def basis(self) -> Basis:
         return self.statistic.basis
 
+    @property
+    def predictor(self) -> AdditiveModel:
+        return PlugIn(self) if self.settings.plug_in else self
+
+    def solved(
+        self, solution: tuple[Posterior, ...], autocorrelation: Array | None = None
+    ) -> "LinearModel":
+        model = LinearModel(
+            self.statistic, self.settings, self.y_is_1d, solution, autocorrelation
+        )
+        vars(model)["problem"] = self.problem  # the same, and costly to find again
+        return model
+
     def discounted(self, factor: float) -> "LinearModel":
-        return LinearModel(self.statistic.scaled(factor), self.settings, self.flat_target)
+        return LinearModel(self.statistic.scaled(factor), self.settings, self.y_is_1d)
+
+    # The noise.
 
     @property
     def noise(self) -> Noise:
@@ -61,130 +84,92 @@ class LinearModel:
         return np.array([posterior.noise_var for posterior in self.posteriors])
 
     @cached
+    def point_noise_vars(self) -> Array:
+        return np.array([self._point_noise_var(posterior) for posterior in self.posteriors])
+
+    def _point_noise_var(self, posterior: Posterior) -> float:
+        if posterior.point_noise_var is not None:
+            return posterior.point_noise_var
+        if not self.is_maximum_likelihood or self.settings.noise_var is not None:
+            return posterior.noise_var
+        share = posterior.noise_dof / self.problem.n_rows
+        return posterior.noise_var * share if share else 0.0
+
+    @cached
     def noise_dof(self) -> float:
         return min(posterior.noise_dof for posterior in self.posteriors)
 
+    @property
+    def function_dof(self) -> float:
+        return min(belief.dof for belief in self.beliefs)
+
+    def residual_covariance(self) -> Array:
+        """The mean products of the targets' residuals."""
+        problem = self.problem
+        residuals = problem.targets - problem.design @ self.working_coef[:, 1:].T
+        return residuals.T @ residuals / problem.n_rows
+
+    # The function.
+
     @cached
-    def weights(self) -> Array:
+    def working_coef(self) -> Array:
         """Of shape (targets, 1 + terms)."""
-        return np.array([posterior.weights for posterior in self.posteriors])
+        return np.array([belief.mean for belief in self.beliefs])
 
-    def features(self, X: Table) -> Array:
-        return self.basis.features(dense(X), self.problem.origin)
+    def function(self, X: Table) -> Array:
+        return self.features.combine(self.working_coef, X)
 
-    def apply(self, weights: Array, X: Table) -> Array:
-        """The function that each row of `weights` stands for, a column each."""
-        out = np.empty((X.shape[0], len(weights)))
-        step = block_rows(weights.shape[1])
-        if self.basis.degree != 1:
-            fill_blocks(lambda rows: self._function(weights, X[rows]), out, step)
-            return require_finite(out)
-        slopes = weights[:, 1:].T
-        intercepts = weights[:, 0] - self.problem.origin @ slopes
-        if sparse.issparse(X):
-            return require_finite(X @ slopes + intercepts)
-        fill_blocks(lambda rows: X[rows] @ slopes + intercepts, out, 4 * step)
-        return require_finite(out)
+    def function_and_variance(self, X: Table) -> tuple[Array, Array]:
+        return self.features.mean_and_variance(self.beliefs, X)
 
-    def mean(self, X: Table) -> Array:
-        return self.apply(self.weights, X)
-
-    def covariance(self, X: Table) -> Array:
-        """Of the function between rows, one matrix a target."""
+    def function_covariance(self, X: Table) -> Array:
         features = self.features(X[:])
-        out = np.array([p.covariance.matrix(features) for p in self.posteriors])
-        blind = self.posteriors[0].covariance.unidentified(features)
-        out[:, blind, blind] = np.inf
-        return out
+        return np.array([belief.covariance(features) for belief in self.beliefs])
 
-    def weight_deviations(self, random: Random, n_draws: int) -> Array:
-        """Draws about the mean, of shape (targets, draws, 1 + terms)."""
-        return np.array([p.covariance.draw(random, n_draws).T for p in self.posteriors])
+    def function_deviations(self, X: Table, random: Random, n_draws: int) -> Array:
+        draws = np.vstack([belief.deviations(random, n_draws).T for belief in self.beliefs])
+        return self.features.combine(draws, X).reshape(X.shape[0], -1, n_draws)
 
-    def deviations(self, X: Table, random: Random, n_draws: int) -> Array:
-        """Draws of the function about its mean, of shape (rows, targets, draws)."""
-        draws = self.weight_deviations(random, n_draws)
-        values = self.apply(draws.reshape(-1, draws.shape[2]), X)
-        return values.reshape(-1, *draws.shape[:2])
-
-    def correlate(self, noise: Array) -> Array:
-        """Each target is modelled alone."""
-        return noise
-
-    def _function(self, weights: Array, X: Table) -> Array:
-        if not self.basis.degree:
-            require_finite(dense(X))
-        return (weights @ self.features(X)).T
-
-    def mean_and_variance(self, X: Table) -> tuple[Array, Array]:
-        """Of the function at each row, a column a target."""
-        covariances = [posterior.covariance for posterior in self.posteriors]
-        mean, variance = np.empty((2, X.shape[0], len(covariances)))
-        if not self.basis.degree:
-            self.apply(self.weights, X)
-
-        def of_block(rows: slice) -> Array:
-            features = self.features(X[rows])
-            mean[rows] = (self.weights @ features).T
-            values = variances_at(covariances, features)
-            if covariances[0].is_blind:
-                values[:, covariances[0].unidentified(features)] = np.inf
-            return values.T
-
-        def of_block_by_triangle(rows: slice) -> Array:
-            terms = self.basis.terms(dense(X[rows]), self.problem.origin)
-            mean[rows] = dot(self.weights[:, 1:], terms).T + self.weights[:, 0]
-            return (norms(terms) + level).T
-
-        only, size = covariances[0], self.weights.shape[1]
-        plain = len(covariances) == 1 and not (only.unseen or only.is_infinite)
-        if plain and size > 1 and len(mean) > 20 * size + 1000:
-            level, norms = only.triangular
-            fill_blocks(of_block_by_triangle, variance, block_rows(size))
-        else:
-            fill_blocks(of_block, variance, block_rows(2 * size))
-        return require_finite(mean), variance
-
-    @cached
-    def _to_raw(self) -> Any:
-        """The matrix that takes weights to the intercept and the raw coefficients."""
-        basis, size = self.basis, self.basis.n_terms + 1
-        terms = np.arange(1, size)
-        shift = square_matrix(size, self.problem.origin, 0 * terms, terms)
-        change = Basis.raw(basis.n_inputs, basis.degree).map_to(basis)
-        return change - shift
-
-    def raw(self, weights: Array) -> Array:
-        """Rows of weights as rows of `[intercept, coef]`."""
-        if self.basis.degree > 1:
-            return (self._to_raw @ weights.T).T
-        raw = weights.copy()
-        raw[:, 0] -= weights[:, 1:] @ self.problem.origin
-        return raw
+    # The coefficients of the raw monomials.
 
     @cached
     def coefficients(self) -> Array:
-        return self.raw(self.weights)
+        """One row of `[intercept, coef]` per target."""
+        return self.features.raw(self.working_coef)
 
     @cached
-    def coefficient_variances(self) -> Array:
-        out = variances_at([p.covariance for p in self.posteriors], self._to_raw.T)
-        out[:, 0] = out[:, 0] if self.settings.intercept else 0.0
-        return out
-
-    def unidentified_coefficients(self) -> Array:
-        """Those of `[intercept, coef]` that other values would fit just as well."""
-        return self.posteriors[0].covariance.unidentified(self._to_raw.T)
+    def coefficient_errors(self) -> Array:
+        variances = variances_of(self.beliefs, self.features.to_raw.T)
+        if not self.settings.intercept:
+            variances[:, 0] = 0.0
+        return np.sqrt(variances)
 
     def coefficient_covariances(self) -> Array:
         n_terms = self.basis.n_terms
         require_room(
-            len(self.posteriors) * n_terms**2,
+            len(self.beliefs) * n_terms**2,
             f"The covariance of {n_terms:,} coefficients",
             "Use coef_std_, or draw from the posterior.",
         )
-        features = dense(self._to_raw[1:]).T
-        return np.array([p.covariance.matrix(features) for p in self.posteriors])
+        gradients = dense(self.features.to_raw[1:]).T
+        return np.array([belief.covariance(gradients) for belief in self.beliefs])
+
+    def draw_coefficients(self, random: Random, n_draws: int) -> Array:
+        """Of shape (draws, targets, 1 + terms)."""
+        if not self.noise_dof or self._unidentified().any():
+            raise ValueError(
+                "The posterior is improper: the data cannot identify every coefficient "
+                "and the noise. Use a finite prior_var, or more rows."
+            )
+        deviations = np.array([belief.deviations(random, n_draws) for belief in self.beliefs])
+        shape = (len(deviations), n_draws)
+        deviations *= self.noise.scale_draws(random, self.noise_dof, shape)[:, None]
+        return (
+            np.stack([self.features.raw(d.T) for d in deviations], axis=1) + self.coefficients
+        )
+
+    def _unidentified(self) -> Array:
+        return self.beliefs[0].unidentified(self.features.to_raw.T)
 
     def prior_variance(self, posterior: Posterior) -> float | Array:
         """The prior on the raw coefficients, in a form that `prior_var` accepts."""
@@ -196,5 +181,48 @@ class LinearModel:
         variances = posterior.prior_scale * unit_scales(self.problem) ** 2
         if self.basis.degree <= 1:
             return variances
-        root = dense(self._to_raw[1:, 1:]) * np.sqrt(variances)
+        root = dense(self.features.to_raw[1:, 1:]) * np.sqrt(variances)
         return root @ root.T
+
+    # The summary.
+
+    @property
+    def is_maximum_likelihood(self) -> bool:
+        return self.settings.maximum_likelihood
+
+    @property
+    def rank(self) -> int:
+        return round(self.posteriors[0].n_effective)
+
+    def log_likelihoods(self) -> Array:
+        problem, values = self.problem, []
+        for posterior, variance in zip(self.posteriors, self.point_noise_vars):
+            value = posterior.log_likelihood
+            if value is None:
+                scatter, noise_cov = np.reshape(
+                    [posterior.residual_squares, variance], (2, 1, 1)
+                )
+                value = gaussian_log_likelihood(scatter, noise_cov, problem.n_rows)
+                value -= problem.log_sigma
+            values.append(value)
+        return np.array(values)
+
+    def estimates(self) -> Estimates:
+        shown = slice(0 if self.settings.intercept else 1, None)
+        return Estimates(
+            values=self.coefficients[:, shown].ravel(),
+            errors=self.coefficient_errors[:, shown].ravel(),
+            identified=np.tile(~self._unidentified()[shown], len(self.beliefs)),
+            dof=self.function_dof,
+        )
+
+    def figures(self) -> Figures:
+        n_rows, posteriors = self.problem.n_rows, self.posteriors
+        figures: Figures = {"n_rows": n_rows, "noise_var": self.point_noise_vars}
+        if self.is_maximum_likelihood:
+            figures["rank"] = self.rank
+            figures |= information_criteria(self.log_likelihoods(), self.rank, n_rows)
+        elif posteriors[0].log_evidence is not None:
+            figures["log_evidence"] = np.array([p.log_evidence for p in posteriors])
+            figures["n_effective"] = np.array([p.n_effective for p in posteriors])
+        return figures | {"residual_autocorrelation": self.autocorrelation}

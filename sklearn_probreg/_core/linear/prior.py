@@ -1,32 +1,15 @@
 """A prior on the raw coefficients, stated in working coordinates."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import linalg
 
 from ..common import Array, or_one
-from ..linalg import covariance_root, times
+from ..linalg import times
+from ..prior import Prior
 from ..rows.basis import Basis
 from ..rows.table import dense
 from .problem import ReducedLeastSquares
-
-LEARNED_PRIORS = ("auto", "isotropic", "ard")
-# A name from LEARNED_PRIORS, a number, a vector or a covariance matrix.
-PriorVar = str | float | Array
-
-
-@dataclass(frozen=True)
-class Prior:
-    """`coef = mean + flat @ a + root @ b`, with `a` flat and `b ~ N(0, scale * I)`.
-
-    A vector stands for a diagonal matrix, and None for no such part.
-    """
-
-    mean: Array
-    root: Array | None
-    flat: Array | None = None
-    log_flat_volume: float = 0.0  # of `a`, for a unit volume of raw coefficients
+from .settings import PriorVar
 
 
 def prior_scale(prior_var: PriorVar) -> float | None:
@@ -44,26 +27,25 @@ def make_prior(problem: ReducedLeastSquares, prior_var: PriorVar, mean: float | 
     if basis.degree > 1 and mean.any():
         mean = _from_raw(basis) @ mean
     if isinstance(prior_var, np.ndarray):
-        return _of_array(basis, prior_var, mean)
+        return _in_basis(basis, Prior.of(mean, prior_var))
     if prior_var in ("auto", "ard"):
         return Prior(mean, unit_scales(problem))
-    if prior_var == np.inf:
-        return Prior(mean, None, *_working_flat(basis, np.full(len(mean), True)))
-    return Prior(mean, _working_root(basis, np.ones(len(mean))))
+    return _in_basis(basis, Prior.of(mean, np.inf if prior_var == np.inf else 1.0))
 
 
-def _of_array(basis: Basis, variances: Array, mean: Array) -> Prior:
-    if variances.ndim == 2:
-        return Prior(mean, _working_root(basis, covariance_root(variances)))
-    flat = np.isinf(variances)
-    deviations = np.sqrt(np.where(flat, 0, variances))
-    root = _working_root(basis, deviations) if deviations.any() else None
-    return Prior(mean, root, *_working_flat(basis, flat)) if flat.any() else Prior(mean, root)
+def _in_basis(basis: Basis, raw: Prior) -> Prior:
+    """The mean is in working coordinates already."""
+    if basis.degree <= 1:
+        return raw
+    root = None if raw.root is None else _working_root(basis, raw.root)
+    if raw.flat is None:
+        return Prior(raw.mean, root)
+    return Prior(raw.mean, root, *_working_flat(basis, raw.flat > 0))
 
 
 def unit_scales(problem: ReducedLeastSquares) -> Array:
     """What scales each term to unit variance; 0 for a constant one."""
-    return (problem.sizes > 0) * np.sqrt(problem.weight) / or_one(problem.sizes)
+    return (problem.sizes > 0) * np.sqrt(problem.total_precision) / or_one(problem.sizes)
 
 
 def _from_raw(basis: Basis) -> Array:
@@ -77,8 +59,6 @@ def _working_root(basis: Basis, root: Array) -> Array:
     Rotating the root leaves the prior as it is, and pivoted QR finds the rotation that
     leaves well-separated columns, which then differ in size alone.
     """
-    if basis.degree <= 1:
-        return root
     rows = times(_from_raw(basis), root).T
     rows = rows[np.argsort(-np.abs(rows).max(axis=1))]
     upper, pivots = linalg.qr(rows, mode="r", pivoting=True)
@@ -86,8 +66,6 @@ def _working_root(basis: Basis, root: Array) -> Array:
 
 
 def _working_flat(basis: Basis, flat: Array) -> tuple[Array, float]:
-    if basis.degree <= 1:
-        return flat.astype(np.float64), 0.0
     if flat.all():
         return np.ones(len(flat)), float((basis.powers() @ np.log(basis.scale)).sum())
     directions, upper = np.linalg.qr(_from_raw(basis)[:, flat])

@@ -10,6 +10,7 @@ from ..linalg import column_norms, stack_factors
 from ..rows.basis import Basis
 from ..rows.moments import rounding_level
 from ..tolerances import SMALLEST
+from .settings import Settings
 from .statistic import SufficientStatistic
 
 
@@ -30,16 +31,14 @@ class ReducedLeastSquares:
     origin: Array  # the terms' mean is origin + offset
     offset: Array
     levels: Array  # the targets' means
-    weight: float  # the sum of sample_weight / sigma**2
+    total_precision: float  # the sum of sample_weight / sigma**2
     n_rows: float  # the sum of sample_weight
     log_sigma: float
 
     @classmethod
-    def of(
-        cls, statistic: SufficientStatistic, intercept: bool, learning: bool
-    ) -> "ReducedLeastSquares":
-        basis, tally = statistic.basis, statistic.tally
-        rescaling = tally.weight_rescaling(learning)
+    def of(cls, statistic: SufficientStatistic, settings: Settings) -> "ReducedLeastSquares":
+        basis, tally, intercept = statistic.basis, statistic.tally, settings.intercept
+        rescaling = tally.weight_rescaling(settings.learns_variance)
         moments = statistic.moments.scaled(rescaling)
         factor = moments.factor
         mean = moments.mean
@@ -58,28 +57,28 @@ class ReducedLeastSquares:
         constant = sizes <= rounding + SMALLEST
         if np.count_nonzero(constant):
             _require_range(moments.mean[p:][constant[p:]])
-            factor, sizes = factor * ~constant, sizes * ~constant
+            factor, sizes = np.where(constant, 0.0, factor), np.where(constant, 0.0, sizes)
         return cls(
-            basis,
-            intercept,
-            factor[:, :p],
-            factor[:, p:],
-            sizes[:p],
-            rounding[:p],
-            rounding[p:],
-            mean[:p],
-            offset[:p],
-            mean[p:],
-            moments.weight,
-            tally.total * rescaling,
-            tally.log_sigma * rescaling,
+            basis=basis,
+            intercept=intercept,
+            design=factor[:, :p],
+            targets=factor[:, p:],
+            sizes=sizes[:p],
+            rounding=rounding[:p],
+            target_rounding=rounding[p:],
+            origin=mean[:p],
+            offset=offset[:p],
+            levels=mean[p:],
+            total_precision=moments.weight,
+            n_rows=tally.total * rescaling,
+            log_sigma=tally.log_sigma * rescaling,
         )
 
     @property
     def n_terms(self) -> int:
         return len(self.sizes)
 
-    def weights(self, coef: Array, target: int) -> Array:
+    def working_coef(self, coef: Array, target: int) -> Array:
         """The coefficients of `Basis.features`: the level at the origin comes first."""
         return np.concatenate([[self.levels[target] - self.offset @ coef], coef])
 

@@ -1,4 +1,8 @@
-"""The posterior and the evidence of a Gaussian prior, for any pair of variances."""
+"""The posterior and the evidence of a Gaussian prior, for any pair of variances.
+
+See Bishop, *Pattern Recognition and Machine Learning*, sections 3.3 and 3.5: `prior_scale`
+is its 1 / alpha, `noise_var` its 1 / beta, and `n_effective` its gamma.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import LOG_2PI, Array, cached, or_one
+from ..inference.belief import NullSpace, ParameterBelief
 from ..linalg import (
     SMALL_ORDER,
     column_squares,
@@ -16,10 +21,11 @@ from ..linalg import (
     through,
     times,
 )
+from ..prior import Prior
+from ..tolerances import NEGLIGIBLE
 from .evidence import Spectrum
 from .flat import FlatPart
-from .posterior import Covariance, NullSpace, Posterior
-from .prior import Prior
+from .posterior import Posterior
 from .problem import ReducedLeastSquares
 
 
@@ -33,7 +39,7 @@ class _Shrunk:
     log_determinant: float
     residual_squares: float
     n_effective: float
-    unseen: tuple[NullSpace, ...] = ()
+    null_spaces: tuple[NullSpace, ...] = ()
 
 
 class Ridge:
@@ -56,7 +62,7 @@ class Ridge:
             self._remove(self.flat)
         self.n_flat = problem.intercept + (self.flat.rank if self.flat else 0)
         dof = problem.n_rows - self.n_flat
-        self.dof = dof if dof > 1e-9 * problem.n_rows else 0.0
+        self.dof = dof if dof > NEGLIGIBLE * problem.n_rows else 0.0
 
     def _remove(self, flat: FlatPart) -> None:
         fitted, self.targets = flat.fit(self.targets)
@@ -72,11 +78,11 @@ class Ridge:
         return self.start[:, target if self.flat else 0]
 
     def _with_flat(self, directions: Array) -> Array:
-        """The level, the flat directions and these, as directions of the weights."""
+        """The level, the flat directions and these, in working coefficients."""
         n_flat, n_terms = self.n_flat, self.problem.n_terms
         out = np.zeros((n_terms + 1, n_flat + directions.shape[1]))
         if self.problem.intercept:
-            out[0, 0] = self.problem.weight**-0.5
+            out[0, 0] = self.problem.total_precision**-0.5
         if self.flat is not None:
             out[1:, int(self.problem.intercept) : n_flat] = self.flat.directions
         out[1:, n_flat:] = through(self.root, directions)
@@ -106,7 +112,7 @@ class Ridge:
         dof = self.dof
         # A repeated row of wide data is fitted for free, which would make the evidence
         # grow without bound as the noise shrinks. Count it once.
-        if self.design.shape[1] >= dof and residual <= 1e-18 * signals.sum():
+        if self.design.shape[1] >= dof and residual <= NEGLIGIBLE**2 * signals.sum():
             dof, residual = min(dof, len(signals)), 0.0
         return Spectrum(values[seen] ** 2, signals, residual, dof)
 
@@ -141,12 +147,12 @@ class Ridge:
         coef = inverse @ coordinates
         residuals = column_squares(self.targets - design @ coef)
         shared = _Shrunk(
-            self._with_flat(inverse),
-            coordinates[:, 0],
-            np.full(len(upper), noise_var),
-            np.log(upper.diagonal() ** 2 / penalty).sum(),
-            0.0,
-            len(upper) - penalty * np.einsum("ij,ij->", inverse, inverse),
+            directions=self._with_flat(inverse),
+            coordinates=coordinates[:, 0],
+            variances=np.full(len(upper), noise_var),
+            log_determinant=np.log(upper.diagonal() ** 2 / penalty).sum(),
+            residual_squares=0.0,
+            n_effective=len(upper) - penalty * np.einsum("ij,ij->", inverse, inverse),
         )
         return [
             self._assemble(
@@ -164,22 +170,22 @@ class Ridge:
         values, right, along, residuals = self._decomposition
         if self.prior.root is None:
             return _Shrunk(self.directions, values, values, 0.0, residuals[target], 0.0)
-        signal, pull = prior_scale * values**2, along[:, target]
+        signal, projection = prior_scale * values**2, along[:, target]
         if 0 < noise_var < math.inf:
             total = signal + noise_var
-            trusted, doubted = signal / total, noise_var / total
+            kept_share, lost_share = signal / total, noise_var / total
         else:
-            trusted = (signal > noise_var) * 1.0
-            doubted = 1 - trusted
-        missed, wide = doubted * pull, right.shape[1] < len(right)
+            kept_share = (signal > noise_var) * 1.0
+            lost_share = 1 - kept_share
+        missed, wide = lost_share * projection, right.shape[1] < len(right)
         return _Shrunk(
-            self.directions,
-            trusted * pull / or_one(values),
-            prior_scale * doubted,
-            -np.log(or_one(doubted)).sum(),
-            residuals[target] + missed.dot(missed),
-            trusted.sum(),
-            (NullSpace(self.root, right, prior_scale),) if wide else (),
+            directions=self.directions,
+            coordinates=kept_share * projection / or_one(values),
+            variances=prior_scale * lost_share,
+            log_determinant=-np.log(or_one(lost_share)).sum(),
+            residual_squares=residuals[target] + missed.dot(missed),
+            n_effective=kept_share.sum(),
+            null_spaces=(NullSpace(self.root, right, prior_scale),) if wide else (),
         )
 
     def _assemble(
@@ -194,18 +200,18 @@ class Ridge:
         coef = self.start_of(target) + shrunk.directions[1:, self.n_flat :] @ shrunk.coordinates
         variances = np.empty(shrunk.directions.shape[1])
         variances[: self.n_flat], variances[self.n_flat :] = noise_var, shrunk.variances
-        unseen = shrunk.unseen + (self.flat.unseen if self.flat else ())
+        null_spaces = shrunk.null_spaces + (self.flat.null_spaces if self.flat else ())
         if penalty is None:
             penalty = shrunk.coordinates @ shrunk.coordinates / (prior_scale or 1.0)
+        mean = self.problem.working_coef(coef, target)
         return Posterior(
-            self.problem.weights(coef, target),
-            Covariance(shrunk.directions, variances, unseen),
-            noise_var,
-            noise_dof,
-            float(self.n_flat + shrunk.n_effective),
-            float(shrunk.residual_squares),
-            prior_scale,
-            self._log_evidence(shrunk, noise_var, penalty),
+            belief=ParameterBelief(mean, shrunk.directions, variances, noise_dof, null_spaces),
+            noise_var=noise_var,
+            noise_dof=noise_dof,
+            n_effective=float(self.n_flat + shrunk.n_effective),
+            residual_squares=float(shrunk.residual_squares),
+            prior_scale=prior_scale,
+            log_evidence=self._log_evidence(shrunk, noise_var, penalty),
         )
 
     def _log_evidence(self, shrunk: _Shrunk, noise_var: float, penalty: float) -> float:
@@ -215,7 +221,7 @@ class Ridge:
         if self.dof:
             cost += self.dof * (LOG_2PI + math.log(noise_var))
         if self.problem.intercept:
-            cost += math.log(self.problem.weight)
+            cost += math.log(self.problem.total_precision)
         if self.flat is not None:
             cost += 2 * (self.flat.log_determinant + self.prior.log_flat_volume)
         return float(-cost / 2 - self.problem.log_sigma)

@@ -9,31 +9,30 @@ from ..common import Array
 from .model import LinearModel
 from .problem import ReducedLeastSquares
 from .ridge import Ridge
-from .solve import Settings, make_ridge, solve_ridge
+from .settings import Settings
+from .solve import make_ridge, solve_ridge
 from .statistic import SufficientStatistic
 
 
 def fit_candidates(
-    statistic: SufficientStatistic, candidates: Sequence[Settings], flat_target: bool
+    statistic: SufficientStatistic, candidates: Sequence[Settings], y_is_1d: bool
 ) -> list[LinearModel]:
     """Candidates whose priors differ by a factor alone share one decomposition."""
     problems: dict[float, ReducedLeastSquares] = {}
     ridges: dict[tuple[float, object], Ridge] = {}
     models = []
     for settings in candidates:
-        rescaling = statistic.tally.weight_rescaling(settings.learning)
+        rescaling = statistic.tally.weight_rescaling(settings.learns_variance)
         prior_var = settings.prior_var
         if rescaling not in problems:
-            problems[rescaling] = ReducedLeastSquares.of(
-                statistic, settings.intercept, settings.learning
-            )
+            problems[rescaling] = ReducedLeastSquares.of(statistic, settings)
         shape: object = prior_var.tobytes() if isinstance(prior_var, np.ndarray) else prior_var
         if isinstance(prior_var, float) and prior_var < math.inf:
             shape = "isotropic"
         if (rescaling, shape) not in ridges:
             ridges[rescaling, shape] = make_ridge(problems[rescaling], settings)
         posteriors = solve_ridge(ridges[rescaling, shape], settings)
-        models.append(LinearModel(statistic, settings, flat_target, posteriors))
+        models.append(LinearModel(statistic, settings, y_is_1d, posteriors))
     return models
 
 

@@ -1,49 +1,26 @@
-"""From a statistic and the user's settings to one posterior a target."""
+"""From a statistic and the user's settings to one posterior per target."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..common import Array, or_one
-from ..distributions.noise import Gaussian, Noise
-from ..records import stored
+from ..prior import Prior
 from .ard import Relevance
 from .lasso import lasso
 from .posterior import Posterior
-from .prior import Prior, PriorVar, make_prior, prior_scale
+from .prior import make_prior, prior_scale
 from .problem import ReducedLeastSquares
 from .ridge import Ridge
-
-
-@stored("settings")
-@dataclass(frozen=True)
-class Settings:
-    """An estimator's parameters, checked, as they were when it was fitted."""
-
-    prior_var: PriorVar
-    prior_mean: float | Array
-    noise_var: Array | None  # one a target, or None to learn them
-    intercept: bool
-    noise: Noise = Gaussian()  # noqa: RUF009 (it is immutable)
-    sparse_prior: bool = False
-
-    @property
-    def learning(self) -> bool:
-        return self.noise_var is None or isinstance(self.prior_var, str)
-
-    def prior_is(self, name: str) -> bool:
-        return isinstance(self.prior_var, str) and self.prior_var == name
-
-    def noise_of(self, target: int) -> float | None:
-        return None if self.noise_var is None else float(self.noise_var[target])
+from .settings import Settings
 
 
 def make_ridge(problem: ReducedLeastSquares, settings: Settings) -> Ridge:
     return Ridge(problem, make_prior(problem, settings.prior_var, settings.prior_mean))
 
 
-def solve(problem: ReducedLeastSquares, settings: Settings) -> list[Posterior]:
+def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, ...]:
     """The posteriors under Gaussian noise."""
     ridge = make_ridge(problem, settings)
     scale = prior_scale(settings.prior_var)
@@ -51,13 +28,13 @@ def solve(problem: ReducedLeastSquares, settings: Settings) -> list[Posterior]:
     if scale is not None and noise_var is not None and (noise_var == noise_var[0]).all():
         posteriors = ridge.direct_posteriors(scale, float(noise_var[0]))
     else:
-        posteriors = solve_ridge(ridge, settings)
+        posteriors = list(solve_ridge(ridge, settings))
     if settings.sparse_prior:
-        return [_lasso_mode(ridge, p, t) for t, p in enumerate(posteriors)]
-    return posteriors
+        return tuple(_lasso_mode(ridge, p, t) for t, p in enumerate(posteriors))
+    return tuple(posteriors)
 
 
-def solve_ridge(ridge: Ridge, settings: Settings) -> list[Posterior]:
+def solve_ridge(ridge: Ridge, settings: Settings) -> tuple[Posterior, ...]:
     """Like `solve`, on a decomposition that other settings may share."""
     scale = prior_scale(settings.prior_var)
     centred = not settings.prior_is("isotropic")
@@ -66,12 +43,12 @@ def solve_ridge(ridge: Ridge, settings: Settings) -> list[Posterior]:
         for t in range(ridge.targets.shape[1])
     ]
     if settings.prior_is("ard"):
-        return [_pruned(ridge, p, t) for t, p in enumerate(posteriors)]
-    return posteriors
+        return tuple(_pruned(ridge, p, t) for t, p in enumerate(posteriors))
+    return tuple(posteriors)
 
 
 def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
-    """The posterior under one variance a term, starting from the `shared` one."""
+    """The posterior under one variance per term, starting from the `shared` one."""
     if not 0 < shared.noise_var < math.inf:
         return shared
     known = shared.noise_var if shared.noise_dof == math.inf else None
@@ -80,7 +57,8 @@ def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
     scales, noise_var = search.learn(float(shared.prior_scale) / shared.noise_var)
     prior = Prior(ridge.prior.mean, ridge.root * np.sqrt(scales))
     pruned = Ridge(ridge.problem, prior).direct_posteriors(1.0, noise_var)[target]
-    return replace(pruned, noise_dof=shared.noise_dof, prior_scale=scales)
+    belief = replace(pruned.belief, dof=shared.noise_dof)
+    return replace(pruned, belief=belief, noise_dof=shared.noise_dof, prior_scale=scales)
 
 
 def prior_deviations(prior: Prior, posterior: Posterior) -> Array:
@@ -103,7 +81,7 @@ def _lasso_mode(ridge: Ridge, gaussian: Posterior, target: int) -> Posterior:
     residual = problem.targets[:, target] - problem.design @ coef
     return replace(
         gaussian,
-        weights=problem.weights(coef, target),
+        belief=replace(gaussian.belief, mean=problem.working_coef(coef, target)),
         residual_squares=float(residual @ residual),
         log_evidence=None,
     )

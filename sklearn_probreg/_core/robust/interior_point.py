@@ -129,7 +129,7 @@ class _CentralPath:
     def __init__(self, task: RowwiseFit, quantiles: Array, start: Array, scale: float) -> None:
         self.task, self.quantiles, self.b = task, quantiles, start.copy()
         self.precision = task.penalty.precision * (scale / 2)
-        self.pull = task.penalty.pull * (scale / 2)
+        self.pull = task.penalty.rhs * (scale / 2)
         residuals = task.residuals(start)
         self.size = float(task.weight @ np.abs(residuals)) or scale * task.weight.sum()
         cushion = 0.5 * self.size / task.weight.sum()

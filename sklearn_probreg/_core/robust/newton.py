@@ -10,9 +10,10 @@ from ..common import Array
 from ..distributions.noise import Noise
 from ..linalg import equilibrate
 from ..linear.lasso import lasso
+from ..prior import Penalty
 from ..rows.blocks import reduce_blocks
 from ..tolerances import EPS
-from .task import Expansion, Optimum, Penalty, RowwiseFit, clip_outliers, typical_size
+from .task import Expansion, Optimum, RowwiseFit, clip_outliers, typical_size
 
 _MAX_STEPS = 300
 # Newton's step is taken in full, and is the last, once it promises this little.
@@ -144,7 +145,7 @@ def _newton_step(
 ) -> tuple[Array, float]:
     """The step, and the fall in the objective that its slope promises."""
     gradient, hessian = at.gradient.copy(), at.hessian.copy()
-    gradient[:-1] += scale * (penalty.precision @ b - penalty.pull)
+    gradient[:-1] += scale * (penalty.precision @ b - penalty.rhs)
     hessian[:-1, :-1] += scale**2 * penalty.precision
     free = slice(len(b) + learn)
     root, inverse = positive_root(hessian[free, free])

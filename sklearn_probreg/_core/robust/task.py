@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import Array
+from ..prior import Penalty
 from ..rows.blocks import block_rows
 
 OUTLIER_RATIO = 1e4  # times the typical size
@@ -22,27 +23,6 @@ def clip_outliers(residuals: Array) -> Array:
     """Without wild values, such as a file's fill value, which would set every tolerance."""
     limit = OUTLIER_RATIO * typical_size(residuals)
     return residuals.clip(-limit, limit)
-
-
-@dataclass(frozen=True)
-class Penalty:
-    """`b @ precision @ b / 2 - pull @ b + l1 @ |b|`: the negative log prior."""
-
-    precision: Array
-    pull: Array
-    l1: Array
-
-    @classmethod
-    def diagonal(cls, precisions: Array, l1: Array | float = 0.0) -> "Penalty":
-        zeros = np.zeros(len(precisions))
-        return cls(np.diag(precisions), zeros, zeros + l1)
-
-    @property
-    def is_flat(self) -> bool:
-        return not (self.precision.any() or self.l1.any())
-
-    def __call__(self, b: Array) -> float:
-        return float(b @ (self.precision @ b / 2 - self.pull) + self.l1 @ np.abs(b))
 
 
 @dataclass(frozen=True)

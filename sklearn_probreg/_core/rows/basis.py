@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..common import Array, Table, or_one
+from ..common import Array, Matrix, or_one
 from ..records import stored
 from .moments import ColumnMoments
 from .table import shifted, square_matrix
@@ -26,6 +27,12 @@ def monomials(n_inputs: int, degree: int) -> list[tuple[int, ...]]:
         for order in range(1, degree + 1)
         for term in combinations_with_replacement(range(n_inputs), order)
     ]
+
+
+def monomial_name(names: Sequence[str], factors: Iterable[tuple[int, int]]) -> str:
+    """Such as `x0^2 x1`, from pairs of a column and its power."""
+    parts = [names[j] if power == 1 else f"{names[j]}^{power}" for j, power in factors if power]
+    return " ".join(parts) or "1"
 
 
 def expand(terms: Array, n_inputs: int, degree: int, distinct: bool = False) -> None:
@@ -74,7 +81,7 @@ class Basis:
         return count_terms(self.n_inputs, self.degree)
 
     def fill(self, X: Array, origin: Array, out: Array) -> None:
-        """Write the terms of `X`, less `origin`, into `out`: one row a term."""
+        """Write the terms of `X`, less `origin`, into `out`: one row per term."""
         if self.degree == 1:
             np.subtract(X.T, origin[:, None], out=out)
         elif self.degree > 1:
@@ -99,12 +106,16 @@ class Basis:
         counts = [np.bincount(term, minlength=self.n_inputs) for term in terms]
         return np.array(counts, dtype=int).reshape(len(terms), self.n_inputs)
 
+    def term_names(self, names: Sequence[str]) -> list[str]:
+        terms = monomials(self.n_inputs, self.degree)
+        return [monomial_name(names, Counter(term).items()) for term in terms]
+
     def amplification(self, input_spread: Array) -> Array:
         """How many times the inputs' relative rounding error each term carries."""
         ratio = np.abs(self.center / self.scale) / or_one(input_spread)
         return self.powers() @ (1 + ratio)
 
-    def map_to(self, other: "Basis") -> Table:
+    def map_to(self, other: "Basis") -> Matrix:
         """The triangular `M` with `[1, other's terms] = [1, these terms] @ M`."""
         size = self.n_terms + 1
         if self.degree <= 1:

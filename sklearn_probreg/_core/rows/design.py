@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from operator import iadd
 from threading import get_ident
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..common import Array
+from ..common import Array, Matrix, Table
 from .basis import Basis
 from .blocks import block_rows, dot, reduce_blocks
 from .sample import Sample
@@ -20,7 +19,7 @@ _WORTH_THREADS = 10**7  # multiplications
 
 
 class Design:
-    """Blocks are transposed: they have one row a column."""
+    """Blocks are transposed: they have one row per column."""
 
     def __init__(self, sample: Sample, basis: Basis) -> None:
         self.sample, self.basis = sample, basis
@@ -69,7 +68,7 @@ class Design:
             out *= np.sqrt(weight)
         return out
 
-    def split_block(self, rows: slice) -> tuple[Any, Array]:
+    def split_block(self, rows: slice) -> tuple[Matrix, Array]:
         """The terms, not transposed and perhaps sparse, and apart from them `[1 | y]`.
 
         Linear terms are then never copied from one memory order to the other.
@@ -83,7 +82,7 @@ class Design:
         if part.y is not None:
             np.subtract(part.y.T, self.origin[self.n_terms :, None], out=sides[1:])
         if self.stays_sparse:
-            terms = part.X.astype(np.float64, copy=False)
+            terms = sparse.csr_array(part.X, dtype=np.float64)
         else:
             terms = shifted(
                 dense(part.X), self.origin[: self.n_terms], self._scratch(len(part))
@@ -104,7 +103,7 @@ class Design:
     def sides(self) -> Array:
         return np.array([0, *range(self.n_terms + 1, self.width + 1)])
 
-    def totals(self, products: Callable[[Any, Array], list[Array]]) -> list[Array]:
+    def totals(self, products: Callable[[Matrix, Array], list[Array]]) -> list[Array]:
         """The sum of each of `products(terms, sides)` over the blocks."""
         return reduce_blocks(
             lambda rows: products(*self.split_block(rows)),
@@ -115,7 +114,7 @@ class Design:
         )
 
     def gram(self) -> Array:
-        def products(terms: Any, sides: Array) -> list[Array]:
+        def products(terms: Matrix, sides: Array) -> list[Array]:
             return [dense(dot(terms.T, terms)), dot(sides, terms), dot(sides, sides.T)]
 
         inner, sides = slice(1, self.n_terms + 1), self.sides
@@ -125,5 +124,5 @@ class Design:
         return gram
 
 
-def _is_thin(X: Any) -> bool:
-    return sparse.issparse(X) and X.nnz < _SPARSE_DENSITY * X.shape[0] * X.shape[1]
+def _is_thin(X: Table) -> bool:
+    return isinstance(X, sparse.csr_array) and X.nnz < _SPARSE_DENSITY * X.shape[0] * X.shape[1]

@@ -1,7 +1,8 @@
 """The mergeable statistic: total weight, mean, and centred scatter.
 
 A mean is held as `origin + offset`, with the origin near the data, so that a large
-common offset costs no digit however many merges follow.
+common offset costs no digit however many merges follow. The merge is that of Chan,
+Golub and LeVeque (1979), on a square root of the scatter.
 """
 
 import math

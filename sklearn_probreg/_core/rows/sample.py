@@ -7,6 +7,7 @@ import numpy as np
 from ..common import Array, Table
 from ..records import stored
 from .table import select
+from .whitening import ErrorBars
 
 
 @stored("tally")
@@ -64,11 +65,17 @@ class Sample:
         sides = [s if s is None else s[picked] for s in (self.y, self.weight, self.sigma)]
         return Sample(select(self.X, picked), *sides)
 
+    @property
+    def whitening(self) -> ErrorBars:
+        if self.sigma is None or self.index is None:
+            return ErrorBars(self.sigma)
+        return ErrorBars(self.sigma[self.index])
+
     def total_precision(self) -> Array | None:
-        """Each row's weight in the sums, or None if all are 1."""
+        """Each row's weight in the sums, or None if all are 1. The rows must be gathered."""
         if self.sigma is None:
             return self.weight
-        return (1.0 if self.weight is None else self.weight) / self.sigma**2
+        return self.weights() * self.whitening.whiten(np.ones(1)) ** 2
 
     def weights(self) -> Array:
         """The subset's `sample_weight`."""
@@ -77,9 +84,9 @@ class Sample:
         return self.weight if self.index is None else self.weight[self.index]
 
     def tally(self) -> Tally:
-        total = len(self) if self.weight is None else self.weights().sum()
-        logs = 0.0
-        if self.sigma is not None:
-            sigma = self.sigma if self.index is None else self.sigma[self.index]
-            logs = float(self.weights() @ np.log(sigma))
-        return Tally(float(total), float(len(self)), logs)
+        if self.weight is None and self.sigma is None:
+            return Tally(float(len(self)), float(len(self)))
+        weight = self.weights()
+        return Tally(
+            float(weight.sum()), float(len(self)), self.whitening.log_determinant(weight)
+        )

@@ -1,12 +1,15 @@
-"""One pass over the rows into `Moments`: fast when safe, exact always."""
+"""One pass over the rows into `Moments`: fast when safe, exact always.
+
+The factor is Cholesky's of the Gram matrix where that keeps ten digits, and otherwise
+blocked QR's (Golub and Van Loan, *Matrix Computations*, section 5.3).
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ..common import Array, or_one, require_finite
+from ..common import Array, Matrix, or_one, require_finite
 from ..linalg import (
     column_norms,
     equilibrate,
@@ -125,7 +128,7 @@ def _residual_products(design: Design, recipe: Array) -> Array:
     inner = slice(1, design.n_terms + 1)
     of_terms, of_sides = recipe[inner].T.copy(), recipe[design.sides].T.copy()
 
-    def products(terms: Any, sides: Array) -> list[Array]:
+    def products(terms: Matrix, sides: Array) -> list[Array]:
         residuals = dot(of_terms, terms.T) + dot(of_sides, sides)
         return [dot(residuals, other).T for other in (terms, sides.T, residuals.T)]
 

@@ -1,5 +1,44 @@
 """Format 1 of the linear regressors."""
 
-from .state import Steps
+from .state import State, Steps
 
-STEPS: Steps = {}
+
+def _linear(state: State) -> None:
+    if model := state.get("_model"):
+        solved = model.pop("solved")
+        model["solution"] = solved and tuple(map(_posterior, solved))
+        model["y_is_1d"] = model.pop("flat_target")
+
+
+def _posterior(old: State) -> State:
+    covariance = old.pop("covariance")
+    belief = {
+        "record": "belief",
+        "mean": old.pop("weights"),
+        "directions": covariance["directions"],
+        "variances": covariance["variances"],
+        "dof": old["noise_dof"],
+        "null_spaces": tuple(part | {"record": "null space"} for part in covariance["unseen"]),
+    }
+    return old | {"belief": belief}
+
+
+def _point_estimate(state: State) -> None:
+    if model := state.get("_model"):
+        model["settings"]["plug_in"] = True
+
+
+def _maximum_likelihood(state: State) -> None:
+    _point_estimate(state)
+    if model := state.get("_model"):
+        model["settings"]["maximum_likelihood"] = True
+        for posterior in model["solution"] or ():
+            if posterior["log_likelihood"] is not None and posterior["noise_dof"]:
+                posterior["point_noise_var"] = posterior["noise_var"]
+
+
+STEPS: Steps = {
+    "LinearRegressor": _linear,
+    "MAPRegressor": _point_estimate,
+    "MLERegressor": _maximum_likelihood,
+}

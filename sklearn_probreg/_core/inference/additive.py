@@ -1,0 +1,205 @@
+"""Prediction for any model of the form `y = function(x) + noise`."""
+
+import warnings
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..common import Array, Random, Table, require_room
+from ..distributions.noise import Gaussian, Noise
+from ..distributions.predictive import Predictive
+from ..rows.sample import Sample
+
+_INFINITE = (
+    "The predictive spread is infinite: the data leaves too few degrees of freedom to "
+    "learn the noise, or says nothing about a direction that these rows move in. Use "
+    "more rows or fewer terms, or give noise_var and a finite prior."
+)
+_NEEDS_SIGMA = (
+    "This model was fitted with sigma, so its noise depends on each row's error bar: "
+    "pass sigma for these rows too (0 for the noise-free function). For a search or a "
+    "scorer to pass it on, turn on sklearn.set_config(enable_metadata_routing=True)."
+)
+
+
+class AdditiveModel(ABC):
+    """A `FittedModel`, given its function's mean and uncertainty, and its noise.
+
+    The abstract methods always have an axis of targets, which `shaped` may drop.
+    """
+
+    y_is_1d: bool
+
+    @property
+    @abstractmethod
+    def noise(self) -> Noise: ...
+
+    @property
+    @abstractmethod
+    def noise_vars(self) -> Array:
+        """Each target's noise variance, as all uncertainty uses it."""
+
+    @property
+    def point_noise_vars(self) -> Array:
+        """Its point estimate, which a user sees. Maximum likelihood makes this smaller."""
+        return self.noise_vars
+
+    @property
+    @abstractmethod
+    def noise_dof(self) -> float:
+        """The degrees of freedom behind `noise_vars`: infinite if they were given."""
+
+    @property
+    @abstractmethod
+    def function_dof(self) -> float:
+        """Those behind the function's variance."""
+
+    @property
+    @abstractmethod
+    def has_sigma(self) -> bool:
+        """Whether the noise is in units of each row's error bar."""
+
+    @abstractmethod
+    def function(self, X: Table) -> Array:
+        """Of shape (rows, targets)."""
+
+    @abstractmethod
+    def function_and_variance(self, X: Table) -> tuple[Array, Array]:
+        """Both of shape (rows, targets)."""
+
+    @abstractmethod
+    def function_covariance(self, X: Table) -> Array:
+        """Of shape (targets, rows, rows)."""
+
+    @abstractmethod
+    def function_deviations(self, X: Table, random: Random, n_draws: int) -> Array:
+        """Gaussian draws about the function, of shape (rows, targets, draws)."""
+
+    def correlate(self, draws: Array) -> Array:
+        """Give independent draws of the noise their correlations between targets."""
+        return draws
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return () if self.y_is_1d else self.noise_vars.shape
+
+    def shaped(self, values: Array, axis: int = 1) -> Array:
+        """Drop the axis of the targets, if `y` had none."""
+        return values[(slice(None),) * axis + (0,)] if self.y_is_1d else values
+
+    def mean(self, rows: Sample) -> Array:
+        return self.shaped(self._point(self.function(rows.X), rows))
+
+    def mean_and_std(self, rows: Sample) -> tuple[Array, Array]:
+        point, std, _ = self._point_and_std(rows)
+        return self.shaped(point), self.shaped(std)
+
+    def predictive(self, rows: Sample) -> Predictive:
+        loc, scale, family = self._point_and_scale(rows)
+        if family.point:
+            loc = loc - family.point * np.nan_to_num(scale, posinf=0)
+        self._warn(scale)
+        return Predictive(self.shaped(loc), self.shaped(scale), family)
+
+    def covariance(self, rows: Sample) -> Array:
+        n_rows, n_targets = len(rows), len(self.noise_vars)
+        require_room(
+            n_targets * n_rows**2,
+            f"The covariance of {n_rows:,} predictions",
+            "Use return_std or sample_y, or fewer rows.",
+        )
+        _, std, inflation = self._point_and_std(rows)
+        if np.isinf(std).all():
+            out = np.zeros((n_targets, n_rows, n_rows))
+        else:
+            out = self.function_covariance(rows.X) * inflation
+        out[:, range(n_rows), range(n_rows)] = std.T**2
+        return self.shaped(out.transpose(1, 2, 0), axis=2)
+
+    def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
+        function, variance = self.function_and_variance(rows.X)
+        noise_vars = self._at_rows(self.noise_vars, rows) + np.zeros_like(variance)
+        if np.isinf(variance + noise_vars).any():
+            raise ValueError(f"Cannot draw samples. {_INFINITE}")
+        draws = self.correlate(self.noise.draw(random, (*function.shape, n_draws)))
+        draws *= np.sqrt(noise_vars / self.noise.variance)[..., None]
+        draws += self.function_deviations(rows.X, random, n_draws)
+        draws *= self.noise.scale_draws(random, self.noise_dof, draws.shape[1:])
+        return self.shaped(function[..., None] + draws)
+
+    def _at_rows(self, noise_vars: Array, rows: Sample) -> Array:
+        if rows.sigma is None and self.has_sigma:
+            raise ValueError(_NEEDS_SIGMA)
+        return rows.whitening.variances(noise_vars)
+
+    def _point(self, function: Array, rows: Sample) -> Array:
+        """The function, plus the noise's mean if it is one-sided."""
+        noise = self.noise
+        if not noise.point:
+            return function
+        variances = np.nan_to_num(self._at_rows(self.point_noise_vars, rows), posinf=0)
+        return function + noise.point * np.sqrt(variances / noise.variance)
+
+    def _basis_of_spread(self, rows: Sample) -> tuple[Noise, float]:
+        """The family that shapes the spread, and its degrees of freedom."""
+        if rows.sigma is not None and not rows.sigma.any():
+            return Gaussian(), self.function_dof
+        return self.noise, self.noise_dof
+
+    def _point_and_scale(self, rows: Sample) -> tuple[Array, Array, Noise]:
+        """The noise's family, stretched to hold the function's variance too."""
+        noise_vars = self._at_rows(self.noise_vars, rows)
+        function, variance = self.function_and_variance(rows.X)
+        noise, dof = self._basis_of_spread(rows)
+        variance += noise_vars
+        if noise.variance != 1:
+            variance /= noise.variance
+        return self._point(function, rows), np.sqrt(variance, out=variance), noise.widened(dof)
+
+    def _point_and_std(self, rows: Sample) -> tuple[Array, Array, float]:
+        """With the factor by which a learned scale inflates every variance."""
+        point, scale, family = self._point_and_scale(rows)
+        if family.variance != 1:
+            np.multiply(scale, family.variance**0.5, out=scale, where=scale > 0)
+        self._warn(scale)
+        return point, scale, family.variance / self._basis_of_spread(rows)[0].variance
+
+    def _warn(self, spread: Array) -> None:
+        if spread.max() == np.inf:
+            warnings.warn(_INFINITE, UserWarning, stacklevel=4)
+
+
+class PlugIn(AdditiveModel):
+    """The textbook predictive: the fitted function and noise are taken as known."""
+
+    def __init__(self, model: AdditiveModel) -> None:
+        self.model, self.y_is_1d = model, model.y_is_1d
+
+    noise_dof = function_dof = np.inf
+
+    @property
+    def noise(self) -> Noise:
+        return self.model.noise
+
+    @property
+    def noise_vars(self) -> Array:
+        """With no residual freedom, a variance of zero would be a false certainty."""
+        model = self.model
+        return model.point_noise_vars if model.noise_dof else model.noise_vars
+
+    @property
+    def has_sigma(self) -> bool:
+        return self.model.has_sigma
+
+    def function(self, X: Table) -> Array:
+        return self.model.function(X)
+
+    def function_and_variance(self, X: Table) -> tuple[Array, Array]:
+        function = self.function(X)
+        return function, np.zeros_like(function)
+
+    def function_covariance(self, X: Table) -> Array:
+        return np.zeros((len(self.noise_vars), X.shape[0], X.shape[0]))
+
+    def function_deviations(self, X: Table, random: Random, n_draws: int) -> Array:
+        return np.zeros((X.shape[0], len(self.noise_vars), 1))

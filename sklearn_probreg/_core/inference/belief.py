@@ -1,0 +1,164 @@
+"""A belief about a model's parameters, and about any linear function of them.
+
+A `gradients` argument has one row per parameter and one column per function. For the
+predictions of a linear model it is the terms of each row; for a curve, its Jacobian.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ..common import Array, Matrix, Random, cached, or_one
+from ..linalg import through
+from ..records import stored
+from ..rows.table import dense
+from ..tolerances import DISTINCT
+
+# Subtracting squared norms leaves too few digits where less than this share remains.
+_CANCELLED = 1e-4
+
+
+@stored("null space")
+@dataclass(frozen=True)
+class NullSpace:
+    """The directions of `root` that the data, which saw only `span`, left at the prior.
+
+    Holding them as a complement is what spares wide data a square matrix. They are
+    directions of the last parameters: a linear model's level, the first, is always seen.
+    """
+
+    root: Array  # of the prior's shape; a vector stands for a diagonal matrix
+    span: Array  # orthonormal columns
+    variance: float  # infinite for a flat prior
+    tolerance: float = DISTINCT  # the share of a gradient that must lie in it, to count
+
+    @classmethod
+    def spanned_by(cls, directions: Array, tolerance: float) -> "NullSpace":
+        """The one made of these columns, under a flat prior."""
+        sizes = np.abs(directions).max(axis=1)
+        span = linalg.null_space((directions / or_one(sizes)[:, None]).T)
+        return cls(sizes, span, math.inf, tolerance)
+
+    def _whitened(self, gradients: Matrix) -> Matrix:
+        return through(self.root.T, gradients[-len(self.root) :])
+
+    def component(self, gradients: Array) -> Array:
+        """The part of each column that lies in this space, in whitened coordinates."""
+        whitened = self._whitened(gradients)
+        return whitened - self.span @ (self.span.T @ whitened)
+
+    def squared_norms(self, gradients: Matrix) -> tuple[Array, Array]:
+        """Of each whitened column, and of its `component`."""
+        whitened = self._whitened(gradients)
+        whole = (whitened**2).sum(axis=0)
+        inside = whole - ((self.span.T @ whitened) ** 2).sum(axis=0)
+        cancelled = np.flatnonzero(inside < _CANCELLED * whole)
+        inside[cancelled] = (self.component(dense(gradients[:, cancelled])) ** 2).sum(axis=0)
+        return whole, inside
+
+    def moves(self, gradients: Matrix) -> Array:
+        """Which of the functions change along it."""
+        whole, inside = self.squared_norms(gradients)
+        seen = (dense(gradients[: -len(self.root)]) ** 2).sum(axis=0)
+        return inside > self.tolerance**2 * (whole + seen)
+
+    def draw(self, random: Random, n_draws: int) -> Array:
+        normal = random.standard_normal((len(self.span), n_draws))
+        normal -= self.span @ (self.span.T @ normal)
+        return through(self.root, normal) * np.sqrt(self.variance)
+
+
+@stored("belief")
+@dataclass(frozen=True)
+class ParameterBelief:
+    """A Gaussian belief, or a Student-t one if its scale was learned.
+
+    The covariance is `root @ root.T`, plus the prior in the null spaces. Targets and
+    candidate variances that share a decomposition share `directions`.
+    """
+
+    mean: Array
+    directions: Array
+    variances: Array  # along each of the directions
+    dof: float = math.inf
+    null_spaces: tuple[NullSpace, ...] = ()
+
+    @classmethod
+    def of_root(
+        cls, mean: Array, root: Array, dof: float, null_spaces: tuple[NullSpace, ...] = ()
+    ) -> "ParameterBelief":
+        return cls(mean, root, np.ones(root.shape[1]), dof, null_spaces)
+
+    @property
+    def root(self) -> Array:
+        return self.directions * np.sqrt(self.variances)
+
+    @cached
+    def is_infinite(self) -> bool:
+        """Whether the data left nothing from which to learn the noise."""
+        return math.inf in self.variances
+
+    @property
+    def at_prior(self) -> list[NullSpace]:
+        return [space for space in self.null_spaces if space.variance < math.inf]
+
+    def variance(self, gradients: Matrix) -> Array:
+        """Of each function, in the identified directions."""
+        return variances_of([self], gradients)[0]
+
+    def covariance(self, gradients: Array) -> Array:
+        """Between the functions, in the identified directions."""
+        if self.is_infinite:
+            return np.diag(np.full(gradients.shape[1], np.inf))
+        parts = [np.sqrt(self.variances)[:, None] * (self.directions.T @ gradients)]
+        parts += [np.sqrt(s.variance) * s.component(gradients) for s in self.at_prior]
+        root = np.concatenate(parts)
+        return root.T @ root
+
+    def unidentified(self, gradients: Matrix) -> Array:
+        """Which of the functions neither the data nor the prior pins down."""
+        flags = np.zeros(gradients.shape[1], dtype=bool)
+        for space in self.null_spaces:
+            if space.variance == math.inf:
+                flags |= space.moves(gradients)
+        return flags
+
+    def deviations(self, random: Random, n_draws: int) -> Array:
+        """Gaussian draws about the mean, of shape (parameters, draws)."""
+        draws = self.root @ random.standard_normal((len(self.variances), n_draws))
+        for space in self.at_prior:
+            draws[-len(space.root) :] += space.draw(random, n_draws)
+        return draws
+
+
+def variances_of(beliefs: Sequence[ParameterBelief], gradients: Matrix) -> Array:
+    """Each belief's `variance`. They are sums of squares, and so never negative."""
+    out = np.empty((len(beliefs), gradients.shape[1]))
+    sharing: dict[int, list[int]] = {}
+    for i, belief in enumerate(beliefs):
+        if belief.is_infinite:
+            out[i] = np.inf
+        else:
+            sharing.setdefault(id(belief.directions), []).append(i)
+    for members in sharing.values():
+        group = [beliefs[i] for i in members]
+        squares = group[0].directions.T @ gradients
+        squares *= squares
+        values = np.array([belief.variances for belief in group]) @ squares
+        for k, space in enumerate(group[0].at_prior):
+            prior_variances = [belief.at_prior[k].variance for belief in group]
+            values += np.outer(prior_variances, space.squared_norms(gradients)[1])
+        out[members] = values
+    return out
+
+
+def predictive_variances(beliefs: Sequence[ParameterBelief], gradients: Matrix) -> Array:
+    """The same, but infinite for a function that is not identified."""
+    out = variances_of(beliefs, gradients)
+    for variances, belief in zip(out, beliefs):
+        if belief.null_spaces:
+            variances[belief.unidentified(gradients)] = np.inf
+    return out

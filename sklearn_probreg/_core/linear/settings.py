@@ -1,0 +1,34 @@
+"""A linear regressor's parameters, checked, as they were when it was fitted."""
+
+from dataclasses import dataclass
+
+from ..common import Array
+from ..distributions.noise import Gaussian, Noise
+from ..records import stored
+
+LEARNED_PRIORS = ("auto", "isotropic", "ard")
+# A name from LEARNED_PRIORS, a number, a vector or a covariance matrix.
+PriorVar = str | float | Array
+
+
+@stored("settings")
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    prior_var: PriorVar
+    prior_mean: float | Array
+    noise_var: Array | None  # one per target, or None to learn them
+    intercept: bool
+    noise: Noise = Gaussian()  # noqa: RUF009 (it is immutable)
+    sparse_prior: bool = False
+    maximum_likelihood: bool = False
+    plug_in: bool = False
+
+    @property
+    def learns_variance(self) -> bool:
+        return self.noise_var is None or isinstance(self.prior_var, str)
+
+    def prior_is(self, name: str) -> bool:
+        return isinstance(self.prior_var, str) and self.prior_var == name
+
+    def noise_of(self, target: int) -> float | None:
+        return None if self.noise_var is None else float(self.noise_var[target])
