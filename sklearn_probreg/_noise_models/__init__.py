@@ -1,0 +1,1 @@
+"""Regressors that wrap another one, and learn what its noise is like."""
