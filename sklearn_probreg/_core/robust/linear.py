@@ -1,4 +1,4 @@
-"""Linear models with other noise. The Gaussian fit gives the coordinates and a start."""
+"""Linear models with non-Gaussian noise. The Gaussian fit gives the coordinates and a start."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,8 +16,9 @@ from ..linear.statistic import SufficientStatistic
 from ..prior import Penalty
 from ..rows.blocks import block_rows, each_block
 from ..rows.sample import Sample
-from .mode import assess, find_mode
-from .task import OUTLIER_RATIO, RowwiseFit, typical_size
+from ..solvers.outliers import OUTLIER_RATIO, typical_size
+from ..solvers.rowwise import RowwiseFit
+from .mode import assess
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _solve_target(
     penalty = (Penalty.laplace if sparse else Penalty.gaussian)(axes.deviations)
     task = _make_task(model, sample, axes, target, penalty, problem.n_rows - penalised)
     scale = None if learn else math.sqrt(gaussian.noise_var / noise.variance)
-    optimum = find_mode(task, noise, axes.start, scale)
+    optimum = noise.find_mode(task, axes.start, scale)
     root, log_likelihood = assess(task, noise, optimum, np.diag(precisions), learn)
     null_spaces = () if sparse else gaussian.belief.null_spaces
     residuals = task.residuals(optimum.b)

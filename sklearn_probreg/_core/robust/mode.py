@@ -5,16 +5,13 @@ import math
 import numpy as np
 
 from ..common import Array
-from ..distributions.noise import Laplace, Noise
-from .interior_point import minimize_laplace
-from .newton import expand, minimize_smooth, positive_root
-from .task import Optimum, RowwiseFit
+from ..distributions.noise import Noise
+from ..solvers.newton import positive_root
+from ..solvers.rowwise import Optimum, RowwiseFit
 
 
 def find_mode(task: RowwiseFit, noise: Noise, start: Array, scale: float | None) -> Optimum:
-    if isinstance(noise, Laplace):
-        return minimize_laplace(task, noise.quantile, start, scale)
-    return minimize_smooth(task, noise, start, scale)
+    return noise.find_mode(task, start, scale)
 
 
 def assess(
@@ -29,11 +26,11 @@ def assess(
     size, scale = len(optimum.b), optimum.scale
     if not scale:
         return np.zeros((size, 0)), math.inf
-    at = optimum.expansion or expand(task, noise, optimum.b, scale)
+    at = noise.information(task, optimum)
     log_likelihood = float((task.dof - task.weight.sum()) * math.log(scale) - at.loss)
     if not size:
         return np.zeros((0, 0)), log_likelihood
     hessian = at.hessian.copy()
     hessian[:-1, :-1] += scale**2 * precision
-    free = slice(size + (learned and not isinstance(noise, Laplace)))
+    free = slice(size + learned)
     return scale * positive_root(hessian[free, free])[1][:size], log_likelihood

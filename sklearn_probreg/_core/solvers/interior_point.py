@@ -7,69 +7,73 @@ from scipy.linalg import lapack
 
 from ..common import Array
 from ..linalg import column_norms
-from ..tolerances import EPS
-from .task import Optimum, RowwiseFit, clip_outliers
+from ..tolerances import CONVERGED, EPS, NEGLIGIBLE, ROUGH, ROUNDING, TINY
+from .outliers import clip_outliers
+from .rowwise import Optimum, RowwiseFit
 
 _MAX_STEPS = 200
-_GAP = 1e-12
 _TO_BOUNDARY = 0.9995
 _MAX_RESCALINGS = 100
 
 
-def minimize_laplace(
-    task: RowwiseFit, quantile: float, start: Array, scale: float | None
+def minimize_pinball(
+    fit: RowwiseFit, quantile: float, start: Array, scale: float | None
 ) -> Optimum:
     """The mode, with the scale learned too if it is None."""
 
     def best_scale(b: Array) -> float:
-        residuals = task.residuals(b)
-        return 2 * float(task.weight @ (residuals * (quantile - (residuals < 0)))) / task.dof
+        residuals = fit.residuals(b)
+        return 2 * float(fit.weight @ (residuals * (quantile - (residuals < 0)))) / fit.dof
 
     current = scale or best_scale(start)
     if not current:
         return Optimum(start, 0.0, True)
     for _ in range(_MAX_RESCALINGS):
-        b, converged = _tame_and_solve(task, quantile, start, current)
+        b, converged = _clip_and_solve(fit, quantile, start, current)
         previous, current = current, scale or best_scale(b)
         # Only a prior makes the coefficients depend on the scale.
-        if task.penalty.is_flat or abs(current - previous) <= 1e-9 * previous or not current:
+        if (
+            fit.penalty.is_flat
+            or abs(current - previous) <= NEGLIGIBLE * previous
+            or not current
+        ):
             return Optimum(b, current, converged)
     return Optimum(b, current, False)
 
 
-def _tame_and_solve(
-    task: RowwiseFit, quantile: float, start: Array, scale: float
+def _clip_and_solve(
+    fit: RowwiseFit, quantile: float, start: Array, scale: float
 ) -> tuple[Array, bool]:
     """Moving a row changes nothing while it stays on its side of the fit."""
-    residuals = task.residuals(start)
+    residuals = fit.residuals(start)
     near = clip_outliers(residuals)
     if (wild := near != residuals).any():
-        tame = replace(task, target=np.where(wild, start @ task.design + near, task.target))
-        b, converged = _collapse_and_solve(tame, quantile, start, scale, _GAP)
-        if (tame.residuals(b)[wild] / near[wild] > 0.5).all():
+        clipped = replace(fit, target=np.where(wild, start @ fit.design + near, fit.target))
+        b, converged = _collapse_and_solve(clipped, quantile, start, scale, CONVERGED)
+        if (clipped.residuals(b)[wild] / near[wild] > 0.5).all():
             return b, converged
-    return _collapse_and_solve(task, quantile, start, scale, _GAP)
+    return _collapse_and_solve(fit, quantile, start, scale, CONVERGED)
 
 
 def _collapse_and_solve(
-    task: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
+    fit: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
 ) -> tuple[Array, bool]:
     """Most rows are surely above or below the fit, and only their sums matter.
 
     A subsample says which. The answer is exact once every such row is on its side.
     """
-    n_rows = len(task.target)
+    n_rows = len(fit.target)
     n_kept = int((len(start) * n_rows) ** (2 / 3)) + 200
     if 2 * n_kept > n_rows:
-        return _frisch_newton(task, quantile, start, scale, gap)
-    b, _ = _collapse_and_solve(task.thinned(n_kept), quantile, start, scale, 1e-3)
-    residuals, reach = task.residuals(b), _reach(task.design)
+        return _frisch_newton(fit, quantile, start, scale, gap)
+    b, _ = _collapse_and_solve(fit.thinned(n_kept), quantile, start, scale, ROUGH)
+    residuals, reach = fit.residuals(b), _reach(fit.design)
     distance = np.abs(residuals) / reach
     ranked = np.sort(distance[:: max(n_rows // 20_000, 1)])
     sides = np.sign(residuals) * (distance > ranked[len(ranked) * n_kept // n_rows])
     while True:
-        b, converged = _frisch_newton(_collapsed(task, sides), quantile, b, scale, gap)
-        wrong = sides * task.residuals(b) < 0
+        b, converged = _frisch_newton(_collapsed(fit, sides), quantile, b, scale, gap)
+        wrong = sides * fit.residuals(b) < 0
         n_wrong = np.count_nonzero(wrong)
         if not n_wrong:
             return b, converged
@@ -82,35 +86,35 @@ def _collapse_and_solve(
 
 def _reach(design: Array) -> Array:
     """How far each row's fitted value can move, in proportion."""
-    return column_norms(design) + 1e-300
+    return column_norms(design) + TINY
 
 
-def _collapsed(task: RowwiseFit, sides: Array) -> RowwiseFit:
-    near = task.rows(np.flatnonzero(sides == 0))
-    sums = np.array([sides > 0, sides < 0]) * task.weight
+def _collapsed(fit: RowwiseFit, sides: Array) -> RowwiseFit:
+    near = fit.rows(np.flatnonzero(sides == 0))
+    sums = np.array([sides > 0, sides < 0]) * fit.weight
     return replace(
         near,
-        design=np.hstack([near.design, task.design @ sums.T]),
-        target=np.append(near.target, sums @ task.target),
+        design=np.hstack([near.design, fit.design @ sums.T]),
+        target=np.append(near.target, sums @ fit.target),
         weight=np.append(near.weight, [1.0, 1.0]),
     )
 
 
 def _frisch_newton(
-    task: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
+    fit: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
 ) -> tuple[Array, bool]:
-    """An L1 penalty is one more row a coefficient, with target 0, at the median."""
-    penalty, n_rows = task.penalty, len(task.target)
+    """An L1 penalty is one more row per coefficient, with target 0, at the median."""
+    penalty, n_rows = fit.penalty, len(fit.target)
     lassoed = np.flatnonzero(penalty.l1)
     quantiles = np.append(np.full(n_rows, quantile), np.full(len(lassoed), 0.5))
     if len(lassoed):
-        task = replace(
-            task,
-            design=np.hstack([task.design, np.diag(scale * penalty.l1)[:, lassoed]]),
-            target=np.append(task.target, np.zeros(len(lassoed))),
-            weight=np.append(task.weight, np.ones(len(lassoed))),
+        fit = replace(
+            fit,
+            design=np.hstack([fit.design, np.diag(scale * penalty.l1)[:, lassoed]]),
+            target=np.append(fit.target, np.zeros(len(lassoed))),
+            weight=np.append(fit.weight, np.ones(len(lassoed))),
         )
-    path = _CentralPath(task, quantiles, start, scale)
+    path = _CentralPath(fit, quantiles, start, scale)
     converged = path.follow(gap)
     # A row is on the fit exactly where its dual variable stays clear of both ends.
     on_fit = path.slacks.max(axis=0) < scale * path.duals.min(axis=0)
@@ -126,42 +130,42 @@ class _CentralPath:
     included, so that a weight and a repeat follow one path, even to a tied optimum.
     """
 
-    def __init__(self, task: RowwiseFit, quantiles: Array, start: Array, scale: float) -> None:
-        self.task, self.quantiles, self.b = task, quantiles, start.copy()
-        self.precision = task.penalty.precision * (scale / 2)
-        self.pull = task.penalty.rhs * (scale / 2)
-        residuals = task.residuals(start)
-        self.size = float(task.weight @ np.abs(residuals)) or scale * task.weight.sum()
-        cushion = 0.5 * self.size / task.weight.sum()
+    def __init__(self, fit: RowwiseFit, quantiles: Array, start: Array, scale: float) -> None:
+        self.fit, self.quantiles, self.b = fit, quantiles, start.copy()
+        self.precision = fit.penalty.precision * (scale / 2)
+        self.rhs = fit.penalty.rhs * (scale / 2)
+        residuals = fit.residuals(start)
+        self.size = float(fit.weight @ np.abs(residuals)) or scale * fit.weight.sum()
+        cushion = 0.5 * self.size / fit.weight.sum()
         self.slacks = np.maximum([residuals, -residuals], 0) + cushion
         self.duals = np.array([quantiles, 1 - quantiles])
         self.unmet = float(self.precision.any())  # the share of stationarity still owed
 
     def follow(self, tolerance: float) -> bool:
-        weight = self.task.weight
+        weight = self.fit.weight
         for _ in range(_MAX_STEPS):
             gap = float(((self.slacks * self.duals) @ weight).sum())
             size = max(float((self.slacks @ weight).sum()), EPS * self.size)
-            if gap <= tolerance * size and self.unmet <= 1e3 * tolerance:
+            if gap <= tolerance * size and self.unmet <= tolerance / ROUGH:
                 return True
             if not self._step(gap):
                 break
-        return gap <= 1e3 * tolerance * size
+        return gap <= tolerance / ROUGH * size
 
     def _step(self, gap: float) -> bool:
-        design, weight = self.task.design, self.task.weight
+        design, weight = self.fit.design, self.fit.weight
         inverse = 1 / self.duals
         ratios = self.slacks * inverse
         ease = 1 / (ratios[0] + ratios[1])
         rooted = design * np.sqrt(weight * ease)
         normal = rooted @ rooted.T + self.precision
-        normal.flat[:: len(normal) + 1] += 1e-14 * normal.diagonal() + 1e-300
+        normal.flat[:: len(normal) + 1] += ROUNDING * normal.diagonal() + TINY
         upper, failed = lapack.dpotrf(normal)
         if failed:
             return False
         residuals = self.slacks[0] - self.slacks[1]
         signs = self.quantiles - self.duals[0]
-        owed = self.pull - self.precision @ self.b
+        owed = self.rhs - self.precision @ self.b
 
         def direction(aims: Array | None) -> tuple[Array, Array, Array]:
             gaps = residuals if aims is None else residuals - aims[0] + aims[1]
