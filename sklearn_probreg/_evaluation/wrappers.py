@@ -1,23 +1,29 @@
 """Reaching the predictive distribution through scikit-learn's wrappers."""
 
 import inspect
+import math
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.common import Array
+from .._core.distributions.base import Distribution
+from .._core.distributions.foreign import as_distribution
 from .._core.distributions.predictive import Predictive
 from .._core.distributions.transformed import transform
+from .._core.tolerances import CONVERGED
 
 
-def unwrap(model: Any, X: Any) -> tuple[Any, Any, list[Any]]:
+def unwrap(model: BaseEstimator, X: Any) -> tuple[BaseEstimator, Any, list[TransformerMixin]]:
     """The estimator inside, `X` as it sees it, and the target maps, outermost first."""
     transformers = []
     while True:
@@ -37,11 +43,24 @@ def unwrap(model: Any, X: Any) -> tuple[Any, Any, list[Any]]:
             return model, X, transformers
 
 
+def accepts(estimator: object, method: str, parameter: str) -> bool:
+    """Whether the estimator has this method, and the method this parameter."""
+    function = getattr(estimator, method, None)
+    return function is not None and parameter in inspect.signature(function).parameters
+
+
+def has_distribution(estimator: object) -> bool:
+    return hasattr(estimator, "predict_dist") or accepts(estimator, "predict", "return_std")
+
+
 @dataclass(frozen=True)
 class TargetMaps:
-    """Fitted target transformers, as elementwise functions of arrays of any shape."""
+    """Fitted target transformers, as functions of arrays whose last axis is the target.
 
-    transformers: tuple[Any, ...]
+    Stored distributions of release 0.1 look for this class in this module.
+    """
+
+    transformers: tuple[TransformerMixin, ...]
     n_targets: int
 
     def forward(self, y: Array) -> Array:
@@ -54,9 +73,20 @@ class TargetMaps:
             z = self._apply(transformer.inverse_transform, z)
         return z
 
-    def _apply(self, function: Any, values: Array) -> Array:
+    def mixes_targets(self, z: Array) -> bool:
+        """Whether moving one entry of the row `z` moves another target."""
+        widths = {getattr(t, "n_features_in_", self.n_targets) for t in self.transformers}
+        if widths != {self.n_targets}:
+            return True
+        images = self.inverse(np.vstack([z, z + np.diag(np.abs(z) + 1)]))
+        still = np.isclose(images[1:], images[0], rtol=CONVERGED, atol=0, equal_nan=True)
+        return not (still | np.eye(self.n_targets, dtype=bool)).all()
+
+    def _apply(self, function: Callable[[Array], ArrayLike], values: Array) -> Array:
         """Transformers refuse what is not finite, so that passes by unchanged."""
         table = np.reshape(values, (-1, self.n_targets))
+        if not table.size:
+            return values
         finite = np.isfinite(table)
         try:
             mapped = _quietly(function, np.where(finite, table, 1.0))
@@ -66,13 +96,15 @@ class TargetMaps:
         return np.where(finite, mapped, table).reshape(np.shape(values))
 
 
-def _quietly(function: Any, table: Array) -> Array:
+def _quietly(function: Callable[[Array], ArrayLike], table: Array) -> Array:
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tails are probed on purpose
         return np.reshape(np.asarray(function(table)), table.shape)
 
 
-def predict_dist(model: Any, X: ArrayLike, sigma: ArrayLike | None = None) -> Predictive:
+def predict_dist(
+    model: BaseEstimator, X: ArrayLike, sigma: ArrayLike | None = None
+) -> Distribution:
     """The predictive distribution of a fitted model, through any wrappers.
 
     It sees through ``Pipeline``, the ``*SearchCV`` classes, ``FrozenEstimator`` and
@@ -90,10 +122,10 @@ def predict_dist(model: Any, X: ArrayLike, sigma: ArrayLike | None = None) -> Pr
 
     Returns
     -------
-    dist : Predictive
-        In the units of the original target. Through a monotone but non-affine target
-        map it has its density, cdf, quantiles and draws; its moments and ``crps``
-        raise unless they are finite, and it has no ``mode`` or ``to_scipy``.
+    dist : Distribution
+        In the units of the original target. A target map must be monotone, and treat
+        each target alone. Unless it is affine, the result has no ``mode`` or
+        ``to_scipy``, and its moments and ``crps`` raise if the far tails decide them.
 
     Examples
     --------
@@ -107,30 +139,47 @@ def predict_dist(model: Any, X: ArrayLike, sigma: ArrayLike | None = None) -> Pr
     array([0.52, 0.01])
     """
     estimator, X, transformers = unwrap(model, X)
-    dist = _own_distribution(estimator, X, sigma)
-    if not transformers:
-        return dist
-    if dist.loc.shape[1:] == (1,):
-        dist = dist[:, 0]
-    n_targets = dist.loc.size // len(dist)
-    return transform(dist, TargetMaps(tuple(transformers), n_targets))
+    return through(transformers, own_distribution(estimator, X, sigma))
 
 
-def accepts(estimator: object, method: str, parameter: str) -> bool:
-    """Whether the estimator has this method, and the method this parameter."""
-    function = getattr(estimator, method, None)
-    return function is not None and parameter in inspect.signature(function).parameters
-
-
-def _own_distribution(estimator: Any, X: Any, sigma: Any) -> Predictive:
-    if hasattr(estimator, "predict_dist"):
-        return estimator.predict_dist(X, **({} if sigma is None else {"sigma": sigma}))
+def own_distribution(
+    estimator: BaseEstimator, X: ArrayLike, sigma: ArrayLike | None
+) -> Distribution:
+    """What an estimator with no wrapper around it predicts."""
     name = type(estimator).__name__
-    if not accepts(estimator, "predict", "return_std"):
+    if not has_distribution(estimator):
         raise TypeError(
             f"{name} has no predictive distribution: it needs predict_dist, or "
-            "predict(X, return_std=True). A search needs refit=True."
+            "predict(X, return_std=True). A search needs refit=True. "
+            "CalibratedRegressorCV gives one to any regressor."
         )
-    if sigma is not None:
+    if sigma is not None and not hasattr(estimator, "predict_dist"):
         raise ValueError(f"{name} does not take sigma.")
+    if hasattr(estimator, "predict_dist"):
+        return estimator.predict_dist(X, **({} if sigma is None else {"sigma": sigma}))
     return Predictive(*estimator.predict(X, return_std=True))
+
+
+def through(transformers: Sequence[TransformerMixin], dist: Distribution) -> Distribution:
+    """A distribution on the scale that a model was fitted on, in the target's own units."""
+    if not transformers:
+        return dist
+    dist = as_distribution(dist)
+    if dist.shape[1:] == (1,):
+        dist = dist[:, 0]
+    return transform(dist, target_maps(transformers, dist))
+
+
+def target_maps(transformers: Sequence[TransformerMixin], dist: Distribution) -> TargetMaps:
+    """The transformers as a map of each target of `dist` alone."""
+    maps = TargetMaps(tuple(transformers), math.prod(dist.shape[1:]))
+    several = maps.n_targets > 1 or any(
+        getattr(t, "n_features_in_", 1) > 1 for t in transformers
+    )
+    if transformers and several and maps.mixes_targets(np.ravel(dist.median()[0])):
+        raise ValueError(
+            "The target's transformer mixes the targets, as PCA does, so the spread of "
+            "each one cannot be recovered. Use a transformer of each target alone, such "
+            "as StandardScaler, or fit the targets as they are."
+        )
+    return maps

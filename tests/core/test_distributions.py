@@ -93,3 +93,16 @@ def test_errors_name_the_cause(call, message):
 
 def test_the_crps_of_a_far_observation_is_its_distance():
     assert Predictive([0.0], 1.0, StudentT(2.5)).crps(1e200).tolist() == [1e200]
+
+
+@pytest.mark.parametrize("method", ["logpdf", "pdf", "cdf", "sf", "crps"])
+def test_a_column_pairs_with_the_rows(method):
+    y, flat, column = (
+        LOC[::-1],
+        Predictive(LOC, SCALE),
+        Predictive(LOC[:, None], SCALE[:, None]),
+    )
+    expected = getattr(flat, method)(y)
+    assert_close(getattr(flat, method)(y[:, None]), expected)
+    assert_close(getattr(column, method)(y), expected[:, None])
+    assert getattr(flat, method)(np.broadcast_to(y[:, None], (3, 3))).shape == (3, 3)

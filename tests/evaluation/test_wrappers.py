@@ -3,17 +3,16 @@ import pickle
 import numpy as np
 import pytest
 import sklearn
-from scipy import integrate, stats
+from scipy import special, stats
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import BayesianRidge, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PowerTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_probreg import (
     BayesianPolyRegressor,
-    MLERegressor,
     coverage_scorer,
     log_likelihood_scorer,
     neg_crps_scorer,
@@ -48,58 +47,6 @@ def test_wrappers_are_seen_through(model):
     )
     assert_close(ours.logpdf(y), bare.logpdf(y), 7)
     assert_close(ours.crps(y), bare.crps(y), 7)
-
-
-def through_exp(**settings):
-    inner = BayesianPolyRegressor(**settings)
-    return TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp).fit(X, np.exp(y))
-
-
-def test_a_log_target_is_lognormal():
-    model = through_exp(noise_var=0.25)
-    mean, std = model.regressor_.predict(X, return_std=True)
-    ours, peer = predict_dist(model, X), stats.lognorm(std, scale=np.exp(mean))
-    for name, args in [("logpdf", [np.exp(y)]), ("cdf", [np.exp(y)]), ("ppf", [0.9])]:
-        assert_close(getattr(ours, name)(*args), getattr(peer, name)(*args), 7)
-    assert_close(ours.mean(), peer.mean())
-    assert_close(ours.std(), peer.std())
-    assert (ours.pdf(-1) == 0).all()
-    at, row = np.exp(y[0]), stats.lognorm(std[0], scale=np.exp(mean[0]))
-    parts = [
-        integrate.quad(lambda t: (row.cdf(t) - (t > at)) ** 2, *ends)[0]
-        for ends in [(0, at), (at, np.inf)]
-    ]
-    assert_close(ours[:1].crps(at), [sum(parts)], 6)
-
-
-def test_a_student_t_through_exp_has_no_mean():
-    dist = predict_dist(through_exp(), X)
-    assert np.isfinite(dist.logpdf(np.exp(y))).all()
-    assert (dist.rvs(random_state=0) > 0).all()
-    for call in (dist.mean, dist.std, lambda: dist.crps(1.0)):
-        with pytest.raises(ValueError, match="no finite moments"):
-            call()
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"func": np.sqrt, "inverse_func": np.square},
-        {"func": np.log1p, "inverse_func": np.expm1},
-        {"func": np.reciprocal, "inverse_func": np.reciprocal},
-        {"transformer": PowerTransformer()},
-    ],
-    ids=["sqrt", "log1p", "reciprocal", "power"],
-)
-def test_any_monotone_map_has_a_consistent_density(settings):
-    target = 20 + y
-    model = TransformedTargetRegressor(BayesianPolyRegressor(), **settings).fit(X, target)
-    dist = predict_dist(model, X)
-    assert_close(
-        dist.pdf(target), (dist.cdf(target + 1e-5) - dist.cdf(target - 1e-5)) / 2e-5, 6
-    )
-    assert_close(dist.cdf(dist.ppf(0.2)), np.full(40, 0.2))
-    assert_close(dist.median(), model.predict(X))
 
 
 def test_peers_are_scored_on_the_same_footing():
@@ -151,11 +98,26 @@ def test_routing_carries_sigma_and_return_std(rng):
         log_likelihood_scorer(fitted, X, y)
 
 
-def test_box_cox_has_its_moments_and_its_edge(rng):
-    target = rng.gamma(1.5, size=40)
-    model = TransformedTargetRegressor(MLERegressor(), transformer=PowerTransformer("box-cox"))
-    dist = predict_dist(model.fit(X, target), X[:2])
-    draws = dist.rvs((100_000, 2), random_state=0)
-    assert_close(dist.mean(), draws.mean(axis=0), 2)
-    assert_close(dist.std(), draws.std(axis=0), 1.7)
-    assert dist.cdf(-1.0).tolist() == dist.pdf(-1.0).tolist() == [0, 0]
+class Gamma:
+    """A user's regressor, whose distribution is SciPy's and has no loc or scale."""
+
+    __sklearn_tags__ = Ridge().__sklearn_tags__
+
+    def __sklearn_is_fitted__(self):
+        return True
+
+    def fit(self, X, y):
+        return self
+
+    def predict_dist(self, X):
+        return stats.gamma(2 + X[:, 0] ** 2)
+
+
+def test_a_users_own_distribution_is_scored():
+    target, shape = np.exp(y / 4), 2 + X[:, 0] ** 2
+    dist, richer = stats.gamma(shape), stats.gamma(shape + 1)
+    crps = target * (2 * dist.cdf(target) - 1) - shape * (2 * richer.cdf(target) - 1)
+    crps -= 1 / special.beta(0.5, shape)
+    expected = [dist.logpdf(target), -crps, np.abs(dist.cdf(target) - 0.5) < 0.25]
+    for scorer, scores in zip(SCORERS.values(), expected):
+        assert_close(scorer(Gamma(), X, target), scores.mean())

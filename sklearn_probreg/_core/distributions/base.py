@@ -4,10 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import EllipsisType
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
 from ..common import Array, Random, Seed, as_random
 from ..numbers import as_numbers
@@ -50,7 +51,7 @@ class Distribution(ABC):
         """``(n_samples,)``, or ``(n_samples, n_targets)``."""
 
     @abstractmethod
-    def __getitem__(self, rows: Index) -> "Distribution": ...
+    def __getitem__(self, rows: Index) -> Self: ...
 
     @abstractmethod
     def logpdf(self, y: ArrayLike) -> Array:
@@ -146,6 +147,14 @@ class Distribution(ABC):
 
     def _draw(self, random: Random, shape: tuple[int, ...]) -> Array:
         return self.ppf(random.uniform(size=shape))
+
+    def _at_score(self, score: Array) -> Array:
+        """The quantile at a normal score, which can name levels that round to 1."""
+        return self.ppf(ndtr(score))
+
+    def _affine(self, image: Callable[[Array], Array], slope: Array) -> "Distribution | None":
+        """The distribution of `image(y)` for a line of this slope, if it has a closed form."""
+        return None
 
     def _observations(self, y: ArrayLike) -> Array:
         """`y` as numbers. One value per row pairs with the rows, as a column or not."""

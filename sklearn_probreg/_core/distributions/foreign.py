@@ -1,7 +1,7 @@
 """A distribution from elsewhere, such as a frozen one of SciPy's, with our methods."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,8 +24,8 @@ class Foreign(Distribution):
     def shape(self) -> tuple[int, ...]:
         return self._median.shape
 
-    def __getitem__(self, rows: Index) -> Distribution:
-        return as_distribution(self.inner[rows])
+    def __getitem__(self, rows: Index) -> Self:
+        return type(self)(self.inner[rows])
 
     def logpdf(self, y: ArrayLike) -> Array:
         return np.asarray(self.inner.logpdf(self._observations(y)))

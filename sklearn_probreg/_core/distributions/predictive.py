@@ -1,22 +1,23 @@
-"""The location-scale predictive distribution."""
+"""The predictive distribution of a noise family."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
-from ..common import Array, Random, read_only
-from .base import Distribution, Index, as_levels
+from ..common import Array
+from ..tolerances import NEGLIGIBLE
+from .base import Index
+from .location_scale import LocationScale
 from .noise import Gaussian, Noise
 
 
 @dataclass(frozen=True, eq=False)
-class Predictive(Distribution):
+class Predictive(LocationScale[Noise]):
     """The distribution of ``loc + scale * noise``, with one entry per row.
 
-    Methods have the names of SciPy's frozen distributions and broadcast as they do.
-    The object is immutable, and has ``len`` and indexing.
+    It has the methods of a :class:`Distribution`, ``len`` and indexing, and is immutable.
 
     Parameters
     ----------
@@ -39,81 +40,24 @@ class Predictive(Distribution):
     array([0. , 0.5])
     """
 
-    loc: Array
-    scale: Array
     noise: Noise = Gaussian()  # noqa: RUF009 (it is immutable)
 
-    def __post_init__(self) -> None:
-        loc = np.array(self.loc, dtype=np.float64)
-        scale = np.empty_like(loc)
-        scale[...] = self.scale
-        if not (np.isfinite(loc).all() and (scale >= 0).all()):
-            raise ValueError("loc must be finite, and scale must be 0 or more.")
-        vars(self).update(loc=read_only(loc), scale=read_only(scale))
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), tuple(vars(self).values())
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.loc.shape
-
-    def __getitem__(self, rows: Index) -> "Predictive":
-        return Predictive(self.loc[rows], self.scale[rows], self.noise)
-
-    def _at(self, z: ArrayLike) -> Array:
-        """`loc + scale * z`, where zero times infinity is zero."""
-        z = np.asarray(z)
-        if not z.ndim and 0 < abs(float(z)) < np.inf:
-            return self.loc + self.scale * z
-        return self.loc + np.where(z == 0, 0, self.scale) * np.where(self.scale, z, 0)
-
-    def _standardize(self, y: Array) -> Array:
-        gap = y - self.loc
-        with np.errstate(divide="ignore", invalid="ignore"):
-            z = gap / self.scale
-        return np.where(np.isnan(z), np.where(gap < 0, -np.inf, np.inf), z)
-
-    def mean(self) -> Array:
-        return self._at(self.noise.mean)
-
-    def std(self) -> Array:
-        return self.scale * np.where(self.scale, np.sqrt(self.noise.variance), 0)
+    def __getitem__(self, rows: Index) -> Self:
+        return type(self)(self.loc[rows], self.scale[rows], self.noise)
 
     def mode(self) -> Array:
         """The most probable value: the Bayes predictor."""
         return self._at(self.noise.mode)
 
-    def logpdf(self, y: ArrayLike) -> Array:
-        y = self._observations(y)
-        z = self._standardize(y)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            density = self.noise.logpdf(z) - np.log(self.scale)
-        at_point_mass = np.where(y == self.loc, np.inf, -np.inf)
-        return np.where(np.isfinite(z), density, at_point_mass)
-
-    def cdf(self, y: ArrayLike) -> Array:
-        return self.noise.cdf(self._standardize(self._observations(y)))
-
-    def sf(self, y: ArrayLike) -> Array:
-        return self.noise.sf(self._standardize(self._observations(y)))
-
-    def ppf(self, q: ArrayLike) -> Array:
-        return self._at(self.noise.ppf(as_levels(q)))
-
-    def crps(self, y: ArrayLike) -> Array:
-        y = self._observations(y)
-        z = self._standardize(y)
-        spread = self.scale * self.noise.crps(np.where(np.isfinite(z), z, 0))
-        return np.where(np.isfinite(z), spread, np.abs(y - self.loc))
-
-    def _draw(self, random: Random, shape: tuple[int, ...]) -> Array:
-        return self._at(self.noise.draw(random, shape))
-
     def to_scipy(self) -> Any:
         """The same distribution, as a frozen one of ``scipy.stats``."""
         return self.noise.to_scipy(self.loc, self.scale)
+
+    def _is_symmetric(self) -> bool:
+        lower, upper = self.noise.ppf(np.array([[0.01, 0.25], [0.99, 0.75]]))
+        return bool((np.abs(lower + upper) <= NEGLIGIBLE * (upper - lower)).all())
+
+    def _at_score(self, score: Array) -> Array:
+        if not self._is_symmetric():
+            return super()._at_score(score)
+        return self._at(np.copysign(self.noise.ppf(ndtr(-np.abs(score))), score))

@@ -1,34 +1,141 @@
-"""Integrals over a distribution that has no closed form for them."""
+"""Integrals over a distribution that has no closed form for them.
 
-from collections.abc import Callable, Iterator
+The variable of an expectation is the normal score `s`, whose level is `ndtr(s)`. Shell
+`k` holds the scores with `k <= |s| < k + 1`, in panels of a Gauss-Legendre rule. Shells
+are added outward until they stop mattering. A Student-t through `exp` has no mean in
+theory, but its shells shrink to nothing long before they grow again: as with any
+asymptotic series, the sum stops at the smallest term.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit
+from numpy.polynomial.legendre import legvander
+from scipy.special import ndtr, ndtri, roots_sh_legendre
 
-from ..common import Array
-from ..tolerances import EPS
+from ..common import LOG_2PI, Array
+from ..tolerances import CONVERGED, EPS
 
-# The tanh-sinh rule on (0, 1), which is exact even where a quantile diverges at an end.
-_STEP = 0.1
-_T = _STEP * np.arange(-31, 32)
-_NODES = expit(np.pi * np.sinh(_T))
-_WEIGHTS = _STEP * np.pi * np.cosh(_T) * _NODES * _NODES[::-1]
+# An integral whose last shell holds more than this share depends on where it is cut.
+_CUT_SHARE = 0.01
+# The shells that must count: to a level of 1e-9 for a moment, and to the square root of
+# that for the CRPS, which weighs a tail by its probability once more.
+_MOMENT_SHELLS, _CRPS_SHELLS = 6, 4
+_VALUES_AT_ONCE = 2**16
+
+_NODES, _WEIGHTS = roots_sh_legendre(6)
+# Narrow where the mass is, since a quantile function may have kinks and steps.
+_EDGES = np.concatenate([np.arange(0, 2, 0.25), [2, 2.5], np.arange(3, 15)])
+_BOTH_EDGES = np.concatenate([-_EDGES[:0:-1], _EDGES])
 
 
-def in_chunks(nodes: Array, weights: Array, like: Array) -> Iterator[tuple[Array, Array]]:
-    """As many of a rule's nodes at once as stay small, on a new first axis of `like`."""
-    step, shape = max(2**16 // max(like.size, 1), 1), (-1, *[1] * like.ndim)
-    for start in range(0, len(nodes), step):
+def _panels(start: Array, stop: Array) -> tuple[Array, Array]:
+    """Scores and weights for an expectation between scores, on a new first axis."""
+    scores = start + np.multiply.outer(_NODES, stop - start)
+    return scores, np.multiply.outer(_WEIGHTS, stop - start) * np.exp(
+        -(scores**2 + LOG_2PI) / 2
+    )
+
+
+def _shell(k: int) -> tuple[Array, Array]:
+    edges = _EDGES[(k <= _EDGES) & (k + 1 >= _EDGES)]
+    scores, weights = _panels(edges[:-1], edges[1:])
+    return np.append(-scores, scores), np.append(weights, weights)
+
+
+_SHELLS = [_shell(k) for k in range(int(_EDGES[-1]))]
+
+
+def expectation(
+    integrand: Callable[[Array], Array], shape: tuple[int, ...], n_shells: int = _MOMENT_SHELLS
+) -> Array:
+    """`E[integrand(s)]` for a standard normal `s`, or inf where the far tails decide it.
+
+    `integrand` gets scores on a first axis, ahead of those of `shape`.
+    """
+    total, size, last = np.zeros((3, *shape))
+    adding = np.ones(shape, dtype=bool)
+    with np.errstate(all="ignore"):
+        for k, shell in enumerate(_SHELLS):
+            part, part_size = _sums(integrand, *shell, shape)
+            if k >= n_shells:
+                adding &= (part_size < last) | (last > _CUT_SHARE * size)
+            total = np.where(adding, total + part, total)
+            size = np.where(adding, size + part_size, size)
+            last = np.where(adding, part_size, last)
+            if k + 1 >= n_shells and not (adding & (last > CONVERGED * size)).any():
+                break
+        return np.where(np.isfinite(size) & (last <= _CUT_SHARE * size), total, np.inf)
+
+
+def _sums(
+    integrand: Callable[[Array], Array], scores: Array, weights: Array, shape: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """A rule's sum of the integrand, and of its absolute value."""
+    total, size = np.zeros((2, *shape))
+    step = max(_VALUES_AT_ONCE // max(total.size, 1), 1)
+    for start in range(0, len(scores), step):
         chunk = slice(start, start + step)
-        yield nodes[chunk].reshape(shape), weights[chunk].reshape(shape)
+        values = integrand(scores[chunk].reshape(-1, *[1] * len(shape)))
+        total = total + np.tensordot(weights[chunk], values, 1)
+        size = size + np.tensordot(weights[chunk], np.abs(values), 1)
+    return total, size
 
 
 def crps_from_quantiles(ppf: Callable[[Array], Array], level: Array, y: Array) -> Array:
-    """Twice the pinball loss over all levels, split at its kink: `level = cdf(y)`."""
-    total = np.zeros(np.shape(level))
-    for node, weight in in_chunks(_NODES, _WEIGHTS, total):
-        for start, length in ((0.0, level), (level, 1 - level)):
-            q = np.clip(start + length * node, EPS, 1 - EPS)
-            miss = y - ppf(q)
-            total += (weight * length * miss * (q - (miss < 0))).sum(axis=0)
-    return 2 * total
+    """Twice the pinball loss over all levels (Laio and Tamea, 2007).
+
+    The loss has a kink at `level = cdf(y)`. Moving it down to a panel's edge lets all
+    rows share their levels, and one panel per row makes up the difference.
+    """
+    kink = ndtri(level)
+    central = np.abs(kink) < _CRPS_SHELLS
+    kink = np.where(central, kink, 0.0)
+    edge = _BOTH_EDGES[np.searchsorted(_BOTH_EDGES, kink, side="right") - 1]
+
+    def loss(scores: Array) -> Array:
+        levels = np.minimum(ndtr(scores), 1 - EPS)
+        excess = ppf(levels) - y
+        above = (
+            (scores > edge) if central.all() else np.where(central, scores > edge, excess > 0)
+        )
+        return excess * (above - levels)
+
+    shared = expectation(loss, kink.shape, _CRPS_SHELLS)
+    with np.errstate(invalid="ignore"):
+        panel = zip(*_panels(edge, kink))
+        correction = sum(weight * (y - ppf(ndtr(score))) for score, weight in panel)
+        return np.where(np.isfinite(shared), 2 * (shared + correction), np.inf)
+
+
+# The rule of Clenshaw and Curtis (1960). Of the Legendre coefficients of the polynomial
+# through its nodes, the first is the integral and the last few bound the error.
+_CHEBYSHEV_NODES = (1 - np.cos(np.linspace(0, np.pi, 17))) / 2
+_TO_LEGENDRE = np.linalg.inv(legvander(2 * _CHEBYSHEV_NODES - 1, 16))[[0, -2, -1]]
+_FIRST_PANELS, _MAX_HALVINGS = 4, 40
+# This leaves five digits where the integrand has steps, and about ten where it is smooth.
+_PANEL_ERROR = 1e-7
+
+
+def adaptive_integrals(
+    integrand: Callable[[Array, Array], Array], start: Array, stop: Array, size: Array
+) -> Array:
+    """Each row's integral, halving a panel until its error is negligible beside `size`.
+
+    `integrand(rows, t)` gets a row number for each column of `t`. The nodes include a
+    panel's ends, so that no step in the integrand goes unseen.
+    """
+    total = np.zeros(len(start))
+    rows = np.tile(np.arange(len(start)), _FIRST_PANELS)
+    width = (stop - start)[rows] / _FIRST_PANELS
+    left = start[rows] + width * np.repeat(np.arange(_FIRST_PANELS), len(start))
+    for halvings_left in reversed(range(_MAX_HALVINGS)):
+        values = width * integrand(rows, left + np.outer(_CHEBYSHEV_NODES, width))
+        integral, *highest = _TO_LEGENDRE @ values
+        rough = (np.abs(highest).max(axis=0) > _PANEL_ERROR * size[rows]) & (halvings_left > 0)
+        total += np.bincount(rows[~rough], integral[~rough], len(total))
+        if not rough.any():
+            break
+        rows, width = np.tile(rows[rough], 2), np.tile(width[rough] / 2, 2)
+        left = np.append(left[rough], left[rough] + width[: rough.sum()])
+    return total
