@@ -1,75 +1,150 @@
-"""Taking BLAS's threads for the block loop, and giving them back."""
+"""Lending BLAS's threads to the block loop, and giving them back.
+
+OpenBLAS on its own threads, as in NumPy's and SciPy's wheels, has one limit for the
+process: the first caller in lowers it, and the last one out restores it. MKL, BLIS and
+OpenMP builds have a limit per thread, which each thread lowers for itself.
+"""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
-from threading import Lock, local
-from typing import Any
+from functools import cache, partial
+from threading import RLock, get_ident, local
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
-# Past this many columns, a factorisation gains more from BLAS's threads than it loses.
-_THREADED_WIDTH = 1500
-_UNTHREADED_CELLS = 4096
-_owner = Lock()
-_borrowed = local()
+T = TypeVar("T")
+Limits: TypeAlias = dict[LibController, int]
 
 
-@cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+class _Libraries(NamedTuple):
+    per_process: list[LibController]
+    per_thread: list[LibController]
+    none: ThreadpoolController
 
 
-def pool() -> ThreadPoolExecutor:
-    """Threads that wait between loops, as starting one costs more than a small loop."""
-    return _pool_of(os.getpid())  # a forked child inherits the pool, but not its threads
+class _ThisThread(local):
+    allowance = 0  # the threads that a loop may use; 0 outside `serial_blas`
 
 
-@cache
-def _pool_of(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "sklearn_probreg")
+_this = _ThisThread()
+_lock = RLock()
+_callers: set[int] = set()
+_owed: Limits = {}  # the process's limits, to restore when the last caller leaves
 
 
 @contextmanager
 def serial_blas() -> Iterator[int]:
-    """Make BLAS single-threaded, and yield the number of threads that it had.
+    """Make BLAS single-threaded, and yield how many threads may be used in its place.
 
-    The limit is process-wide, so only one thread at a time changes it. Other threads,
-    and a child that one of them forks meanwhile, never wait: they are told 1.
+    That is BLAS's own limit for the first caller, and 1 for any that join it meanwhile.
+    No caller waits for another.
     """
-    if not _owner.acquire(blocking=False):
-        yield getattr(_borrowed, "count", 1)
+    if _this.allowance:
+        yield _this.allowance
         return
-    counts = []
+    libraries = _libraries()
+    own: Limits = {}
     try:
-        counts = [library.get_num_threads() for library in _libraries()]
-        _borrowed.count = min(counts, default=1)
-        for library in _libraries():
-            library.set_num_threads(1)
-        yield _borrowed.count
+        with _lock:
+            is_first = not _callers
+            _callers.add(get_ident())
+            own, shared = _lower(libraries.per_thread), _lower(libraries.per_process)
+            _owed.update(shared)
+        lent = (own | shared).values()
+        has_all = len(lent) == len(libraries.per_thread) + len(libraries.per_process)
+        _this.allowance = min(lent, default=1) if is_first and has_all else 1
+        yield _this.allowance
     finally:
-        for library, count in zip(_libraries(), counts):
-            library.set_num_threads(count)
-        _borrowed.count = 1
-        _owner.release()
+        _this.allowance = 0
+        _set(own)
+        with _lock:
+            _callers.discard(get_ident())
+            if not _callers:
+                _repay()
 
 
-@contextmanager
-def spare_threads() -> Iterator[int]:
-    """How many threads a loop may use. A loop inside it is told 1."""
-    with serial_blas() as count:
-        _borrowed.count = 1
+def in_parallel(task: Callable[[int, int], T], most: int) -> list[T]:
+    """`task(i, n)` for each `i` below `n`: as many threads as allowed, up to `most`."""
+    with serial_blas() as allowance:
+        n_tasks = min(allowance, most)
+        _this.allowance = 1  # for a loop inside the task
         try:
-            yield count
+            others = [_start(partial(task, i, n_tasks)) for i in range(1, n_tasks)]
+            return [task(0, n_tasks), *(result() for result in others)]
         finally:
-            _borrowed.count = count
+            _this.allowance = allowance
 
 
-def serial_blas_for(n_rows: int, width: int) -> AbstractContextManager[Any]:
-    """For a whole fit. NumPy and SciPy each bring a BLAS whose idle threads spin, so that
-    going from one to the other, or to the block loop, costs more than narrow jobs gain.
+def _start(task: Callable[[], T]) -> Callable[[], T]:
+    """Hand the task to a worker, and return the call that gives its result."""
+    try:
+        return _pool(os.getpid()).submit(_as_worker, task).result
+    except RuntimeError:  # Python is exiting and has closed its pools: the caller runs it
+        return task
+
+
+def _as_worker(task: Callable[[], T]) -> T:
+    _this.allowance = 1
+    _set(dict.fromkeys(_libraries().per_thread, 1))
+    return task()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Threads that wait between loops, as starting one costs more than a small loop.
+
+    A forked child inherits the pool but not its threads, so each process has its own.
     """
-    wakes_threads = n_rows * width > _UNTHREADED_CELLS
-    return serial_blas() if wakes_threads and width < _THREADED_WIDTH else nullcontext()
+    return ThreadPoolExecutor(os.cpu_count(), "sklearn_probreg")
+
+
+def _lower(libraries: list[LibController]) -> Limits:
+    """Limit these to one thread, and return the old limits of those that changed.
+
+    While one thread is inside `threadpool_limits`, no other can change OpenBLAS.
+    """
+    before = {library: n for library in libraries if (n := library.num_threads or 1) > 1}
+    _set(dict.fromkeys(before, 1))
+    return {library: n for library, n in before.items() if library.num_threads == 1}
+
+
+def _repay() -> None:
+    _set(_owed)
+    _owed.clear()
+
+
+def _set(limits: Limits) -> None:
+    # threadpoolctl 3.8 gives OpenBLAS to the thread that sets it, until that thread leaves
+    # a limiting context. Leaving one over no library lets go, and keeps the new limits.
+    if limits:
+        with _lock, _libraries().none.limit():
+            for library, n_threads in limits.items():
+                library.set_num_threads(n_threads)
+
+
+@cache
+def _libraries() -> _Libraries:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
+        )
+    blas = ThreadpoolController().select(user_api="blas")
+    per_thread = blas.select(internal_api=["mkl", "blis"], threading_layer="openmp")
+    per_process = [c for c in blas.lib_controllers if c not in per_thread.lib_controllers]
+    return _Libraries(per_process, per_thread.lib_controllers, blas.select(user_api=[]))
+
+
+def _after_fork() -> None:
+    """The callers do not exist in a child, so they will never restore its limits."""
+    _this.allowance = 0
+    _callers.clear()
+    _repay()
+    _lock.release()
+
+
+def serial_blas_for(n_rows: int, width: int) -> AbstractContextManager[object]:
+    wakes_threads = n_rows * width > 4096
+    return serial_blas() if wakes_threads and width < 1500 else nullcontext()

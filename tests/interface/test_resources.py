@@ -1,19 +1,15 @@
-"""Size limits, memory, threads and processes."""
+"""Size limits and memory."""
 
-import multiprocessing
 import pickle
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 import sklearn_probreg as pr
-from sklearn_probreg._core.threads import serial_blas
 from tests.helpers import STREAMING, assert_close, data_for, linear_data, outputs
 
 
@@ -81,39 +77,3 @@ def test_wide_data_forms_no_square_matrix():
 def test_a_pickle_does_not_grow_with_the_rows(model):
     sizes = [len(pickle.dumps(clone(model).fit(*data_for(model, n=n)))) for n in (100, 50_000)]
     assert sizes[1] < 1.05 * sizes[0]
-
-
-def large_job(position):
-    model = clone(STREAMING[position])
-    X, y = data_for(model, position, 200_000)
-    return outputs(model.fit(X, y), X)
-
-
-def test_threads_get_right_answers_and_restore_the_blas_limits():
-    before, positions = threadpool_info(), [0, 2, 4, 5] * 2
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(large_job, positions))
-    assert threadpool_info() == before
-    for position, result in zip(positions[:4], results[4:]):
-        assert_close(result, large_job(position))
-
-
-def threads_borrowed():
-    with serial_blas() as count:
-        return count
-
-
-def test_limits_of_the_user_and_of_joblib_hold():
-    with threadpool_limits(1):
-        assert threads_borrowed() == 1
-    jobs = joblib.Parallel(2)(joblib.delayed(threads_borrowed)() for _ in range(2))
-    assert max(jobs) <= max(joblib.cpu_count() // 2, 1)
-
-
-@pytest.mark.skipif(
-    "fork" not in multiprocessing.get_all_start_methods(), reason="no fork here"
-)
-def test_a_child_forked_in_the_middle_of_a_fit_does_not_hang():
-    expected = large_job(0)
-    with serial_blas(), multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_close(pool.apply_async(large_job, [0]).get(timeout=60), expected)

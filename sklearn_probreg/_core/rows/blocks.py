@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..common import Array, Matrix
-from ..threads import pool, spare_threads
+from ..threads import in_parallel
 
 T = TypeVar("T")
 
@@ -46,20 +46,24 @@ def reduce_blocks(
     A few slices run in this thread, unless `split` says that the job is large anyway.
     """
 
-    def run(start: int, stop: int) -> T:
-        blocks = (slice(i, min(i + step, stop)) for i in range(start, stop, step))
+    abandoned = False  # an error or an interrupt stops the other threads too
+
+    def of_span(i: int, n_spans: int) -> T:
+        start, stop = n_rows * i // n_spans, n_rows * (i + 1) // n_spans
+        blocks = (
+            slice(j, min(j + step, stop)) for j in range(start, stop, step) if not abandoned
+        )
         # NaN and infinity are left to spread into the results, where callers look.
         with np.errstate(all="ignore"):
             return reduce(combine, map(function, blocks))
 
     n_blocks = n_rows if split else -(-n_rows // step)
     if n_blocks < _MIN_BLOCKS_FOR_THREADS:
-        return run(0, n_rows)
-    with spare_threads() as n_threads:
-        n_spans = min(n_threads, n_blocks)
-        edges = [n_rows * i // n_spans for i in range(n_spans + 1)]
-        others = pool().map(run, edges[1:-1], edges[2:])
-        return reduce(combine, others, run(0, edges[1]))
+        return of_span(0, 1)
+    try:
+        return reduce(combine, in_parallel(of_span, n_blocks))
+    finally:
+        abandoned = True
 
 
 def each_block(function: Callable[[slice], None], n_rows: int, step: int) -> None:
