@@ -1,71 +1,177 @@
 """One column, as users hold it, into numbers. Dates and durations become days."""
 
 import datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeAlias
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import get_pandas, is_into_series
 
 from .common import Array
 
+# A table, a column or a value, in whichever container the user holds it.
+UserData: TypeAlias = Any
+
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
+_MICROSECONDS_PER_DAY = 86_400_000_000
+_CONVERT = (
+    "Convert it to numbers or dates (pandas.to_numeric, pandas.to_datetime), or encode it, "
+    "for example with OneHotEncoder."
+)
 
 
-def as_numbers(column: Any, name: str) -> Array:
+class Kind(StrEnum):
+    """What a column holds. The values are stored with fitted models."""
+
+    NUMBER = "numbers"
+    DATE = "dates"
+    DURATION = "durations"
+    MISSING = "missing values"  # and nothing else, so it may turn out to be any kind
+    TEXT = "text"
+    CATEGORY = "unordered categories"
+    MIXED = "values of several kinds"
+
+
+class Column(NamedTuple):
+    values: Array  # of any numeric dtype, with NaN for what is missing
+    kind: Kind
+
+
+def as_numbers(column: UserData, name: str) -> Array:
     """An array of any numeric dtype, with NaN for what is missing."""
-    values = as_array(column)
-    if values.dtype.kind in "fiub":
-        return values
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} holds complex numbers.")
-    if values.dtype.kind in "mM":
-        return _days(values, name)
+    values, kind = read_column(column, name)
+    if kind is not Kind.NUMBER:
+        require_quantity(kind, name)
+    return values
+
+
+def require_quantity(kind: Kind, name: str) -> None:
+    """Refuse what can be read as numbers, but does not measure anything."""
+    if kind is Kind.TEXT:
+        raise ValueError(
+            f"{name} is not numeric: it holds text, whose digits could be amounts, dates or "
+            f"codes. {_CONVERT}"
+        )
+    if kind is Kind.CATEGORY:
+        raise ValueError(
+            f"{name} is an unordered category, so its numbers are levels and not amounts. "
+            "Encode it with OneHotEncoder or, if they are amounts, cast it to float."
+        )
+    if kind is Kind.MIXED:
+        raise ValueError(
+            f"{name} mixes numbers, dates, durations or text. Convert it to one of the "
+            "first three."
+        )
+
+
+def read_column(column: UserData, name: str) -> Column:
+    """The values as numbers, in the shape that they came in, and what they were."""
     try:
-        return values.astype(np.float64) if _is_plain(values) else _from_objects(values)
+        if isinstance(column, np.ma.MaskedArray):
+            return _from_masked(column)
+        series = as_series(column)
+        return _from_array(np.asarray(column)) if series is None else _from_series(series)
     except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"{name} is not numeric: {error}. Convert it to numbers or dates "
-            "(pandas.to_datetime), or encode it, for example with OneHotEncoder."
-        ) from None
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} is not numeric: {error}. {_CONVERT}") from None
 
 
-def as_array(column: Any) -> Array:
-    if isinstance(column, np.ma.MaskedArray):
-        return np.ma.filled(column.astype(np.float64), np.nan)
-    if not hasattr(column, "iloc") or column.ndim == 2 or isinstance(column.dtype, np.dtype):
-        return np.asarray(column)
-    # A pandas extension type: nullable, Arrow, categorical, zoned, or a period.
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(np.float64, na_value=np.nan)
-    if column.dtype.kind == "M" and hasattr(column.dtype, "tz"):
-        return column.dt.tz_convert(None).to_numpy()
-    if column.dtype.name.startswith("period"):
-        return column.dt.start_time.to_numpy()
-    return column.to_numpy(object, na_value=np.nan)
+def as_series(column: UserData) -> nw.Series | None:
+    """A data frame's column, unless it is NumPy's inside: narwhals is slow per call."""
+    if isinstance(getattr(column, "dtype", None), np.dtype) or type(column) in (list, float):
+        return None
+    if isinstance(column, nw.Series):
+        return column
+    return nw.from_native(column, series_only=True) if is_into_series(column) else None
 
 
-def _is_plain(values: Array) -> bool:
-    if values.dtype.kind != "O":
-        return True
-    return set(map(type, values.flat)) <= {float, int, bool, str, np.float64}
+def from_days(values: Array, kind: Kind) -> Array:
+    """Numbers back into a column's kind: dates (in UTC) and durations to a microsecond."""
+    if kind not in (Kind.DATE, Kind.DURATION):
+        return values
+    durations = np.rint(np.multiply(values, _MICROSECONDS_PER_DAY)).astype("m8[us]")
+    return _EPOCH + durations if kind is Kind.DATE else durations
 
 
-def _days(values: Array, name: str) -> Array:
+def _from_series(series: nw.Series) -> Column:
+    dtype = series.dtype
+    if dtype.is_float():
+        return Column(series.to_numpy(), Kind.NUMBER)
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        is_plain = dtype not in (nw.Decimal, nw.Int128, nw.UInt128) and not series.null_count()
+        return Column((series if is_plain else series.cast(nw.Float64)).to_numpy(), Kind.NUMBER)
+    if dtype == nw.Categorical:
+        return _from_categories(series)
+    native, pandas = series.to_native(), get_pandas()
+    if pandas and isinstance(getattr(native, "dtype", None), pandas.PeriodDtype):
+        return _from_array(native.dt.start_time.to_numpy())
+    return _from_array(series.to_numpy())
+
+
+def _from_categories(series: nw.Series) -> Column:
+    # Arrow fills a dictionary's nulls with one of its other values.
+    values, kind = _from_masked(
+        np.ma.array(series.to_numpy(), mask=series.is_null().to_numpy())
+    )
+    is_flag = ((values == 0) | (values == 1) | np.isnan(values)).all()
+    if kind is Kind.NUMBER and not is_flag and not _is_ordered(series):
+        kind = Kind.CATEGORY
+    return Column(values, kind)
+
+
+def _is_ordered(series: nw.Series) -> bool:
+    """narwhals cannot answer for an Arrow dictionary inside pandas."""
+    arrow_type = getattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype", None)
+    return nw.is_ordered_categorical(series) if arrow_type is None else arrow_type.ordered
+
+
+def _from_masked(column: np.ma.MaskedArray) -> Column:
+    present = ~np.ma.getmaskarray(column)
+    values = np.full(column.shape, np.nan)
+    values[present], kind = _from_array(np.asarray(column)[present])
+    return Column(values, kind)
+
+
+def _from_array(values: Array) -> Column:
+    code = values.dtype.kind
+    if code in "fiub":
+        return Column(values, Kind.NUMBER)
+    if code in "mM":
+        return Column(_days(values), Kind.DATE if code == "M" else Kind.DURATION)
+    if code == "c":
+        raise ValueError("Complex data not supported")
+    if code == "O":
+        return _from_objects(values)
+    return Column(values.astype(np.float64), Kind.TEXT)
+
+
+def _days(values: Array) -> Array:
     """Whole days and their fraction apart, so that every resolution rounds alike."""
     if values.dtype.kind == "m" and np.datetime_data(values.dtype)[0] in "YM":
-        raise ValueError(f"{name} is in months or years, whose length varies. Use days.")
+        raise ValueError("it is in months or years, whose length varies")
     whole = values.astype(f"{values.dtype.kind}8[D]")
     start = _EPOCH if values.dtype.kind == "M" else 0 * _DAY
     return (whole - start) / _DAY + (values - whole) / _DAY
 
 
-def _from_objects(values: Array) -> Array:
-    return np.array([_number(value) for value in values.flat]).reshape(values.shape)
+def _from_objects(objects: Array) -> Column:
+    if set(map(type, objects.flat)) <= {float, int, bool, np.float64}:
+        values = objects.astype(np.float64)
+        return Column(values, Kind.MISSING if np.isnan(values).all() else Kind.NUMBER)
+    numbers, kinds = zip(*map(_from_object, objects.flat))
+    found = set(kinds) - {Kind.MISSING} or {Kind.MISSING}
+    kind = found.pop() if len(found) == 1 else Kind.MIXED
+    return Column(np.reshape(numbers, objects.shape), kind)
 
 
-def _number(value: Any) -> float:
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return np.nan
+def _from_object(value: UserData) -> tuple[float, Kind]:
+    pandas = get_pandas()
+    if value is None or (pandas and value is pandas.NA) or value != value:  # NaN and NaT
+        return np.nan, Kind.MISSING
+    if pandas and isinstance(value, pandas.Period):
+        value = value.start_time
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     if isinstance(value, datetime.date):
@@ -73,5 +179,11 @@ def _number(value: Any) -> float:
     elif isinstance(value, datetime.timedelta):
         value = np.timedelta64(value)
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return float(_days(np.array(value), "A duration"))
-    return float(value)
+        days, kind = _from_array(np.array(value))
+        return float(days), kind
+    return float(value), Kind.TEXT if isinstance(value, str | bytes) else Kind.NUMBER
+
+
+def as_array(column: UserData) -> Array:
+    series = as_series(column)
+    return np.asarray(column) if series is None else series.to_numpy()

@@ -1,32 +1,50 @@
 """What the transformers share: the block loop, laziness and feature names."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import partial
+from typing import Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import TransformerMixin
 
-from .._core.common import Array, require_finite
+from .._core.common import Array, Matrix, Table, require_finite
+from .._core.numbers import UserData
 from .._core.rows.blocks import block_rows, fill_blocks
 from .._core.rows.table import dense
 from .._interface.estimator import Estimator
-from .._interface.lazy import header, is_lazy
+from .._interface.lazy import is_lazy, transform_lazily
+
+T = TypeVar("T")
+Order: TypeAlias = Literal["C", "F"]
+
+# The highest degree or harmonic. Each is one step of a Python loop, for every block.
+MAX_STEPS = 100_000
 
 
-class Transformer(TransformerMixin, Estimator):
-    """Subclasses fill in `_terms`, with one row an output feature."""
+class FeatureMap(Protocol):
+    """The parameters as they were in `fit`, whatever is set later."""
+
+    def features(self, X: Array) -> Array:
+        """Of shape (n_output_features, n_rows)."""
+
+    def names(self, columns: Sequence[str]) -> list[str]: ...
+
+
+Map = TypeVar("Map", bound=FeatureMap)
+
+
+class Transformer(TransformerMixin, Estimator[Map]):
+    """Subclasses' `fit` makes a `FeatureMap`."""
 
     n_output_features_: int
-    _layout: dict[str, Any]  # the parameters as they were in `fit`, whatever is set later
 
-    def _terms(self, X: Array) -> Array:
-        raise NotImplementedError
-
-    def _learn_columns(self, X: Any) -> Any:
-        """Record the columns of `X`. A Dask collection is not read."""
+    def _learn_columns(self, X: object) -> Table | None:
+        """Record the columns of `X`, and return its rows unless it is a Dask collection."""
         if is_lazy(X):
-            self._check_columns(header(X))
-            return X
+            self._read_header(X)
+            return None
         table = self._read(X)
         with self._explaining(table):
             step = 8 * block_rows(table.shape[1])
@@ -35,25 +53,31 @@ class Transformer(TransformerMixin, Estimator):
                 require_finite(block if isinstance(block, np.ndarray) else block.data)
         return table
 
-    def _transform(self, X: Any, order: Any = "C", keep_float32: bool = False) -> Any:
+    def _transform(self, X: object, order: Order = "C", keep_float32: bool = False) -> UserData:
         self._require_fitted()
         if is_lazy(X):
+            self._read_header(X)
             like = np.empty((0, self.n_output_features_))
-            return self._lazily(lambda e, block: e._transform(block, order), like, X)
+            return transform_lazily(partial(copy(self)._transform, order=order), like, X)
         table = self._read(X)
         single = keep_float32 and getattr(table, "dtype", None) == np.float32
         shape = (table.shape[0], self.n_output_features_)
         out = np.empty(shape, np.float32 if single else np.float64, order)
 
         def of_block(rows: slice) -> Array:
-            terms = self._terms(require_finite(dense(table[rows])))
-            return require_finite(terms.astype(out.dtype, copy=False)).T
+            return self._features_of(table[rows], out.dtype)
 
         with self._explaining(table):
             return fill_blocks(of_block, out, block_rows(shape[1] + table.shape[1]))
 
+    def _features_of(self, block: Matrix, dtype: DTypeLike = np.float64) -> Array:
+        features = self._model.features(require_finite(dense(block)))
+        return require_finite(features.astype(dtype, copy=False)).T
+
+    def _names_out(self, input_features: ArrayLike | None) -> Array:
+        return np.array(self._fitted.names(self._names_in(input_features)), dtype=object)
+
     def _names_in(self, input_features: ArrayLike | None) -> list[str]:
-        self._require_fitted()
         if input_features is None:
             return self._input_names()
         names = np.asarray(input_features, dtype=object).tolist()
@@ -65,3 +89,15 @@ class Transformer(TransformerMixin, Estimator):
                 f"({self.n_features_in_}), got {len(names)}."
             )
         return names
+
+    def _by_column(self, given: Mapping[str | int, T], parameter: str) -> dict[int, T]:
+        """A parameter keyed by columns' positions or names, keyed by position."""
+        values = {self._column_position(key, parameter): given[key] for key in given}
+        if len(values) < len(given):
+            raise ValueError(f"{parameter} has two entries for one column: {given!r}.")
+        return values
+
+
+def require_steps(highest: int, name: str) -> None:
+    if highest > MAX_STEPS:
+        raise ValueError(f"{name} is {highest:,}, and the limit is {MAX_STEPS:,}. Lower it.")

@@ -1,21 +1,22 @@
 """Sines and cosines of a known period."""
 
 import math
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.common import Array
-from .._core.numbers import as_numbers
-from .._core.tolerances import EPS
-from .._interface.parameters import check_array_of, check_count, check_flag, check_option
-from .base import Transformer
+from .._core.common import Array, read_only, require_room
+from .._core.numbers import Kind, UserData
+from .._interface.parameters import check_count, check_flag, check_option
+from .base import Transformer, require_steps
+from .waves import FourierMap, Period, read_period
 
 _WAVES = {"both": ("cos", "sin"), "cos": ("cos",), "sin": ("sin",)}
 
 
-class FourierFeatures(Transformer):
+class FourierFeatures(Transformer[FourierMap]):
     """``cos(2 pi k x / period)`` and ``sin(2 pi k x / period)`` of each column.
 
     A value below the rounding error of its own phase is exactly zero, so a harmonic
@@ -25,9 +26,12 @@ class FourierFeatures(Transformer):
     ----------
     n_harmonics : int, default=3
         ``k`` runs from 1 to this.
-    period : float, timedelta or array-like of shape (n_features,), default=2 pi
-        The period, or one a column. Dates and durations, here and in ``X``, are
-        read as days.
+    period : float, timedelta, str, list or dict, default=2 pi
+        A number for a column of numbers. For dates or durations, a timedelta or text
+        such as ``"7D"``, in the units W, D, h, min, s, ms or us. A list has one entry
+        per column, and a dict is keyed by the columns' names or positions. An entry
+        may list several periods, and so may ``period`` itself if ``X`` has one column.
+        A frequency that two periods of a column share is kept once.
     kind : {"both", "cos", "sin"}, default="both"
         Which waves. "cos" with the bias is the truncated cosine series.
     include_bias : bool, default=False
@@ -35,10 +39,10 @@ class FourierFeatures(Transformer):
 
     Attributes
     ----------
-    period_ : ndarray of shape (n_features,)
-        Each column's period, as a number.
+    period_ : ndarray of shape (n_periods,)
+        The periods, column by column. Those with a unit are in days.
     n_output_features_ : int
-        The number of features, ordered by column, then harmonic, then cos and sin.
+        The number of features, ordered by column, period, harmonic, then cos and sin.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -54,13 +58,18 @@ class FourierFeatures(Transformer):
            [-1.,  0.]])
     >>> hours.get_feature_names_out(["hour"]).tolist()
     ['hour_cos1', 'hour_sin1']
+    >>> import numpy as np
+    >>> dates = np.array([["2024-01-01T06"], ["2024-01-02T18"]], dtype="datetime64")
+    >>> cycles = FourierFeatures(1, period=["1D", "7D"]).fit(dates)
+    >>> cycles.get_feature_names_out(["t"]).tolist()
+    ['t_1D_cos1', 't_1D_sin1', 't_7D_cos1', 't_7D_sin1']
     """
 
     def __init__(
         self,
         n_harmonics: int = 3,
         *,
-        period: Any = 2 * math.pi,
+        period: UserData = 2 * math.pi,
         kind: str = "both",
         include_bias: bool = False,
     ) -> None:
@@ -84,28 +93,59 @@ class FourierFeatures(Transformer):
         self : object
             The fitted transformer.
         """
-        kinds = _WAVES[check_option(self.kind, "kind", _WAVES)]
-        harmonics = check_count(self.n_harmonics, "n_harmonics", 1)
-        bias = check_flag(self.include_bias, "include_bias")
+        waves = _WAVES[check_option(self.kind, "kind", _WAVES)]
+        n_harmonics = check_count(self.n_harmonics, "n_harmonics", 1)
+        include_bias = check_flag(self.include_bias, "include_bias")
         with self._transaction(fresh=True):
             self._learn_columns(X)
-            self.period_ = self._periods(self.n_features_in_)
-            self._layout = {"kinds": kinds, "harmonics": harmonics, "bias": bias}
-            self.n_output_features_ = bias + self.n_features_in_ * harmonics * len(kinds)
+            by_column = [self._periods(j, entry) for j, entry in enumerate(self._entries())]
+            cycles = [
+                (column, period.length, period.label if len(periods) > 1 else "")
+                for column, periods in enumerate(by_column)
+                for period in periods
+            ]
+            columns, lengths, labels = zip(*cycles)
+            self._model = FourierMap(
+                np.array(columns), np.array(lengths), labels, n_harmonics, waves, include_bias
+            )
+            size = self._model.most_features
+            require_room(size, f"One row of {size:,} features", "Lower n_harmonics.")
+            require_steps(n_harmonics, "n_harmonics")
+            self.period_ = read_only(self._model.periods)
+            self.n_output_features_ = int(self._model.is_kept.sum())
         return self
 
-    def _periods(self, n_columns: int) -> Array:
-        given = self.period
-        # One by one, so that a list may mix numbers and durations.
-        days = (
-            [as_numbers(p, "period") for p in given]
-            if np.ndim(given)
-            else as_numbers(given, "period")
+    def _entries(self) -> list[object]:
+        """Each column's part of `period`."""
+        given, n_columns = self.period, self.n_features_in_
+        if isinstance(given, Mapping):
+            entries = self._by_column(given, "period")
+            if absent := [n for j, n in enumerate(self._input_names()) if j not in entries]:
+                raise ValueError(f"period must have every column, but lacks {absent}.")
+            return [entries[j] for j in range(n_columns)]
+        if not _is_list(given) or (n_columns == 1 and len(given) != 1):
+            return [given] * n_columns
+        if len(given) != n_columns:
+            raise ValueError(
+                f"period must be a number or shape ({n_columns},) here, not {given!r}. To "
+                "give a column several periods, make its entry a list."
+            )
+        return list(given)
+
+    def _periods(self, column: int, entry: UserData) -> list[Period]:
+        periods = [read_period(given) for given in (entry if _is_list(entry) else [entry])]
+        kind = self._column_kind(column)
+        needs_unit = kind in (Kind.DATE, Kind.DURATION)
+        suits = all(period.has_unit == needs_unit for period in periods)
+        if periods and (suits or kind is Kind.MISSING):
+            return periods
+        wanted = "a timedelta, or text such as '7D' or '24h'"
+        if not needs_unit:
+            wanted = "a plain number, in the column's own unit"
+        raise ValueError(
+            f"Column {self._input_names()[column]!r} of X holds {kind}, so its period must "
+            f"be {wanted}, not {entry!r}."
         )
-        periods = check_array_of(days, "period", (), (n_columns,)) + np.zeros(n_columns)
-        if not ((periods > 0) & (periods < np.inf)).all():
-            raise ValueError(f"period must be positive and finite, not {given!r}.")
-        return periods
 
     def transform(self, X: ArrayLike) -> Array:
         """Compute the features.
@@ -122,23 +162,6 @@ class FourierFeatures(Transformer):
         """
         return self._transform(X)
 
-    def _terms(self, X: Array) -> Array:
-        x = np.ascontiguousarray(X.T, dtype=np.float64)
-        period = self.period_[:, None]
-        turns = np.rint(x / period)
-        angle = (x - turns * period) * (2 * np.pi / period)
-        rounding = (np.abs(turns) + 1) * (4 * np.pi * EPS)
-        first = wave = np.cos(angle) + 1j * np.sin(angle)
-        out = np.ones((self.n_output_features_, len(X)))
-        kinds = self._layout["kinds"]
-        waves = out[int(self._layout["bias"]) :].reshape(len(x), -1, len(kinds), len(X))
-        for k in range(self._layout["harmonics"]):
-            for i, kind in enumerate(kinds):
-                part = wave.real if kind == "cos" else wave.imag
-                waves[:, k, i] = np.where(np.abs(part) > (k + 1) * rounding, part, 0.0)
-            wave = wave * first
-        return out
-
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """The names of the features, such as ``hour_cos2``.
 
@@ -150,12 +173,10 @@ class FourierFeatures(Transformer):
         Returns
         -------
         names : ndarray of str
-            One a feature.
+            One per feature.
         """
-        names = [
-            f"{name}_{kind}{k + 1}"
-            for name in self._names_in(input_features)
-            for k in range(self._layout["harmonics"])
-            for kind in self._layout["kinds"]
-        ]
-        return np.array(["1"] * self._layout["bias"] + names, dtype=object)
+        return self._names_out(input_features)
+
+
+def _is_list(value: object) -> bool:
+    return np.iterable(value) and not isinstance(value, str)

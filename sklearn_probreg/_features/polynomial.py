@@ -1,32 +1,25 @@
 """Polynomial features, in the monomial basis or an orthogonal one."""
 
-import math
-from collections import Counter
-from functools import lru_cache
-from itertools import combinations, combinations_with_replacement
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Self, cast
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
-from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import preprocessing
 from sklearn.utils import Tags
 
-from .._core.common import Array, or_one, require_room
-from .._core.rows.basis import expand
+from .._core.common import Array, Table, read_only, require_finite, require_room
+from .._core.numbers import UserData
 from .._core.rows.blocks import block_rows, reduce_blocks
 from .._core.rows.table import dense
-from .._interface.inputs import as_table, explain_non_finite
-from .._interface.lazy import is_lazy, reduce_lazily
+from .._interface.lazy import reduce_lazily
 from .._interface.parameters import check_count, check_flag, check_option
-from .base import Transformer
+from .base import Order, Transformer, require_steps
+from .products import COUNTLESS, RECURRENCES, PolynomialMap, Terms
 
-_ORTHOGONAL: dict[str, Any] = {"legendre": ("P", legvander), "chebyshev": ("T", chebvander)}
 
-
-class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
+class PolynomialFeatures(Transformer[PolynomialMap], preprocessing.PolynomialFeatures):
     """scikit-learn's ``PolynomialFeatures``, with orthogonal bases and dates.
 
     By default the output equals scikit-learn's. The Legendre and Chebyshev bases span
@@ -34,8 +27,10 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
 
     Parameters
     ----------
-    degree : int or pair of int, default=2
-        The highest total degree, or the lowest and the highest.
+    degree : int, pair of int or dict, default=2
+        The highest total degree, or the lowest and the highest. A dict gives the
+        highest power of each column, by name or position, and its largest value is
+        the highest total degree. A column that it leaves out has at most power 1.
     interaction_only : bool, default=False
         Whether to keep only the products of different columns.
     include_bias : bool, default=True
@@ -66,11 +61,13 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
     array([[ 1., -1.,  1.],
            [ 1.,  0., -1.],
            [ 1.,  1.,  1.]])
+    >>> PolynomialFeatures({0: 2, 1: 1}).fit([[2, 3]]).get_feature_names_out().tolist()
+    ['1', 'x0', 'x1', 'x0^2', 'x0 x1']
     """
 
     def __init__(
         self,
-        degree: int | tuple[int, int] = 2,
+        degree: int | tuple[int, int] | Mapping[str, int] | Mapping[int, int] = 2,
         *,
         interaction_only: bool = False,
         include_bias: bool = True,
@@ -102,48 +99,54 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         self : object
             The fitted transformer.
         """
-        layout = {
-            "degree": _check_degree(self.degree),
-            "interaction_only": check_flag(self.interaction_only, "interaction_only"),
-            "include_bias": check_flag(self.include_bias, "include_bias"),
-            "order": check_option(self.order, "order", ("C", "F")),
-            "basis": check_option(self.basis, "basis", ["monomial", *_ORTHOGONAL]),
-        }
+        order = cast(Order, check_option(self.order, "order", ("C", "F")))
+        basis = check_option(self.basis, "basis", RECURRENCES)
         with self._transaction(fresh=True):
-            table, self._layout = self._learn_columns(X), layout
-            n_terms = self._count(self._degrees())
-            self.n_output_features_ = n_terms + int(self.include_bias)
-            if not self.n_output_features_:
-                raise ValueError("This degree, with include_bias=False, leaves no feature.")
-            if not sparse.issparse(table):
-                require_room(n_terms, f"One row of {n_terms:,} features", "Lower the degree.")
-            if self.basis != "monomial":
-                self.data_range_ = (
-                    reduce_lazily(_range, _widest, X) if is_lazy(X) else _range(X)
-                )
+            table = self._learn_columns(X)
+            terms = self._check_terms()
+            _check_size(terms, stays_sparse=sparse.issparse(table) and basis == "monomial")
+            data_range = None
+            if basis != "monomial":
+                if table is None:
+                    data_range = reduce_lazily(self._range_of_block, _widest, X)
+                else:
+                    data_range = _range(table)
+                self.data_range_ = read_only(data_range)
+            self._model = PolynomialMap(terms, basis, order, data_range)
+            self.n_output_features_ = terms.count
         return self
 
-    def _degrees(self) -> range:
-        lowest, highest = self._layout["degree"]
-        return range(max(lowest, 1), highest + 1)
+    def _check_terms(self) -> Terms:
+        n_inputs, degree = self.n_features_in_, self.degree
+        interaction_only = check_flag(self.interaction_only, "interaction_only")
+        include_bias = check_flag(self.include_bias, "include_bias")
+        if isinstance(degree, Mapping):
+            given = self._by_column(degree, "degree")
+            powers = tuple(check_count(given.get(j, 1), "degree") for j in range(n_inputs))
+            return Terms(n_inputs, 0, max(powers), interaction_only, include_bias, powers)
+        ends = [
+            check_count(end, "degree")
+            for end in (degree if np.iterable(degree) else (0, degree))
+        ]
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise ValueError(
+                f"degree must be an integer, a rising pair or a dict, not {degree!r}."
+            )
+        return Terms(n_inputs, ends[0], ends[1], interaction_only, include_bias)
 
-    def _count(self, degrees: range) -> int:
-        d, repeats = self.n_features_in_, not self._layout["interaction_only"]
-        return sum(math.comb(d + (k - 1) * repeats, k) for k in degrees)
-
-    def _factors(self) -> Array:
-        self._require_fitted()
-        distinct, bias = self._layout["interaction_only"], self._layout["include_bias"]
-        return _factor_table(self.n_features_in_, self._degrees(), distinct, bias)
+    def _range_of_block(self, block: object) -> Array:
+        table = self._read(block)
+        with self._explaining(table):
+            return require_finite(_range(table))
 
     @property
     def powers_(self) -> Array:
-        columns, powers = self._factors()
+        columns, powers = self._fitted.terms.factors
         out = np.zeros((len(columns), self.n_features_in_), dtype=int)
         np.add.at(out, (np.arange(len(out))[:, None], columns), powers)
         return out
 
-    def transform(self, X: ArrayLike) -> Any:
+    def transform(self, X: ArrayLike) -> UserData:
         """Compute the features.
 
         Parameters
@@ -156,33 +159,30 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         features : ndarray or sparse matrix of shape (n_samples, n_output_features)
             Sparse for the monomials of a sparse ``X``.
         """
-        self._require_fitted()
-        if not (sparse.issparse(X) and self._layout["basis"] == "monomial"):
-            return self._transform(X, self._layout["order"], keep_float32=True)
-        self._read(X)
-        params = {k: v for k, v in self._layout.items() if k != "basis"}
-        return preprocessing.PolynomialFeatures(**params).fit_transform(X)
+        model = self._fitted
+        if not (sparse.issparse(X) and model.basis == "monomial"):
+            return self._transform(X, model.order, keep_float32=True)
+        table = self._read(X)
+        # As scikit-learn does, keep a matrix apart from an array, and CSC apart from CSR.
+        container = sparse.csr_matrix if sparse.isspmatrix(X) else sparse.csr_array
+        with self._explaining(table):
+            features = self._sparse_monomials(container(table))
+        return features.tocsc() if getattr(X, "format", None) == "csc" else features
 
-    def _terms(self, X: Array) -> Array:
-        if self._layout["basis"] != "monomial":
-            return self._orthogonal_terms(X)
-        d, degrees = self.n_features_in_, self._degrees()
-        top = degrees.stop - 1
-        terms = np.empty((1 + max(self._count(range(1, top + 1)), d), len(X)))
-        terms[1 : d + 1] = X.T
-        expand(terms[1:], d, top, self._layout["interaction_only"])
-        first = self._count(range(1, degrees.start))
-        terms[first] = 1.0
-        return terms[first + (not self._layout["include_bias"]) :][: self.n_output_features_]
-
-    def _orthogonal_terms(self, X: Array) -> Array:
-        (low, high), (columns, powers) = self.data_range_, self._factors()
-        unit = (X - (low + high) / 2) * (2 / or_one(high - low) * (high > low))
-        table = _ORTHOGONAL[self._layout["basis"]][1](unit.T, powers.max()).transpose(2, 0, 1)
-        terms = table[powers[:, 0], columns[:, 0]]
-        for i in range(1, columns.shape[1]):
-            terms *= table[powers[:, i], columns[:, i]]
-        return terms
+    def _sparse_monomials(self, X: sparse.csr_array) -> sparse.csr_array:
+        """`X` must have sorted indices with no duplicates."""
+        terms = self._model.terms
+        if terms.max_powers is not None:
+            step = block_rows(terms.count + terms.n_inputs)
+            blocks = (X[i : i + step] for i in range(0, X.shape[0], step))
+            return sparse.vstack([type(X)(self._features_of(block)) for block in blocks], "csr")
+        features = preprocessing.PolynomialFeatures(
+            (terms.lowest, terms.highest),
+            interaction_only=terms.interaction_only,
+            include_bias=terms.include_bias,
+        ).fit_transform(X)
+        require_finite(features.data)
+        return features
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """The names of the features, such as ``x0^2 x1`` or ``P2(x0) P1(x1)``.
@@ -195,53 +195,26 @@ class PolynomialFeatures(Transformer, preprocessing.PolynomialFeatures):
         Returns
         -------
         names : ndarray of str
-            One a feature.
+            One per feature.
         """
-        names, basis = self._names_in(input_features), self._layout["basis"]
-
-        def factor(column: int, power: int) -> str:
-            if basis == "monomial":
-                return names[column] + f"^{power}" * int(power > 1)
-            return f"{_ORTHOGONAL[basis][0]}{power}({names[column]})"
-
-        terms = (zip(columns, powers) for columns, powers in zip(*self._factors()))
-        return np.array(
-            [" ".join(factor(c, p) for c, p in term if p) or "1" for term in terms],
-            dtype=object,
-        )
+        return self._names_out(input_features)
 
 
-def _check_degree(degree: Any) -> tuple[int, int]:
-    given = degree if np.iterable(degree) else (0, degree)
-    ends = [check_count(end, "degree") for end in given]
-    if len(ends) != 2 or ends[0] > ends[1]:
-        raise ValueError(f"degree must be an integer or a rising pair, not {degree!r}.")
-    return ends[0], ends[1]
+def _check_size(terms: Terms, stays_sparse: bool) -> None:
+    if not terms.count:
+        raise ValueError("This degree, with include_bias=False, leaves no feature.")
+    if terms.count >= COUNTLESS or not stays_sparse:
+        what = f"One row of at least {terms.count:,} features"
+        require_room(terms.count, what, "Lower the degree.")
+    require_steps(terms.highest, "degree")
 
 
-@lru_cache(maxsize=4)
-def _factor_table(n_inputs: int, degrees: range, distinct: bool, bias: bool) -> Array:
-    """Each feature's columns, and their powers, padded with powers of 0."""
-    choose = combinations if distinct else combinations_with_replacement
-    terms = [()] * bool(bias) + [t for k in degrees for t in choose(range(n_inputs), k)]
-    table = np.zeros((len(terms), max(min(n_inputs, degrees.stop - 1), 1), 2), dtype=int)
-    for row, term in zip(table, terms):
-        for cell, pair in zip(row, Counter(term).items()):
-            cell[:] = pair
-    return table.transpose(2, 0, 1)
-
-
-def _range(X: Any) -> Array:
-    table = as_table(X)
-
+def _range(table: Table) -> Array:
     def of_block(rows: slice) -> Array:
         block = np.ascontiguousarray(dense(table[rows]).T, dtype=np.float64)
         return np.array([block.min(axis=1), block.max(axis=1)])
 
-    ends = reduce_blocks(of_block, _widest, table.shape[0], block_rows(table.shape[1]))
-    if not np.isfinite(ends).all():
-        raise explain_non_finite({"X": table}, None, allow_nan=False)
-    return ends
+    return reduce_blocks(of_block, _widest, table.shape[0], block_rows(table.shape[1]))
 
 
 def _widest(first: Array, second: Array) -> Array:

@@ -1,30 +1,48 @@
 """The base of every estimator here."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from copy import copy
-from typing import Any, Generic, Self, TypeVar
+from functools import partial
+from typing import Generic, Self, TypeVar
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._core.common import Array, NonFiniteError, Table
+from .._core.numbers import UserData
+from .._core.threads import serial_blas
+from .columns import KnownColumns
 from .format1.state import State
-from .inputs import as_table, explain_non_finite
-from .lazy import header, is_lazy, map_lazily
+from .inputs import explain_non_finite
+from .lazy import empty_block, is_lazy, map_lazily
 from .storage import pack, unpack
+from .tables import read_header, read_table
 
 Model = TypeVar("Model")
 
+# NumPy and SciPy each bring a BLAS whose idle threads spin, so going from one to the other,
+# or to the block loop, costs a fit more than those threads gain. Fits therefore run on
+# serial BLAS, unless they are too small to wake its threads or wide enough to need them.
+_UNTHREADED_CELLS = 4096
+_THREADED_WIDTH = 1500
 
-class Estimator(BaseEstimator, Generic[Model]):
+# The estimator whose transaction is open, and what it holds until that ends.
+_open: ContextVar[tuple[object, ExitStack | None]] = ContextVar("open", default=(None, None))
+
+
+class Estimator(KnownColumns, Generic[Model]):
     """What is learned lives in `_model`, which is replaced and never changed."""
 
     _model: Model
     _allows_nan = False
-    n_features_in_: int
+    _lists_properties = True
+
+    def _n_terms(self, n_columns: int) -> int | None:
+        """The width of the matrices that a fit factorises, or None if it has none."""
+        return None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -43,6 +61,24 @@ class Estimator(BaseEstimator, Generic[Model]):
         twin.__dict__.update(self.__dict__)
         return twin
 
+    def __dir__(self) -> list[str]:
+        """scikit-learn reads each attribute to list it, and ours may be costly or fail."""
+        lists_properties = self._lists_properties and "n_features_in_" in vars(self)
+
+        def is_listed(name: str) -> bool:
+            is_property = isinstance(getattr(type(self), name, None), property)
+            if is_property and not hasattr(BaseEstimator, name):
+                return lists_properties
+            return hasattr(self, name)
+
+        return list(filter(is_listed, object.__dir__(self)))
+
+    def _get_fitted_attr_html(self, *args: object, **kwargs: object) -> object:
+        """A notebook shows the value of all that `dir` lists: give it only what is at hand."""
+        twin = copy(self)
+        twin._lists_properties = False
+        return super(Estimator, twin)._get_fitted_attr_html(*args, **kwargs)
+
     def _require_fitted(self) -> None:
         if "n_features_in_" not in vars(self):
             check_is_fitted(self)
@@ -55,38 +91,50 @@ class Estimator(BaseEstimator, Generic[Model]):
     @contextmanager
     def _transaction(self, fresh: bool = False) -> Iterator[None]:
         """Leave the estimator as it was if the block fails or is interrupted."""
-        before = vars(self).copy()
+        before, held = vars(self).copy(), ExitStack()
+        token = _open.set((self, held))
         try:
             for name in before if fresh else ():
-                if name == "_model" or (name.endswith("_") and name[0] != "_"):
+                if name in ("_model", "_kinds") or (name.endswith("_") and name[0] != "_"):
                     delattr(self, name)
             yield
         except BaseException:
             self.__dict__ = before
             raise
-
-    def _check_columns(self, X: Any) -> None:
-        """Record the columns of `X` if they are the first; otherwise compare them."""
-        state = self.__dict__
-        unnamed = isinstance(X, np.ndarray) and "feature_names_in_" not in state
-        if unnamed and state.setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
-            return
-        reset = "n_features_in_" not in state
-        validate_data(self, X, skip_check_array=True, reset=reset)
+        finally:
+            _open.reset(token)
+            held.close()
 
     def _read(self, X: object) -> Table:
+        """The numbers of `X`. Its columns are recorded if they are the first, or compared."""
         if is_lazy(X):
             raise ValueError(
                 f"{type(self).__name__} needs all the rows in memory for this, and X is "
                 "a Dask collection. If it fits, pass X.compute()."
             )
-        table = as_table(X)
-        self._check_columns(X if hasattr(X, "columns") else table)
+        table, header = read_table(X)
+        self._check_columns(X, header, table)
+        fitting, held = _open.get()
+        if fitting is self and held is not None:
+            self._learn_kinds(header.kinds)
+            if self._suits_serial_blas(*table.shape):
+                held.enter_context(serial_blas())
         return table
 
     def _read_new(self, X: object) -> Table:
         self._require_fitted()
         return self._read(X)
+
+    def _read_header(self, X: object) -> None:
+        """Record or compare the columns of a Dask collection, and read none of its rows."""
+        block = empty_block(X)
+        self._check_columns(block, read_header(block))
+
+    def _suits_serial_blas(self, n_rows: int, n_columns: int) -> bool:
+        width = self._n_terms(n_columns)
+        if width is None or width >= _THREADED_WIDTH:
+            return False
+        return (n_rows + width) * width > _UNTHREADED_CELLS  # with the rows of the factor
 
     @contextmanager
     def _explaining(self, X: Table, y: Array | None = None) -> Iterator[None]:
@@ -97,12 +145,9 @@ class Estimator(BaseEstimator, Generic[Model]):
             names = getattr(self, "feature_names_in_", None)
             raise explain_non_finite(tables, names, self._allows_nan) from None
 
-    def _lazily(self, method: Callable[..., Array], like: Array, X: Any, *sides: Any) -> Any:
+    def _lazily(
+        self, method: Callable[..., Array], like: Array, X: object, *sides: object
+    ) -> UserData:
         """`method(self, block)` for each block of a Dask `X`, on the model as it is now."""
-        self._check_columns(header(X))
-        frozen = copy(self)
-        return map_lazily(lambda *block: method(frozen, *block), like, X, *sides)
-
-    def _input_names(self) -> list[str]:
-        names = getattr(self, "feature_names_in_", None)
-        return [f"x{i}" for i in range(self.n_features_in_)] if names is None else list(names)
+        self._read_header(X)
+        return map_lazily(partial(method, copy(self)), like, X, *sides)

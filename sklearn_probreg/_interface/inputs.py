@@ -1,60 +1,41 @@
-"""`X`, `y`, `sample_weight` and `sigma`, checked, in the form that the core reads."""
+"""`y`, `sample_weight` and `sigma` in the form that the core reads, and their errors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 
 from .._core.common import Array, Table
-from .._core.numbers import as_numbers
+from .._core.numbers import UserData, as_numbers
 from .._core.rows.blocks import block_rows
-from .._core.rows.table import Columns, dense
-
-# Below this many cells, one copy of a data frame costs less than visiting its columns.
-_SMALL_FRAME = 2**19
+from .._core.rows.table import dense
+from .tables import as_table, is_frame
 
 
-def as_table(X: Any, name: str = "X") -> Table:
-    """A 2-D table of numbers. NaN and infinity are left for the sums to reveal."""
-    if sparse.issparse(X):
-        table = sparse.csr_array(X)
-        as_numbers(table.data, name)
-    elif hasattr(X, "columns") and X.shape[1]:
-        table = _from_frame(X, name)
-    else:
-        table = as_numbers(X, name)
-    if len(table.shape) != 2 or 0 in table.shape:
-        check_array(table[:] if isinstance(table, Columns) else table, input_name=name)
-    return table
+class RowError(ValueError):
+    """A bad value, with its row kept apart so that a block's can be renumbered."""
+
+    def __init__(self, before: str, row: int, after: str, partition: int | None = None) -> None:
+        super().__init__(before, row, after, partition)
+        self.before, self.row, self.after, self.partition = before, row, after, partition
+
+    def __str__(self) -> str:
+        within = "" if self.partition is None else f" of partition {self.partition}"
+        return f"{self.before} row {self.row}{within}{self.after}"
 
 
-def _from_frame(frame: Any, name: str) -> Table:
-    is_pandas = hasattr(frame, "iloc")
-    if is_pandas and frame.size <= _SMALL_FRAME:
-        values = frame.to_numpy()
-        if values.dtype.kind in "fiub":
-            return values
-    labels = getattr(frame, "column_names", frame.columns)
-    columns = (c for _, c in frame.items()) if is_pandas else (frame[c] for c in labels)
-    return Columns(
-        [as_numbers(c, f"Column {label!r} of {name}") for label, c in zip(labels, columns)]
-    )
-
-
-def require_y(y: Any, estimator: object) -> None:
+def require_y(y: object, estimator: object) -> None:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
 
 
-def as_targets(y: Any, n_rows: int) -> Array:
+def as_targets(y: UserData, n_rows: int) -> Array:
     """Of one or two dimensions, as it came."""
     if sparse.issparse(y):
         y = y.toarray()
-    values = as_table(y, "y")[:] if hasattr(y, "columns") else as_numbers(y, "y")
+    values = dense(as_table(y, "y")[:]) if is_frame(y) else as_numbers(y, "y")
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise ValueError(f"y must have one column per target, not shape {values.shape}.")
     require_rows(values, n_rows, "y")
@@ -69,7 +50,7 @@ def require_rows(values: Array, n_rows: int, name: str) -> None:
         )
 
 
-def per_row(values: Any, n_rows: int, name: str, zero: bool = True) -> Array | None:
+def per_row(values: object, n_rows: int, name: str, zero: bool = True) -> Array | None:
     """`sample_weight` or `sigma`: a finite, non-negative number for each row."""
     if values is None:
         return None
@@ -80,11 +61,12 @@ def per_row(values: Any, n_rows: int, name: str, zero: bool = True) -> Array | N
         raise ValueError(f"{name} must have one value per row, not shape {array.shape}.")
     require_rows(array, n_rows, name)
     lowest = array.min()
-    if not np.isfinite(lowest + array.max()):
-        raise ValueError(f"{name} contains NaN or infinity.")
+    if not (np.isfinite(lowest) and np.isfinite(array.max())):
+        row = int(np.isfinite(array).argmin())
+        raise RowError(f"{name} contains NaN or infinity, first in", row, ".")
     if lowest < 0 or not (zero or lowest):
         rule = "Negative values are not allowed" if zero else "A fit needs positive values"
-        raise ValueError(f"{rule} in {name}, but row {array.argmin()} has {lowest:g}.")
+        raise RowError(f"{rule} in {name}, but", int(array.argmin()), f" has {lowest:g}.")
     return array
 
 
@@ -106,10 +88,11 @@ def explain_non_finite(
                 row, column = np.argwhere(bad)[0]
                 label = repr(names[column]) if name == "X" and names is not None else column
                 kind = "NaN" if np.isnan(block[row, column]) else "infinity"
-                return ValueError(
-                    f"Input {name} contains {kind}, first in row {start + row}, column "
-                    f"{label}. Drop those rows or replace the values, for example with "
-                    "SimpleImputer."
+                return RowError(
+                    f"Input {name} contains {kind}, first in",
+                    start + int(row),
+                    f", column {label}. Drop those rows or replace the values, for example "
+                    "with SimpleImputer.",
                 )
     return ValueError(
         "The values are too large for float64 (or float32, in a transformer): their powers "

@@ -1,18 +1,25 @@
-"""Class labels into small integer codes, without sorting all of them."""
+"""Class labels into small integer codes, without sorting all of them.
 
-from typing import Any
+With `numpy.unique`, a naive Bayes fit of many rows takes twice as long, or more.
+"""
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series
 from sklearn.utils import column_or_1d
 
 from .._core.common import Array
+from .._core.numbers import UserData, as_series
+from .tables import as_frame
 
 _DENSE_RANGE = 2**16
+_MISSING = "Input y contains NaN or a missing label: every row needs a class."
 
 
-def encode_labels(y: Any) -> tuple[Array, Array]:
+def encode_labels(y: UserData) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
-    if hasattr(y, "factorize") and y.dtype.kind == "O":
+    if _has_gaps(y):
+        raise ValueError(_MISSING)
+    if is_pandas_series(y) and y.dtype.kind == "O":
         codes, seen = y.factorize(use_na_sentinel=False)
         classes, positions = encode_labels(np.asarray(seen))
         return classes, positions[codes]
@@ -21,6 +28,8 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "O":
         return _encode_objects(labels)
+    if labels.dtype.kind in "mM" and np.isnat(labels).any():
+        raise ValueError(_MISSING)
     if labels.dtype.kind in "fc":
         _require_whole(labels)
     if labels.dtype.kind in "iubf" and len(labels):
@@ -39,6 +48,17 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
         classes = np.union1d(classes, labels[missed])
         codes = np.searchsorted(classes, labels)
     return classes, _small(codes, len(classes))
+
+
+def _has_gaps(y: UserData) -> bool:
+    """Those that NumPy would fill in: masked values, and an Arrow dictionary's nulls."""
+    if isinstance(y, np.ndarray):
+        return np.ma.is_masked(y)
+    if is_pandas_series(y):
+        return not isinstance(y.dtype, np.dtype) and y.hasnans
+    if (frame := as_frame(y, "y")) is not None:
+        return any(column.null_count() for column in frame.iter_columns())
+    return (series := as_series(y)) is not None and series.null_count() > 0
 
 
 def _small(codes: Array, n_classes: int) -> Array:

@@ -1,34 +1,198 @@
 """Dask collections, a block of rows at a time. Dask is imported only if one is given."""
 
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from narwhals.dependencies import get_pandas, is_pandas_like_dataframe, is_pandas_like_series
 
 from .._core.common import Array
+from .._core.numbers import UserData
+from .inputs import RowError
+
+T = TypeVar("T")
 
 _FAN_IN = 8
+_MISALIGNED = (
+    "y, sample_weight and sigma must have the rows of X. Where the lengths of its partitions "
+    "are unknown, they must be Dask collections partitioned alike."
+)
 
 
-def is_lazy(X: Any) -> bool:
+class _Origin(NamedTuple):
+    """How a transformer made a Dask array from a frame."""
+
+    frame: UserData
+    transform: Callable[[UserData], Array]
+    name: str  # the array's, which changes if it is assigned to
+
+
+def is_lazy(X: object) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
-def header(X: Any) -> Any:
-    """An empty table with the columns of `X`."""
-    if hasattr(X, "columns"):
-        return X.columns.to_frame().iloc[:, :0].T
+def empty_block(X: UserData) -> UserData:
+    """A table in memory with the columns of `X`, and no rows."""
     if X.ndim != 2:
-        raise ValueError(f"Expected a 2D array, got shape {X.shape}. Reshape your data.")
-    return np.empty((0, X.shape[1]))
+        raise ValueError(f"Expected a 2D array, got {X.ndim}D. Reshape your data.")
+    if _is_array(X):
+        return np.empty((0, X.shape[1]), X.dtype)
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(X)
 
 
-def _is_array(X: Any) -> bool:
-    return hasattr(X, "chunks")
+def reduce_lazily(
+    function: Callable[..., T], combine: Callable[[T, T], T], X: object, *sides: object
+) -> T:
+    """Compute `function` of each block that has rows, and `combine` pairs in a tree."""
+    import dask
+
+    def of_block(block: UserData, *others: object) -> list[T]:
+        return [function(block, *others)] if block.shape[0] else []
+
+    def of_group(*groups: list[T]) -> list[T]:
+        results = [result for group in groups for result in group]
+        return results and [reduce(combine, results)]
+
+    level = _tasks(of_block, X, sides)
+    while len(level) > 1:
+        groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
+        level = [dask.delayed(of_group, pure=False)(*group) for group in groups]
+    try:
+        results = level[0].compute()
+    except RowError as error:
+        if error.partition is None:
+            raise
+        source = origin.frame if (origin := _origin(X)) else X
+        earlier = dask.compute(
+            *_tasks(lambda block: block.shape[0], source, ())[: error.partition]
+        )
+        raise RowError(error.before, sum(earlier) + error.row, error.after) from None
+    if not results:
+        raise ValueError("X has 0 samples, while a minimum of 1 is required.")
+    return results[0]
 
 
-def _blocks(X: Any) -> list[Any]:
+def map_lazily(
+    function: Callable[..., Array], like: Array, X: object, *sides: object
+) -> UserData:
+    """A Dask array of `function` of each block. `like` is the result for no rows."""
+    return _as_array(_tasks(partial(_unless_empty, function, like), X, sides), like, X)
+
+
+def transform_lazily(function: Callable[..., Array], like: Array, X: object) -> UserData:
+    """As `map_lazily`, for an array that may yet be fitted beside a `y` of the same source.
+
+    The array keeps the source's own tasks, which `y` shares. It also remembers a source
+    that is a frame, so that a fit can plan to read just the columns that the two need.
+    """
+    of_block = partial(_unless_empty, function, like)
+    array = _as_array(_run_each(of_block, _blocks_apart(X, ()), X), like, X)
+    if origin := _origin(X):
+        array._origin = _Origin(origin.frame, _after(origin, of_block), array.name)
+    elif not _is_array(X):
+        array._origin = _Origin(X, of_block, array.name)
+    return array
+
+
+def compute_beside(
+    method: Callable[..., Array], X: object, *sides: UserData, **row_params: object
+) -> tuple[UserData, ...]:
+    """`method(X, **row_params)` and then each side, all in memory: what a score needs.
+
+    Dask collections are read together, in one pass, so that their rows match.
+    """
+    if not is_lazy(X):
+        concrete = [side.compute() if is_lazy(side) else side for side in sides]
+        return method(X, **row_params), *concrete
+
+    def of_block(block: object, *others: object) -> list[tuple[object, ...]]:
+        params = dict(zip(row_params, others[len(sides) :]))
+        return [(method(block, **params), *others[: len(sides)])]
+
+    lazy_sides = [side if is_lazy(side) else None for side in sides]
+    blocks = reduce_lazily(of_block, operator.add, X, *lazy_sides, *row_params.values())
+    results, *parts = zip(*blocks)
+    concrete = [_concatenate(p) if is_lazy(side) else side for side, p in zip(sides, parts)]
+    return np.concatenate(results), *concrete
+
+
+def _is_array(X: object) -> bool:
+    return hasattr(type(X), "chunks")  # a frame may have a column of that name
+
+
+def _origin(X: UserData) -> _Origin | None:
+    origin = vars(X).get("_origin")
+    return origin if origin and origin.name == X.name else None
+
+
+def _after(origin: _Origin, function: Callable[..., T]) -> Callable[..., T]:
+    transform = origin.transform
+    return lambda block, *others: function(transform(block), *others)
+
+
+def _tasks(
+    function: Callable[..., object], X: UserData, sides: Sequence[UserData]
+) -> list[UserData]:
+    """`function` of each block of `X` and of its sides, delayed."""
+    if origin := _origin(X):
+        X, function = origin.frame, _after(origin, function)
+    tables = [X, *(side for side in sides if not _is_scalar(side))]
+    if not all(is_lazy(table) and not _is_array(table) for table in tables):
+        return _run_each(function, _blocks_apart(X, sides), X)
+    if any(table.npartitions != X.npartitions for table in tables):
+        raise ValueError(_MISALIGNED)
+    # Frames are planned together, so that one read of their source gets just their columns.
+    together = X.map_partitions(
+        _pack, *sides, meta=empty_block(X), align_dataframes=False, enforce_metadata=False
+    )
+    return _run_each(function, together.simplify().to_delayed(optimize_graph=False), X)
+
+
+def _pack(*blocks: object) -> tuple[object, ...]:
+    return blocks
+
+
+def _run_each(
+    function: Callable[..., object], blocks: Sequence[object], X: UserData
+) -> list[UserData]:
+    import dask
+
+    starts = np.cumsum([0, *_lengths(X)])
+    run = dask.delayed(partial(_run, function), pure=False)
+    return [run(block, i, starts[i]) for i, block in enumerate(blocks)]
+
+
+def _run(
+    function: Callable[..., T], block: Sequence[object], partition: int, start: float
+) -> T:
+    try:
+        return function(*block)
+    except RowError as error:
+        if np.isnan(start):
+            raise RowError(error.before, error.row, error.after, partition) from None
+        raise RowError(error.before, int(start) + error.row, error.after) from None
+
+
+def _lengths(X: UserData) -> Sequence[float]:
+    """Of the blocks, with NaN where unknown."""
+    return X.chunks[0] if _is_array(X) else [np.nan] * X.npartitions
+
+
+def _is_scalar(side: object) -> bool:
+    return getattr(side, "ndim", None) == 0 or not hasattr(side, "__len__")
+
+
+def _blocks_apart(X: UserData, sides: Sequence[UserData]) -> list[tuple[object, ...]]:
+    blocks = _blocks(X)
+    return list(zip(blocks, *(_aligned_blocks(X, side, len(blocks)) for side in sides)))
+
+
+def _blocks(X: UserData) -> list[object]:
     """Unoptimised, so that a source which X and y share is read once."""
     if not _is_array(X):
         return list(X.to_delayed(optimize_graph=False))
@@ -36,67 +200,45 @@ def _blocks(X: Any) -> list[Any]:
     return list(whole_rows.to_delayed(optimize_graph=False).ravel())
 
 
-def _aligned_blocks(X: Any, side: Any, n_blocks: int) -> list[Any]:
+def _aligned_blocks(X: UserData, side: UserData, n_blocks: int) -> list[object]:
     """`y`, `sample_weight` or `sigma`, cut at the same rows as `X`."""
-    import dask.array
+    import dask
 
-    if side is None or np.isscalar(side):
+    if _is_scalar(side):
         return [side] * n_blocks
-    if _is_array(X) and not np.isnan(X.shape[0]):
-        if not is_lazy(side):
-            side = dask.array.from_array(np.asarray(side), name=False)
-        if _is_array(side) and side.shape[0] == X.shape[0]:
-            side = side.rechunk({0: X.chunks[0]})
-    if not is_lazy(side) or len(blocks := _blocks(side)) != n_blocks:
-        raise ValueError(
-            "y, sample_weight and sigma must have the rows of X. Where the lengths of "
-            "its partitions are unknown, they must be Dask collections partitioned alike."
-        )
+    edges = np.cumsum([0, *_lengths(X)])
+    if not is_lazy(side):
+        if len(side) != edges[-1]:
+            raise ValueError(_MISALIGNED)
+        # Cut in its own container, which knows its masks, nulls and categories.
+        is_pandas = is_pandas_like_series(side) or is_pandas_like_dataframe(side)
+        rows = side.iloc if is_pandas else side
+        return [dask.delayed(rows[a:b], traverse=False) for a, b in pairwise(edges.tolist())]
+    if _is_array(side) and side.shape[0] == edges[-1]:
+        side = side.rechunk({0: X.chunks[0]})
+    if len(blocks := _blocks(side)) != n_blocks:
+        raise ValueError(_MISALIGNED)
     return blocks
 
 
-def _delayed_blocks(function: Callable[..., Any], X: Any, *sides: Any) -> list[Any]:
-    import dask
-
-    blocks = _blocks(X)
-    aligned = [_aligned_blocks(X, side, len(blocks)) for side in sides]
-    return [dask.delayed(function, pure=False)(*row) for row in zip(blocks, *aligned)]
+def _unless_empty(
+    function: Callable[..., Array], like: Array, block: UserData, *others: object
+) -> Array:
+    return function(block, *others) if block.shape[0] else like
 
 
-def reduce_lazily(
-    function: Callable[..., Any], combine: Callable[..., Any], X: Any, *sides: Any
-) -> Any:
-    """Compute `function` of each block that has rows, and `combine` pairs in a tree."""
-    import dask
-
-    def of_block(block: Any, *others: Any) -> list[Any]:
-        return [function(block, *others)] if block.shape[0] else []
-
-    def of_group(*groups: list[Any]) -> list[Any]:
-        results = [result for group in groups for result in group]
-        return results and [reduce(combine, results)]
-
-    level = _delayed_blocks(of_block, X, *sides)
-    while len(level) > 1:
-        groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
-        level = [dask.delayed(of_group, pure=False)(*group) for group in groups]
-    if not (results := level[0].compute()):
-        raise ValueError("X has 0 samples, while a minimum of 1 is required.")
-    return results[0]
-
-
-def map_lazily(function: Callable[..., Array], like: Array, X: Any, *sides: Any) -> Any:
-    """A Dask array of `function` of each block. `like` is the result for no rows."""
+def _as_array(tasks: Sequence[object], like: Array, X: object) -> UserData:
     import dask.array
 
-    def of_block(block: Any, *others: Any) -> Array:
-        return function(block, *others) if block.shape[0] else like
-
-    blocks = _delayed_blocks(of_block, X, *sides)
-    lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(blocks)
     return dask.array.concatenate(
         [
-            dask.array.from_delayed(block, (length, *like.shape[1:]), meta=like)
-            for block, length in zip(blocks, lengths)
+            dask.array.from_delayed(task, (length, *like.shape[1:]), meta=like)
+            for task, length in zip(tasks, _lengths(X))
         ]
     )
+
+
+def _concatenate(parts: Sequence[UserData]) -> UserData:
+    if not isinstance(parts[0], np.ndarray):
+        return get_pandas().concat(parts)
+    return (np.ma.concatenate if any(map(np.ma.is_masked, parts)) else np.concatenate)(parts)

@@ -31,6 +31,9 @@ class Streaming(Estimator[Model]):
     def _has_statistic(self) -> bool:
         return True
 
+    def _n_terms(self, n_columns: int) -> int | None:
+        return n_columns
+
     def _absorb(self, X: object, *sides: object) -> Sample | None:
         """Add a batch in memory to `_model`. Return its rows, if the solver needs them."""
         raise NotImplementedError
@@ -60,18 +63,10 @@ class Streaming(Estimator[Model]):
         self : object
             The updated estimator.
         """
-        self._require_same_kind(other)
+        self._require_same_settings(other)
         model = other._fitted
         with self._transaction():
-            for name in ("n_features_in_", "feature_names_in_"):
-                ours, theirs = vars(self).get(name), vars(other).get(name)
-                if "_model" in vars(self) and not np.array_equal(ours, theirs):  # type: ignore[arg-type]
-                    raise ValueError(
-                        f"Cannot merge models of different features: {name} is {ours} "
-                        f"here, and {theirs} in the other."
-                    )
-                if theirs is not None:
-                    setattr(self, name, theirs)
+            self._join_columns(other)
             self._join(model)
         return self
 
@@ -94,7 +89,7 @@ class Streaming(Estimator[Model]):
         self._model = self._fitted.discounted(float(factor))
         return self
 
-    def _require_same_kind(self, other: Self) -> None:
+    def _require_same_settings(self, other: Self) -> None:
         if type(other) is not type(self):
             raise ValueError(
                 f"Cannot merge a {type(other).__name__} into a {type(self).__name__}."
@@ -110,7 +105,8 @@ class Streaming(Estimator[Model]):
 
 def _of_block(template: Streaming, X: object, *sides: object) -> Streaming:
     estimator = copy(template)
-    estimator._absorb(X, *sides)
+    with estimator._transaction():
+        estimator._absorb(X, *sides)
     return estimator
 
 

@@ -55,7 +55,15 @@ def test_a_harmonic_that_vanishes_in_theory_is_zero():
 
 
 @pytest.mark.parametrize(
-    "week", [datetime.timedelta(weeks=1), pd.Timedelta("7D"), np.timedelta64(168, "h"), 7]
+    "week",
+    [
+        datetime.timedelta(weeks=1),
+        pd.Timedelta("7D"),
+        np.timedelta64(168, "h"),
+        "7D",
+        "W",
+        "168 hours",
+    ],
 )
 def test_a_period_may_be_a_duration(week):
     days = pd.DataFrame({"day": pd.date_range("1970-01-01", periods=10)})

@@ -74,7 +74,9 @@ def test_large_frames(frame):
         lambda t: pd.DataFrame(t).astype("timestamp[us][pyarrow]"),
         lambda t: pl.DataFrame(t.astype("M8[us]")),
         lambda t: pl.DataFrame(t.astype("M8[us]")).select(pl.all().dt.convert_time_zone("EST")),
-        lambda t: pd.DataFrame(t - np.datetime64(0, "s")),
+        lambda t: pd.DataFrame(t).astype("category"),
+        lambda t: pa.table({"t": t}),
+        lambda t: np.ma.array(t[:, None], mask=False),
     ],
 )
 @pytest.mark.filterwarnings("ignore:X has feature names")

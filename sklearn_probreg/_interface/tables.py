@@ -1,0 +1,171 @@
+"""A table in any container into numbers and a header, and numbers back into a table."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals import dependencies
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._core.common import Array, Table
+from .._core.numbers import Kind, UserData, from_days, read_column, require_quantity
+from .._core.rows.table import Columns
+
+# Below this many cells, one copy of a data frame costs less than visiting its columns.
+_SMALL_FRAME = 2**19
+
+
+class Header(NamedTuple):
+    """What a table says of its columns."""
+
+    n_columns: int
+    kinds: Mapping[int, Kind]  # by position, of the columns that are not plain numbers
+    labels: list[Hashable] | None = None  # a data frame's
+
+    def kind(self, position: int) -> Kind:
+        return self.kinds.get(position, Kind.NUMBER)
+
+    def names(self) -> list[str]:
+        """The labels as text, or x0, x1 and so on."""
+        if self.labels is None:
+            return [f"x{i}" for i in range(self.n_columns)]
+        return [str(label) for label in self.labels]
+
+    def feature_names(self) -> list[Hashable] | None:
+        """The labels, if all are text: scikit-learn's rule."""
+        are_text = self.labels and all(isinstance(label, str) for label in self.labels)
+        return self.labels if are_text else None
+
+    def require_quantities(self, name: str) -> None:
+        for position, kind in self.kinds.items():
+            require_quantity(kind, _describe(self.labels, position, name))
+
+
+def as_table(X: UserData, name: str = "X") -> Table:
+    """A 2-D table of numbers. NaN and infinity are left for the sums to reveal."""
+    table, header = read_table(X, name)
+    header.require_quantities(name)
+    return table
+
+
+def read_table(X: UserData, name: str = "X") -> tuple[Table, Header]:
+    """The numbers and the header. The caller decides which kinds of column it takes."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X, Header(X.shape[1], {})
+    table, header = _read(X, name)
+    if 0 in table.shape:
+        check_array(np.empty(table.shape), input_name=name)  # which raises
+    return table, header
+
+
+def read_header(X: UserData) -> Header:
+    """Of a table that may have no rows."""
+    return _read(X, "X")[1]
+
+
+def is_frame(X: object) -> bool:
+    """Whether `X` has labelled columns. Asking a polars query for them would warn."""
+    return hasattr(type(X), "columns")
+
+
+def as_frame(X: UserData, name: str = "X") -> nw.DataFrame | None:
+    """`X` in narwhals, if it is a data frame."""
+    if not is_frame(X):
+        return None
+    pyarrow = dependencies.get_pyarrow()
+    if pyarrow and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.table(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(
+            f"{name} is lazy ({type(X).__name__}), and its rows are needed in memory. Pass "
+            f"{name}.collect() for polars, or {name}.compute() for Dask."
+        )
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def rows_like(X: UserData, numbers: Array) -> UserData:
+    """New rows in the container of `X`, with its columns' labels, kinds and time zones."""
+    header, frame = read_header(X), as_frame(X)
+    columns = [from_days(column, header.kind(i)) for i, column in enumerate(numbers.T)]
+    if frame is None:
+        is_uniform = len({column.dtype for column in columns}) == 1
+        return np.array([c if is_uniform else c.astype(object) for c in columns]).T
+    rows = nw.from_dict(dict(zip(frame.columns, columns)), backend=frame.implementation)
+    for label, dtype in frame.schema.items():
+        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+            in_utc = rows.get_column(label).dt.replace_time_zone("UTC")
+            rows = rows.with_columns(in_utc.dt.convert_time_zone(dtype.time_zone))
+    return rows.to_native()
+
+
+def _read(X: UserData, name: str) -> tuple[Table, Header]:
+    if dependencies.is_pandas_dataframe(X):
+        return _from_pandas(X, name)
+    if sparse.issparse(X):
+        return _from_sparse(X, name)
+    frame = as_frame(X, name)
+    return _from_rows(X, name) if frame is None else _from_frame(frame, name)
+
+
+def _from_pandas(frame: UserData, name: str) -> tuple[Table, Header]:
+    """Without narwhals, which would cost several times a small prediction."""
+    labels, dtypes = frame.columns.tolist(), set(frame.dtypes.tolist())
+    is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+    if is_plain and len(frame) * len(labels) <= _SMALL_FRAME:
+        values = frame.to_numpy(np.result_type(bool, *dtypes))
+        return values, Header(len(labels), {}, labels)
+    return _from_columns([column for _, column in frame.items()], labels, name)
+
+
+def _from_frame(frame: nw.DataFrame, name: str) -> tuple[Table, Header]:
+    schema = frame.schema
+    labels: list[Hashable] = list(schema)
+    is_plain = all(isinstance(dtype, nw.Float64) for dtype in schema.values())
+    if not labels:
+        return np.empty((len(frame), 0)), Header(0, {}, labels)
+    if is_plain and len(frame) * len(labels) <= _SMALL_FRAME:
+        return frame.to_numpy(), Header(len(labels), {}, labels)
+    return _from_columns(list(frame.iter_columns()), labels, name)
+
+
+def _from_columns(
+    given: Sequence[UserData], labels: list[Hashable] | None, name: str
+) -> tuple[Table, Header]:
+    columns = [
+        read_column(column, _describe(labels, i, name)) for i, column in enumerate(given)
+    ]
+    kinds = {i: kind for i, (_, kind) in enumerate(columns) if kind is not Kind.NUMBER}
+    return Columns([values for values, _ in columns]), Header(len(columns), kinds, labels)
+
+
+def _from_sparse(X: UserData, name: str) -> tuple[Table, Header]:
+    """With sorted indices and no duplicates, so that each stored value is one cell."""
+    if X.ndim != 2:
+        check_array(X, accept_sparse=True, input_name=name)  # which raises
+    table = X.tocsr()
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    read_column(table.data, name)  # which refuses complex numbers
+    return sparse.csr_array(table), Header(X.shape[1], {})
+
+
+def _from_rows(X: UserData, name: str) -> tuple[Table, Header]:
+    values = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+    if values.ndim != 2:
+        check_array(read_column(values, name).values, input_name=name)  # which raises
+    if values.dtype.kind in "mMSU" and isinstance(X, list) and isinstance(X[0], list | tuple):
+        values = np.array(X, dtype=object)  # NumPy gave every column the type of one
+    if values.dtype.kind == "O" and values.shape[1]:
+        table, header = _from_columns(list(values.T), None, name)
+        return table[:], header
+    numbers, kind = read_column(values, name)
+    kinds = {} if kind is Kind.NUMBER else dict.fromkeys(range(values.shape[1]), kind)
+    return numbers, Header(values.shape[1], kinds)
+
+
+def _describe(labels: list[Hashable] | None, position: int, name: str) -> str:
+    return f"Column {position if labels is None else labels[position]!r} of {name}"
