@@ -14,6 +14,7 @@ from ._evaluation.plots.curve import PredictiveDisplay
 from ._evaluation.plots.ellipses import EllipseDisplay
 from ._evaluation.plots.search import SearchDisplay
 from ._evaluation.scorers import Scorer, coverage_scorer, log_likelihood_scorer, neg_crps_scorer
+from ._evaluation.tables import summary
 from ._evaluation.wrappers import predict_dist
 from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures
@@ -53,6 +54,7 @@ __all__ = [
     "neg_crps_scorer",
     "noise",
     "predict_dist",
+    "summary",
 ]
 
 _EXPORTS = {

@@ -55,15 +55,18 @@ def require_finite(values: Array) -> Array:
 def require_room(n_cells: int, what: str, remedy: str) -> None:
     """Refuse an array of float64 past the size limit, before it is allocated."""
     if 8 * n_cells > MAX_BYTES:
+        size = f"{n_cells / 2**27:,.1f}" if n_cells < 2**57 else "over a billion"
         raise ValueError(
-            f"{what} would need {8 * n_cells // 2**20 / 1024:,.1f} GiB, and the "
-            f"limit is {MAX_BYTES // 2**30} GiB. {remedy}"
+            f"{what} would need {size} GiB, and the limit is {MAX_BYTES // 2**30} GiB. {remedy}"
         )
 
 
 def as_random(seed: Seed) -> Random:
+    """As in scikit-learn, no seed follows `np.random.seed`."""
     if isinstance(seed, np.random.RandomState):
         return seed
+    if seed is None:
+        return np.random.default_rng(np.random.randint(2**31, size=4))  # noqa: NPY002
     return np.random.default_rng(seed)
 
 

@@ -6,14 +6,17 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from .._core.common import Array
+from .._core.common import Array, require_room
 from .._core.distributions.noise import Gaussian, Laplace, Noise, Rayleigh, StudentT
 from .._core.linalg import equilibrate
 from .._core.linear.settings import LEARNED_PRIORS, PriorVar
+from .._core.rows.basis import count_terms
 from .._core.tolerances import DISTINCT, ROUNDING
 
 # What a covariance that was printed to eight digits, and typed again, can be off by.
 _ASYMMETRY = 1e-8
+# Far past the degree, about 30, at which float64 can still tell monomials apart.
+MAX_DEGREE = 100
 _NOISES = {
     "gaussian": Gaussian(),
     "laplace": Laplace(),
@@ -32,6 +35,15 @@ def check_count(value: object, name: str, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer, {least} or more, not {value!r}.")
     return int(value)
+
+
+def check_degree(value: object, n_inputs: int, name: str = "degree") -> int:
+    degree = check_count(value, name)
+    if degree > MAX_DEGREE:
+        raise ValueError(f"{name} is {degree:,}, and the limit is {MAX_DEGREE}. Lower it.")
+    what = f"One row of the terms of degree {degree} in {n_inputs:,} columns"
+    require_room(count_terms(n_inputs, degree), what, "Lower the degree.")
+    return degree
 
 
 def check_flag(value: object, name: str) -> bool:
@@ -71,7 +83,9 @@ def check_covariance(matrix: Array, name: str, definite: bool = False) -> Array:
         unit, _ = equilibrate(matrix)
         lowest = np.linalg.eigvalsh(unit)[0]
         valid = np.abs(unit - unit.T).max() <= _ASYMMETRY and not matrix[variances == 0].any()
-        valid &= (lowest > ROUNDING and variances.all()) if definite else lowest >= -_ASYMMETRY
+        valid = valid and (
+            lowest > ROUNDING and bool(variances.all()) if definite else lowest >= -_ASYMMETRY
+        )
     if not valid:
         kind = "definite" if definite else "semi-definite"
         raise ValueError(f"{name} must be a finite, symmetric, positive {kind} matrix.")
@@ -129,8 +143,15 @@ def check_noise(value: object) -> Noise:
     return value
 
 
-def is_gaussian(noise: object) -> bool:
-    return isinstance(noise, Gaussian) or (isinstance(noise, str) and noise == "gaussian")
+def check_cov_type(value: object, noise: Noise) -> str:
+    cov_type = check_option(value, "cov_type", ("auto", "model", "robust"))
+    return noise.default_cov_type if cov_type == "auto" else cov_type
+
+
+def has_closed_form(noise: object) -> bool:
+    """Of the parameter as the user gave it, which may not be valid."""
+    family = _NOISES.get(noise) if isinstance(noise, str) else noise
+    return isinstance(family, Noise) and family.has_closed_form
 
 
 def check_shrinkage(value: object) -> float | None:

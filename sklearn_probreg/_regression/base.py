@@ -1,5 +1,6 @@
 """What every regressor predicts. It checks the rows, and its fitted model does the rest."""
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from .._core.common import Array, Seed, as_random
+from .._core.common import Array, Seed, as_random, require_room
 from .._core.distributions.base import Distribution
 from .._core.inference.fitted import FittedModel
 from .._core.rows.sample import Sample
@@ -25,6 +26,7 @@ class Regressor(RegressorMixin, Estimator[Model]):
 
     __metadata_request__fit = {"sigma": True}
     __metadata_request__predict = {"return_std": True, "return_cov": True, "sigma": True}
+    __metadata_request__score = {"sigma": True}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -177,24 +179,30 @@ class Regressor(RegressorMixin, Estimator[Model]):
             The draws.
         """
         n_samples = check_count(n_samples, "n_samples", 1)
-        rows = self._rows(X, sigma)
+        rows, model = self._rows(X, sigma), self._predictor
+        n_values = len(rows) * math.prod(model.target_shape) * n_samples
+        require_room(n_values, f"{n_samples:,} draws per row", "Lower n_samples.")
         with self._explaining(rows.X):
-            return self._predictor.draw(rows, as_random(random_state), n_samples)
+            return model.draw(rows, as_random(random_state), n_samples)
 
     def score(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> float:
         """R² of :meth:`predict`. For the error bars too, use ``log_likelihood_scorer``.
 
         Parameters
         ----------
-        X, y, sample_weight : array-like
-            The rows, as in :meth:`fit`.
+        X, y, sample_weight, sigma : array-like
+            The rows, as in :meth:`fit`. Only Rayleigh noise predicts with ``sigma``.
 
         Returns
         -------
         score : float
             1 is a perfect fit, and 0 is no better than the mean of ``y``.
         """
-        predicted = np.asarray(self.predict(X))
+        predicted = np.asarray(self.predict(X, sigma=sigma))
         return r2_score(as_targets(y, len(predicted)), predicted, sample_weight=sample_weight)

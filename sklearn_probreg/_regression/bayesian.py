@@ -33,8 +33,10 @@ class BayesianPolyRegressor(PriorRegressor):
         pins that coefficient. The names learn it from the evidence:
 
         - "auto": one variance for the standardised terms, so units do not matter.
+          Flags, one-hot levels and splines count as having a spread of 0.5.
         - "isotropic": one variance for the raw coefficients, as in ``BayesianRidge``.
         - "ard": one variance per standardised term, with irrelevant terms pruned.
+          A pruned coefficient is 0, with the error that it would have if kept.
     prior_mean : float or array-like of shape (n_terms,), default=0.0
         The prior mean of the coefficients.
     noise_var : "auto", float or array-like of shape (n_targets,), default="auto"
@@ -93,9 +95,6 @@ class BayesianPolyRegressor(PriorRegressor):
         self.noise_var = noise_var
         self.fit_intercept = fit_intercept
 
-    def _degree(self) -> int:
-        return check_count(self.degree, "degree")
-
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
         return self._settings_for(self.prior_var, self.noise_var, n_terms, n_targets)
 
@@ -112,10 +111,6 @@ class BayesianPolyRegressor(PriorRegressor):
     @property
     def log_evidence_(self) -> Array:
         return self._per_target(np.array([p.log_evidence for p in self._fitted.posteriors]))
-
-    @property
-    def powers_(self) -> Array:
-        return self._fitted.basis.powers()
 
     def sample_coef(self, n_samples: int = 1, random_state: Seed = None) -> tuple[Array, Array]:
         """Draw coefficients from the posterior.

@@ -1,6 +1,7 @@
 """What the linear regressors share: fitting, streaming and the coefficients."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from .._core.common import Array, read_only
-from .._core.distributions.noise import Gaussian
 from .._core.inference.fitted import FittedModel
 from .._core.inference.residuals import lag_one_autocorrelation
 from .._core.linear.model import LinearModel
 from .._core.linear.posterior import Posterior
+from .._core.linear.robust_errors import with_robust_errors
 from .._core.linear.settings import Settings
 from .._core.linear.statistic import SufficientStatistic
 from .._core.robust.linear import solve_iteratively
@@ -21,6 +22,7 @@ from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
 from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
+from .._interface.parameters import check_degree
 from .._interface.streaming import Streaming, has_statistic
 from .parametric import ParametricRegressor
 
@@ -35,8 +37,7 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
 
     __metadata_request__partial_fit = {"sigma": True}
 
-    def _degree(self) -> int:
-        return 1
+    degree: int
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
         raise NotImplementedError
@@ -57,7 +58,7 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row was observed.
+            Whole numbers count repeats of a row. Other weights are relative.
         sigma : array-like of shape (n_samples,), default=None
             Each row's error bar: its noise variance is ``sigma**2 * noise_var``.
 
@@ -96,20 +97,20 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
 
     def _absorb(self, X: Any, *sides: Any) -> Sample:
         sample, y_is_1d = self._read_sample(X, *sides)
-        degree = self._degree()
+        degree = check_degree(self.degree, sample.X.shape[1])
         n_terms = count_terms(sample.X.shape[1], degree)
         settings = self._settings(n_terms, sample.n_targets)
         n_rows = len(sample) + n_terms  # with those of the statistic so far
         with self._explaining(sample.X, sample.y), serial_blas_for(n_rows, n_terms):
-            statistic = SufficientStatistic.of(sample, degree, settings.intercept)
+            statistic = SufficientStatistic.of(
+                sample, degree, settings.intercept, settings.standardises_terms
+            )
             self._join(LinearModel(statistic, settings, y_is_1d))
         return sample
 
     def _join(self, other: LinearModel) -> None:
-        if "_model" in vars(self):
-            statistic = self._model.statistic.merge(other.statistic)
-            other = LinearModel(statistic, other.settings, self._model.y_is_1d)
-        self._model = other
+        other.require_mergeable()
+        self._model = self._model.merge(other) if "_model" in vars(self) else other
 
     def _solve(self, sample: Sample | None) -> None:
         """Solve now, with the rows if they are at hand."""
@@ -120,12 +121,15 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
                 self._model = model.solved(model.posteriors)
                 return
             model = model.solved(self._posteriors(model, sample))
-            autocorrelation = lag_one_autocorrelation(sample.subset(), model.function)
-            self._model = model.solved(model.posteriors, autocorrelation)
+            if sample.clusters is None:  # which allow for correlated noise
+                autocorrelation = lag_one_autocorrelation(sample.subset(), model.function)
+                model = model.solved(model.posteriors, autocorrelation)
+            self._model = model
 
     def _posteriors(self, model: LinearModel, sample: Sample) -> tuple[Posterior, ...]:
-        if isinstance(model.noise, Gaussian):
-            return model.posteriors
+        if model.noise.has_closed_form:
+            robust = model.settings.cov_type != "model"
+            return with_robust_errors(model, sample) if robust else model.posteriors
         posteriors, converged = solve_iteratively(model, sample)
         if not converged:
             warnings.warn(_NO_MAXIMUM.format(model.noise), ConvergenceWarning, stacklevel=4)
@@ -148,19 +152,26 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
 
     @property
     def coef_cov_(self) -> Array:
-        return self._per_target(self._fitted.coefficient_covariances())
+        return self._per_target(self._fitted.uncertainty.covariances())
 
     @property
     def coef_std_(self) -> Array:
-        return self._per_target(self._fitted.coefficient_errors[:, 1:])
+        return self._per_target(self._fitted.uncertainty.errors[:, 1:])
 
     @property
     def intercept_std_(self) -> Array:
-        return self._per_target(self._fitted.coefficient_errors[:, 0])
+        return self._per_target(self._fitted.uncertainty.errors[:, 0])
 
     @property
     def noise_var_(self) -> Array:
         return self._per_target(self._fitted.point_noise_vars)
+
+    @property
+    def powers_(self) -> Array:
+        return self._fitted.basis.powers()
+
+    def _apply(self, func: Callable[..., object], parameters: Array) -> object:
+        return func(parameters[0], parameters[1:])
 
     def _parameter_names(self, input_names: list[str]) -> list[str]:
         model = self._fitted

@@ -12,7 +12,7 @@ from .._interface.parameters import (
     check_option,
     check_prior_mean,
     check_prior_var,
-    is_gaussian,
+    has_closed_form,
 )
 from .linear import PriorRegressor
 
@@ -22,17 +22,19 @@ class MAPRegressor(PriorRegressor):
 
     With Gaussian noise and prior this is ridge regression with
     ``alpha = noise_var / prior_var``. With a Laplace prior it is the lasso with
-    ``alpha = noise_var * sqrt(2 / prior_var) / n_samples``. The predictive
-    distribution is the noise's, centred on the fit.
+    ``alpha = noise_var * sqrt(2 / prior_var) / n_samples``. Prediction intervals
+    include the uncertainty of the coefficients and of the noise level.
 
     Parameters
     ----------
+    degree : int, default=1
+        The polynomial's total degree, as in :class:`BayesianPolyRegressor`.
     prior : {"gaussian", "laplace"}, default="gaussian"
         The prior's family. The Laplace prior gives exact zeros, and takes no matrix.
     prior_var : {"auto", "isotropic", "ard"}, float or array-like, default="auto"
         The prior's variance, as in :class:`BayesianPolyRegressor`. A learned one
         comes from the evidence of the model with Gaussian noise and prior.
-    prior_mean : float or array-like of shape (n_features,), default=0.0
+    prior_mean : float or array-like of shape (n_terms,), default=0.0
         The prior's mean.
     noise : {"gaussian", "laplace", "rayleigh", "student_t"} or Noise, default="gaussian"
         The noise family. Only Gaussian noise has ``partial_fit``, ``merge`` and
@@ -41,21 +43,26 @@ class MAPRegressor(PriorRegressor):
         The noise's variance, or "auto" to learn it.
     fit_intercept : bool, default=True
         Whether to fit an intercept. Its prior is flat.
+    plug_in : bool, default=False
+        Whether predictions take the coefficients and the noise level as known. That is
+        the textbook form, and its intervals are too narrow on few rows.
 
     Attributes
     ----------
-    coef_, coef_std_ : ndarray of shape (n_features,)
+    coef_, coef_std_ : ndarray of shape (n_terms,)
         The coefficients and their posterior standard deviations. With 2-D ``y``,
         these and the attributes below gain a first axis of length ``n_targets``.
     intercept_, intercept_std_ : float
         The same for the intercept.
-    coef_cov_ : ndarray of shape (n_features, n_features)
+    coef_cov_ : ndarray of shape (n_terms, n_terms)
         The posterior covariance, from the curvature at the mode. A Laplace prior has
         no curvature, so a Gaussian prior of the same variance stands in for it.
     prior_var_ : float or ndarray
         The prior's variance, in a form that ``prior_var`` accepts.
     noise_var_ : float
         The noise's variance.
+    powers_ : ndarray of shape (n_terms, n_features)
+        The exponents of each term, in the order of ``PolynomialFeatures``.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -74,22 +81,26 @@ class MAPRegressor(PriorRegressor):
     def __init__(
         self,
         *,
+        degree: int = 1,
         prior: str = "gaussian",
         prior_var: str | ArrayLike = "auto",
         prior_mean: ArrayLike = 0.0,
         noise: str | Noise = "gaussian",
         noise_var: str | ArrayLike = "auto",
         fit_intercept: bool = True,
+        plug_in: bool = False,
     ) -> None:
+        self.degree = degree
         self.prior = prior
         self.prior_var = prior_var
         self.prior_mean = prior_mean
         self.noise = noise
         self.noise_var = noise_var
         self.fit_intercept = fit_intercept
+        self.plug_in = plug_in
 
     def _has_statistic(self) -> bool:
-        return is_gaussian(self.noise)
+        return has_closed_form(self.noise)
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
         sparse = check_option(self.prior, "prior", ("gaussian", "laplace")) == "laplace"
@@ -106,5 +117,5 @@ class MAPRegressor(PriorRegressor):
             intercept=check_flag(self.fit_intercept, "fit_intercept"),
             noise=check_noise(self.noise),
             sparse_prior=sparse,
-            plug_in=True,
+            plug_in=check_flag(self.plug_in, "plug_in"),
         )

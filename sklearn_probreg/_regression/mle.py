@@ -1,13 +1,22 @@
 """Maximum likelihood."""
 
 import math
+from dataclasses import replace
+from typing import Self
 
 from numpy.typing import ArrayLike
 
 from .._core.common import Array
 from .._core.distributions.noise import Noise
 from .._core.linear.settings import Settings
-from .._interface.parameters import check_flag, check_noise, check_noise_var, is_gaussian
+from .._interface.clusters import as_clusters
+from .._interface.parameters import (
+    check_cov_type,
+    check_flag,
+    check_noise,
+    check_noise_var,
+    has_closed_form,
+)
 from .linear import LinearRegressor
 
 
@@ -15,13 +24,14 @@ class MLERegressor(LinearRegressor):
     """Linear regression by maximum likelihood, with standard errors.
 
     With Gaussian noise this is least squares. Collinear and constant columns get the
-    minimum-norm solution on equilibrated columns, cut only at rounding level. The
-    predictive distribution is the noise's, centred on the fit: for intervals that
-    include the coefficients' uncertainty, use
-    ``BayesianPolyRegressor(prior_var=np.inf)``.
+    minimum-norm solution on equilibrated columns, cut only at rounding level. Prediction
+    intervals include the uncertainty of the coefficients and of the noise level: with
+    Gaussian noise they are the classical ones.
 
     Parameters
     ----------
+    degree : int, default=1
+        The polynomial's total degree, as in :class:`BayesianPolyRegressor`.
     noise : {"gaussian", "laplace", "rayleigh", "student_t"} or Noise, default="gaussian"
         The noise family. Only Gaussian noise has ``partial_fit``, ``merge`` and
         ``discount``.
@@ -29,18 +39,24 @@ class MLERegressor(LinearRegressor):
         The noise's variance, or "auto" to learn it.
     fit_intercept : bool, default=True
         Whether to fit an intercept.
+    plug_in : bool, default=False
+        Whether predictions take the coefficients and the noise level as known. That is
+        the textbook form, and its intervals are too narrow on few rows.
+    cov_type : {"auto", "model", "robust"}, default="auto"
+        "model" trusts the noise family. "robust" is the sandwich estimate (HC3 for least
+        squares), which holds where the noise varies, and needs all the rows in ``fit``.
+        "auto" is "robust" for Laplace noise, and otherwise "model".
 
     Attributes
     ----------
-    coef_, coef_std_ : ndarray of shape (n_features,)
+    coef_, coef_std_ : ndarray of shape (n_terms,)
         The coefficients and their standard errors. With 2-D ``y``, these and the
         attributes below gain a first axis of length ``n_targets``.
     intercept_, intercept_std_ : float
         The intercept and its standard error.
-    coef_cov_ : ndarray of shape (n_features, n_features)
-        The coefficients' covariance: from ``RSS / (n - rank_)`` for Gaussian noise,
-        from the expected information for Laplace noise, and otherwise from the
-        observed information (Rayleigh's expected information is infinite).
+    coef_cov_ : ndarray of shape (n_terms, n_terms)
+        The coefficients' covariance, by ``cov_type``. For Gaussian noise the model's own
+        comes from ``RSS / (n - rank_)``.
     noise_var_ : float
         The noise's variance: ``RSS / n`` if learned, for Gaussian noise.
     noise_cov_ : ndarray of shape (n_targets, n_targets)
@@ -49,6 +65,8 @@ class MLERegressor(LinearRegressor):
         The rank of the design, the intercept's column included.
     log_likelihood_ : float
         The maximised log-likelihood.
+    powers_ : ndarray of shape (n_terms, n_features)
+        The exponents of each term, in the order of ``PolynomialFeatures``.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -64,29 +82,71 @@ class MLERegressor(LinearRegressor):
     array([0.95])
     """
 
+    __metadata_request__fit = {"clusters": True}
+
     def __init__(
         self,
         *,
+        degree: int = 1,
         noise: str | Noise = "gaussian",
         noise_var: str | ArrayLike = "auto",
         fit_intercept: bool = True,
+        plug_in: bool = False,
+        cov_type: str = "auto",
     ) -> None:
+        self.degree = degree
         self.noise = noise
         self.noise_var = noise_var
         self.fit_intercept = fit_intercept
+        self.plug_in = plug_in
+        self.cov_type = cov_type
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X, y, sample_weight, sigma : array-like
+            The data, as in :meth:`BayesianPolyRegressor.fit`.
+        clusters : array-like of shape (n_samples,), default=None
+            A label for each row, such as its school or patient. The standard errors then
+            allow any correlation within a cluster, whatever ``cov_type`` is.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        if clusters is None:
+            return super().fit(X, y, sample_weight, sigma)
+        with self._transaction(fresh=True):
+            sample = self._absorb(X, y, sample_weight, sigma)
+            settings = replace(self._model.settings, cov_type="clustered")
+            self._model = replace(self._model, settings=settings)
+            self._solve(replace(sample, clusters=as_clusters(clusters, len(sample))))
+        return self
 
     def _has_statistic(self) -> bool:
-        return is_gaussian(self.noise)
+        return has_closed_form(self.noise) and self.cov_type != "robust"
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
+        noise = check_noise(self.noise)
         return Settings(
             prior_var=math.inf,
             prior_mean=0.0,
             noise_var=check_noise_var(self.noise_var, n_targets),
             intercept=check_flag(self.fit_intercept, "fit_intercept"),
-            noise=check_noise(self.noise),
+            noise=noise,
             maximum_likelihood=True,
-            plug_in=True,
+            plug_in=check_flag(self.plug_in, "plug_in"),
+            cov_type=check_cov_type(self.cov_type, noise),
         )
 
     @property

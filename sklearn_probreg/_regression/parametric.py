@@ -1,13 +1,15 @@
 """Regressors whose parameters a user reads: the summary of linear and nonlinear fits."""
 
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import numpy as np
 
+from .._core.common import Array
 from .._core.inference.estimates import ParametricModel
 from .._core.inference.fitted import FittedModel
 from .base import Regressor
-from .summary import Summary, tabulate
+from .summary import Summary, columns_of
 
 Model = TypeVar("Model", bound=ParametricModel)
 
@@ -38,14 +40,58 @@ class ParametricRegressor(Regressor[Model]):
 
     def _summary(self, input_names: list[str], coverage: float) -> Summary:
         model = self._fitted
-        return tabulate(
+        return Summary(
             type(self).__name__,
             self._parameter_names(input_names),
-            model.estimates(),
+            columns_of(model.estimates(), coverage, tests=model.is_maximum_likelihood),
             _by_target(model),
             coverage,
-            tests=model.is_maximum_likelihood,
         )
+
+    def _apply(self, func: Callable[..., object], parameters: Array) -> object:
+        """Call a user's function on the parameters, in the form that the class documents."""
+        return func(*parameters)
+
+    def derived(self, func: Callable[..., object], coverage: float = 0.95) -> Summary:
+        """A table of any function of the parameters, with errors by the delta method.
+
+        Parameters
+        ----------
+        func : callable
+            ``func(intercept, coef)`` for a linear model, which is called for each target
+            alone, or ``func(*params)`` for a nonlinear one. It returns a number, an array,
+            or a dict of them by name.
+        coverage : float, default=0.95
+            The probability of each interval.
+
+        Returns
+        -------
+        summary : Summary
+            With one row per value. The errors are exact for a linear ``func``.
+        """
+        model, names = self._fitted, list[str]()
+
+        def values(parameters: Array) -> Array:
+            named = _by_name(self._apply(func, parameters))
+            names[:] = named
+            return np.array(list(named.values()))
+
+        estimates = model.derived(values)
+        parts = [columns_of(part, coverage, model.is_maximum_likelihood) for part in estimates]
+        columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        if len(parts) > 1:
+            names = [f"y{t}: {name}" for t in range(len(parts)) for name in names]
+        return Summary(f"Derived from {type(self).__name__}", names, columns, {}, coverage)
+
+
+def _by_name(result: object) -> dict[str, float]:
+    groups = result if isinstance(result, Mapping) else {"value": result}
+    arrays = {name: np.asarray(values, np.float64) for name, values in groups.items()}
+    return {
+        f"{name}{i}" if values.ndim else str(name): float(value)
+        for name, values in arrays.items()
+        for i, value in enumerate(values.flat)
+    }
 
 
 def _by_target(model: ParametricModel) -> dict[str, float]:

@@ -1,35 +1,38 @@
 """Choosing the degree and the variances in one pass."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from scipy.stats import rankdata
+from sklearn import get_config
 from sklearn.model_selection import check_cv
 
 from .._core.common import Array
 from .._core.linear.held_out import CRITERIA, held_out_scores, leave_one_out_scores
 from .._core.linear.model import LinearModel
-from .._core.linear.search import fit_candidates, log_evidences
+from .._core.linear.search import AveragedLinearModel, fit_candidates, log_evidences
 from .._core.linear.settings import Settings
 from .._core.linear.statistic import SufficientStatistic
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
 from .._core.threads import serial_blas_for
+from .._core.tolerances import TINY
 from .._interface.inputs import require_some_weight
-from .._interface.parameters import check_count, check_flag, check_option
+from .._interface.parameters import check_degree, check_flag, check_option
 from .bayesian import BayesianPolyRegressor
 
 
 class BayesianPolyRegressorCV(BayesianPolyRegressor):
     """Choose the degree and the variances of a :class:`BayesianPolyRegressor`.
 
-    All candidates share one statistic a fold, and one decomposition a fold and
+    All candidates share one statistic per fold, and one decomposition per fold and
     degree, so a large grid costs little more than one fit. Afterwards the estimator
     behaves as the chosen model, fitted to all the rows, and has its attributes.
 
@@ -51,6 +54,10 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
     cv : int, splitter or iterable of splits, default=None
         As in ``GridSearchCV``. None is leave-one-out in closed form, in which a
         learned variance is learned once, from all the rows.
+    average : bool, default=False
+        Whether to predict with the mixture of all candidates, weighted by their posterior
+        probability, which is more honest on few rows. It needs the evidence criterion.
+        The attributes, ``summary`` and ``sample_coef`` stay those of the best candidate.
     verbose : bool, default=False
         Whether to show progress, on standard error.
 
@@ -83,12 +90,13 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         self,
         degrees: Sequence[int] = (1,),
         *,
-        prior_vars: Sequence[Any] = ("auto",),
-        noise_vars: Sequence[Any] = ("auto",),
+        prior_vars: Sequence[object] = ("auto",),
+        noise_vars: Sequence[object] = ("auto",),
         prior_mean: ArrayLike = 0.0,
         fit_intercept: bool = True,
         criterion: str = "evidence",
-        cv: Any = None,
+        cv: object = None,
+        average: bool = False,
         verbose: bool = False,
     ) -> None:
         self.degrees = degrees
@@ -98,6 +106,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         self.fit_intercept = fit_intercept
         self.criterion = criterion
         self.cv = cv
+        self.average = average
         self.verbose = verbose
 
     def _has_statistic(self) -> bool:
@@ -126,74 +135,92 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             The fitted estimator.
         """
         check_option(self.criterion, "criterion", ["evidence", *CRITERIA])
-        if groups is not None and (self.cv is None or self.criterion == "evidence"):
+        if check_flag(self.average, "average") and self.criterion != "evidence":
+            raise ValueError(
+                "average=True weighs the candidates by their evidence, so it needs "
+                f"criterion='evidence', not {self.criterion!r}."
+            )
+        # With routing, the groups may be meant for a splitter outside this estimator.
+        unused = self.cv is None or self.criterion == "evidence"
+        if groups is not None and unused and not get_config()["enable_metadata_routing"]:
             raise ValueError("groups needs a held-out criterion, and a group splitter as cv.")
         with self._transaction(fresh=True):
             sample, y_is_1d = self._read_sample(X, y, sample_weight, sigma)
             require_some_weight(sample.weights().sum())
-            params, grid = self._grid(sample)
-            search = _Search(grid, y_is_1d, check_flag(self.verbose, "verbose"))
-            n_terms = count_terms(sample.X.shape[1], search.top_degree)
+            grid = self._grid(sample, y_is_1d)
+            n_terms = count_terms(sample.X.shape[1], max(grid.degrees))
             with self._explaining(sample.X, sample.y), serial_blas_for(len(sample), n_terms):
-                statistic = search.statistic(sample)
-                scores = self._scores(search, statistic, sample, groups)
-            self._report(params, scores)
-            degree, candidates = grid[self.best_index_ // len(grid[0][1])]
-            settings = candidates[self.best_index_ % len(candidates)]
-            self._model = LinearModel(statistic.truncated(degree), settings, y_is_1d)
+                statistic = grid.statistic(sample)
+                scores = self._scores(grid, statistic, sample, groups)
+            self._report(grid.params, scores)
+            self._model = grid.candidate(statistic, self.best_index_)
             self._solve(sample)
+            if self.average:
+                candidates = [model for models in grid.fit(statistic) for model in models]
+                probabilities = np.asarray(self.cv_results_["posterior_probability"])
+                self._model = AveragedLinearModel.of(self._model, candidates, probabilities)
         return self
 
-    def _grid(
-        self, sample: Sample
-    ) -> tuple[list[dict[str, Any]], list[tuple[int, list[Settings]]]]:
-        """Every candidate's parameters, and the same as settings, grouped by degree."""
-        degrees = [check_count(d, "Each of degrees") for d in _listed(self.degrees, "degrees")]
-        pairs = list(
-            product(
-                _listed(self.noise_vars, "noise_vars"), _listed(self.prior_vars, "prior_vars")
-            )
-        )
-        grid = []
-        for degree in degrees:
-            shape = count_terms(sample.X.shape[1], degree), sample.n_targets
-            grid.append((degree, [self._settings_for(p, n, *shape) for n, p in pairs]))
-        flat = any(np.any(s.prior_var == np.inf) for s in grid[0][1])
+    def _grid(self, sample: Sample, y_is_1d: bool) -> "_Grid":
+        n_inputs = sample.X.shape[1]
+        degrees = [
+            check_degree(degree, n_inputs, "Each of degrees")
+            for degree in _listed(self.degrees, "degrees")
+        ]
+        noise_vars = _listed(self.noise_vars, "noise_vars")
+        pairs = list(product(noise_vars, _listed(self.prior_vars, "prior_vars")))
+        settings = [
+            [
+                self._settings_for(
+                    prior, noise, count_terms(n_inputs, degree), sample.n_targets
+                )
+                for noise, prior in pairs
+            ]
+            for degree in degrees
+        ]
+        flat = any(np.any(s.prior_var == np.inf) for s in settings[0])
         if flat and self.criterion == "evidence":
             raise ValueError(
                 "The evidence of a flat prior (prior_var=inf) depends on the units, so it "
                 "cannot rank models. Use finite prior_vars, or criterion='log_likelihood'."
             )
-        keys = ("degree", "noise_var", "prior_var")
-        return [dict(zip(keys, (d, *pair))) for d in degrees for pair in pairs], grid
+        params = [
+            {"degree": degree, "noise_var": noise, "prior_var": prior}
+            for degree, (noise, prior) in product(degrees, pairs)
+        ]
+        return _Grid(params, degrees, settings, y_is_1d, check_flag(self.verbose, "verbose"))
 
     def _scores(
-        self, search: "_Search", statistic: SufficientStatistic, sample: Sample, groups: Any
+        self,
+        grid: "_Grid",
+        statistic: SufficientStatistic,
+        sample: Sample,
+        groups: ArrayLike | None,
     ) -> Array:
-        """One row a split, and one column a candidate."""
+        """One row per split, and one column per candidate."""
         if self.criterion == "evidence":
-            return search.scores(statistic, "evidence", log_evidences)[None]
+            return grid.scores(statistic, "evidence", log_evidences)[None]
         criterion = CRITERIA[self.criterion]
         if self.cv is None:
-            judge = partial(leave_one_out_scores, criterion=criterion, sample=sample.subset())
-            return search.scores(statistic, "leave-one-out", judge)[None]
+            score = partial(leave_one_out_scores, criterion=criterion, sample=sample.subset())
+            return grid.scores(statistic, "leave-one-out", score)[None]
         rows = np.arange(len(sample))
         splitter = check_cv(self.cv)
         scores = []
         assert sample.y is not None
-        labels = sample.y[:, 0] if search.y_is_1d else sample.y
+        labels = sample.y[:, 0] if grid.y_is_1d else sample.y
         for i, (train, test) in enumerate(splitter.split(rows, labels, groups)):
             seen, unseen = sample.subset(rows[train]), sample.subset(rows[test])
             if not (len(seen) and len(unseen)):
                 raise ValueError(f"Split {i} of cv has no row with any weight on one side.")
-            judge = partial(held_out_scores, criterion=criterion, sample=unseen)
-            scores.append(search.scores(search.statistic(seen), f"split {i + 1}", judge))
+            score = partial(held_out_scores, criterion=criterion, sample=unseen)
+            scores.append(grid.scores(grid.statistic(seen), f"split {i + 1}", score))
         if not scores:
             raise ValueError("cv gave no splits. An iterator of splits can be used only once.")
         return np.array(scores)
 
-    def _report(self, params: list[dict[str, Any]], scores: Array) -> None:
-        results: dict[str, Any] = {"params": params}
+    def _report(self, params: list[dict[str, object]], scores: Array) -> None:
+        results: dict[str, object] = {"params": params}
         for key in params[0]:
             results[f"param_{key}"] = np.fromiter((p[key] for p in params), dtype=object)
         if self.cv is not None and self.criterion != "evidence":
@@ -207,40 +234,54 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         results["std_test_score"] = spreads
         results["rank_test_score"] = rankdata(-means, method="min").astype(np.int32)
         if self.criterion == "evidence":
-            results["posterior_probability"] = softmax(means.clip(-1e300, 1e300))
+            results["posterior_probability"] = softmax(means.clip(-1 / TINY, 1 / TINY))
         self.cv_results_, self.best_index_ = results, int(means.argmax())
         self.best_params_ = params[self.best_index_]
         self.best_score_ = float(means[self.best_index_])
 
 
-class _Search:
-    """The grid, fitted to any subset of the rows."""
+@dataclass(frozen=True)
+class _Grid:
+    """The candidates, which can be fitted to any subset of the rows."""
 
-    def __init__(
-        self, grid: list[tuple[int, list[Settings]]], y_is_1d: bool, verbose: bool
-    ) -> None:
-        self.grid = grid
-        self.top_degree = max(degree for degree, _ in grid)
-        self.y_is_1d = y_is_1d
-        self.verbose = verbose
+    params: list[dict[str, object]]  # as the user gave them
+    degrees: list[int]
+    settings: list[list[Settings]]  # the same candidates, checked, for each of the degrees
+    y_is_1d: bool
+    verbose: bool
 
     def statistic(self, sample: Sample) -> SufficientStatistic:
-        return SufficientStatistic.of(sample, self.top_degree, self.grid[0][1][0].intercept)
+        candidates = self.settings[0]
+        intercept = candidates[0].intercept
+        with_supports = any(settings.standardises_terms for settings in candidates)
+        return SufficientStatistic.of(sample, max(self.degrees), intercept, with_supports)
+
+    def candidate(self, statistic: SufficientStatistic, index: int) -> LinearModel:
+        row, column = divmod(index, len(self.settings[0]))
+        truncated = statistic.truncated(self.degrees[row])
+        return LinearModel(truncated, self.settings[row][column], self.y_is_1d)
+
+    def fit(self, statistic: SufficientStatistic) -> Iterator[list[LinearModel]]:
+        """The models of each degree in turn."""
+        for degree, candidates in zip(self.degrees, self.settings):
+            yield fit_candidates(statistic.truncated(degree), candidates, self.y_is_1d)
 
     def scores(
-        self, statistic: SufficientStatistic, stage: str, judge: Callable[..., Array]
+        self,
+        statistic: SufficientStatistic,
+        stage: str,
+        score: Callable[[list[LinearModel]], Array],
     ) -> Array:
         scores = []
-        for i, (degree, candidates) in enumerate(self.grid):
+        for i, models in enumerate(self.fit(statistic)):
             if self.verbose:
-                place = f"degree {degree} ({i + 1} of {len(self.grid)})"
-                print(f"[{stage}] {place}: {len(candidates)} candidates", file=sys.stderr)
-            models = fit_candidates(statistic.truncated(degree), candidates, self.y_is_1d)
-            scores.append(judge(models))
+                place = f"degree {self.degrees[i]} ({i + 1} of {len(self.degrees)})"
+                print(f"[{stage}] {place}: {len(models)} candidates", file=sys.stderr)
+            scores.append(score(models))
         return np.hstack(scores)
 
 
-def _listed(values: Any, name: str) -> list[Any]:
+def _listed(values: object, name: str) -> list[object]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a sequence of candidates, such as [{values!r}].")
     if not (candidates := list(values)):

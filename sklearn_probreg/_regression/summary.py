@@ -14,7 +14,14 @@ from .._interface.parameters import check_fraction
 if TYPE_CHECKING:
     import pandas
 
-_MARK = "* The data cannot identify this coefficient: other values fit as well."
+_UNIDENTIFIED = "* The data cannot identify this coefficient: other values fit as well."
+_PRUNED = "~ Pruned, but not known to be zero. Its error is the one that it would have if kept."
+_AUTOCORRELATED = (
+    "The residuals of neighbouring rows are correlated. If the rows are in time order, these "
+    "errors are too small: use CorrelatedNoiseRegressor. If not, the model may lack a term."
+)
+# At this lag-one correlation a trend's standard error is about a quarter too small.
+_STRONG_AUTOCORRELATION = 0.3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,9 +38,10 @@ class Summary:
         The name of each row.
     columns : dict of ndarray
         ``estimate``, ``std_error``, ``t`` and ``p_value`` (for maximum likelihood),
-        ``lower``, ``upper`` and ``identified``.
+        ``lower``, ``upper``, ``identified`` and, for ``prior_var="ard"``, ``pruned``.
     statistics : dict of float
-        Figures of the whole fit.
+        Figures of the whole fit, such as ``r_squared``, ``residual_dof`` and ``aic``. With
+        ``sigma`` and a given ``noise_var``, also ``reduced_chi2`` and ``chi2_p_value``.
     coverage : float
         The probability between ``lower`` and ``upper``.
 
@@ -59,8 +67,8 @@ class Summary:
         return library.DataFrame(self.columns, library.Index(self.terms, name="term"))
 
     def _cells(self) -> list[list[str]]:
-        shown = {k: v for k, v in self.columns.items() if k != "identified"}
-        marks = np.where(self.columns["identified"], "", " *")
+        shown = {k: v for k, v in self.columns.items() if k not in ("identified", "pruned")}
+        marks = np.select([~self.columns["identified"], self._pruned()], [" *", " ~"], "")
         rows = [
             [term + mark, *(f"{column[i]:.6g}" for column in shown.values())]
             for i, (term, mark) in enumerate(zip(self.terms, marks))
@@ -72,7 +80,22 @@ class Summary:
 
     def _notes(self) -> list[str]:
         notes = [f"{name}: {value:.8g}" for name, value in self.statistics.items()]
-        return notes if self.columns["identified"].all() else [*notes, _MARK]
+        remarks = {
+            _UNIDENTIFIED: not self.columns["identified"].all(),
+            _PRUNED: self._pruned().any(),
+            _AUTOCORRELATED: self._is_autocorrelated(),
+        }
+        return notes + [remark for remark, applies in remarks.items() if applies]
+
+    def _pruned(self) -> Array:
+        return self.columns.get("pruned", np.zeros(len(self.terms), dtype=bool))
+
+    def _is_autocorrelated(self) -> bool:
+        """Strongly, and by more than the 2.5 standard errors that chance could give."""
+        figures = self.statistics
+        values = [v for name, v in figures.items() if name.endswith("residual_autocorrelation")]
+        highest = max(values, default=0.0)
+        return highest > _STRONG_AUTOCORRELATION and highest * figures["n_rows"] ** 0.5 > 2.5
 
     def __repr__(self) -> str:
         cells = [[_printable(row[0]), *row[1:]] for row in self._cells()]
@@ -102,17 +125,10 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def tabulate(
-    title: str,
-    terms: list[str],
-    estimates: Estimates,
-    statistics: dict[str, float],
-    coverage: float,
-    tests: bool,
-) -> Summary:
+def columns_of(estimates: Estimates, coverage: float, tests: bool) -> dict[str, Array]:
     lower, upper = estimates.interval(check_fraction(coverage, "coverage"))
     columns = {"estimate": estimates.values, "std_error": estimates.errors}
     if tests:
         columns |= estimates.tests()
     columns |= {"lower": lower, "upper": upper, "identified": estimates.identified}
-    return Summary(title, terms, columns, statistics, coverage)
+    return columns if estimates.pruned is None else columns | {"pruned": estimates.pruned}

@@ -54,6 +54,8 @@ def test_digits_one_row_at_a_time(model):
 @every_model
 def test_with_too_little_data_it_is_prediction_that_says_so(model):
     (X, y), model = data_for(model), clone(model)
+    if not getattr(model, "fit_intercept", True):  # or its prior alone could answer
+        model.set_params(fit_intercept=True)
     with pytest.raises(ValueError, match="no data yet"):
         outputs(model.partial_fit(X, y, sample_weight=np.zeros(60)), X)
 

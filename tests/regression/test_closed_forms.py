@@ -100,7 +100,7 @@ def test_map_is_the_posterior_mean_and_ridge(seed, n, d, prior_var, noise_var):
 def test_flat_prior_is_the_mle(seed, n, d):
     X, y = linear_data(seed, n, d)
     weights, (rss,), *_ = np.linalg.lstsq(with_ones(X), y, rcond=None)
-    mle = MLERegressor().fit(X, y)
+    mle = MLERegressor(plug_in=True).fit(X, y)
     for model in (mle, MAPRegressor(prior_var=np.inf), BayesianPolyRegressor(prior_var=np.inf)):
         model.fit(X, y)
         assert_close(np.append(model.intercept_, model.coef_), weights)

@@ -15,6 +15,10 @@ _INFINITE = (
     "learn the noise, or says nothing about a direction that these rows move in. Use "
     "more rows or fewer terms, or give noise_var and a finite prior."
 )
+_EXACT = (
+    "The noise was learned as zero, because y is constant or the fit is exact, so the "
+    "intervals have no width. If new rows can be noisy, give noise_var, or more rows."
+)
 _NEEDS_SIGMA = (
     "This model was fitted with sigma, so its noise depends on each row's error bar: "
     "pass sigma for these rows too (0 for the noise-free function). For a search or a "
@@ -58,6 +62,11 @@ class AdditiveModel(ABC):
     @abstractmethod
     def has_sigma(self) -> bool:
         """Whether the noise is in units of each row's error bar."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether some target's noise was learned as zero, up to rounding."""
+        return False
 
     @abstractmethod
     def function(self, X: Table) -> Array:
@@ -117,6 +126,7 @@ class AdditiveModel(ABC):
         return self.shaped(out.transpose(1, 2, 0), axis=2)
 
     def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
+        self.warn_if_exact()
         function, variance = self.function_and_variance(rows.X)
         noise_vars = self._at_rows(self.noise_vars, rows) + np.zeros_like(variance)
         if np.isinf(variance + noise_vars).any():
@@ -167,6 +177,11 @@ class AdditiveModel(ABC):
     def _warn(self, spread: Array) -> None:
         if spread.max() == np.inf:
             warnings.warn(_INFINITE, UserWarning, stacklevel=4)
+        self.warn_if_exact()
+
+    def warn_if_exact(self) -> None:
+        if self.is_exact:
+            warnings.warn(_EXACT, UserWarning, stacklevel=4)
 
 
 class PlugIn(AdditiveModel):
@@ -190,6 +205,10 @@ class PlugIn(AdditiveModel):
     @property
     def has_sigma(self) -> bool:
         return self.model.has_sigma
+
+    @property
+    def is_exact(self) -> bool:
+        return self.model.is_exact
 
     def function(self, X: Table) -> Array:
         return self.model.function(X)

@@ -20,7 +20,7 @@ _LOOK_AHEAD = 5
 
 
 @dataclass(frozen=True)
-class _State:
+class Selection:
     """A choice of prior-to-noise ratios, and what each term would add if it were new."""
 
     ratios: Array
@@ -37,6 +37,11 @@ class _State:
         """The log evidence that each term adds at its ratio, with the others held."""
         spread = ratios * self.sparsity
         return (self.quality**2 / self.noise_var * ratios / (1 + spread) - np.log1p(spread)) / 2
+
+    def if_kept(self, ratio: float) -> Array:
+        """Each coefficient's mean and standard deviation, if it alone had this ratio."""
+        precision = self.sparsity + 1 / ratio
+        return np.array([self.quality / precision, np.sqrt(self.noise_var / precision)])
 
 
 class Relevance:
@@ -57,16 +62,16 @@ class Relevance:
         self.usable = column_norms(design) > 0
         self.n_usable = int(self.usable.sum())
 
-    def learn(self, start: float) -> tuple[Array, float]:
-        """The prior variances and the noise variance, from one shared ratio."""
+    def learn(self, start: float) -> Selection:
+        """A local maximum, starting from one shared ratio."""
         tall = self.dof > 2 * self.n_usable
-        state = self._evaluate(self.usable * start * tall)
+        state = self._evaluate(np.where(self.usable, start if tall else 0.0, 0.0))
         for _ in range(_MAX_ROUNDS):
             better = self._improve(state) or self._look_ahead(state)
             if better is None:
                 break
             state = better
-        return state.ratios * state.noise_var, state.noise_var
+        return state
 
     def _size_cost(self, n_active: int) -> float:
         p = self.n_usable
@@ -75,7 +80,7 @@ class Relevance:
             return math.inf
         return float(-gammaln(k + 1) - gammaln(p - k + 1))
 
-    def _improve(self, state: _State) -> _State | None:
+    def _improve(self, state: Selection) -> Selection | None:
         """Move all terms to their own optima; if they clash, only the best of them."""
         best, gain, active = state.best_ratios(), state.gain, state.ratios > 0
         k = int(active.sum())
@@ -94,7 +99,7 @@ class Relevance:
             movers = movers[: len(movers) // 2]
         return None
 
-    def _look_ahead(self, state: _State) -> _State | None:
+    def _look_ahead(self, state: Selection) -> Selection | None:
         """Among few rows, real terms can hide each other, and pay only together."""
         trial = state
         for _ in range(_LOOK_AHEAD):
@@ -107,7 +112,7 @@ class Relevance:
                 return trial
         return None
 
-    def _evaluate(self, ratios: Array) -> _State:
+    def _evaluate(self, ratios: Array) -> Selection:
         """One QR of the ridge problem, with the unused terms carried along."""
         active = ratios > 0
         k, roots = int(active.sum()), np.sqrt(ratios[active])
@@ -126,4 +131,4 @@ class Relevance:
         noise_var = self.noise_var or misfit / self.dof
         cost = self.dof * math.log(noise_var) + misfit / noise_var
         cost += 2 * np.log(np.abs(upper.diagonal()[:k])).sum()
-        return _State(ratios, noise_var, -cost / 2 - self._size_cost(k), sparsity, quality)
+        return Selection(ratios, noise_var, -cost / 2 - self._size_cost(k), sparsity, quality)

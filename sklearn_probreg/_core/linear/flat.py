@@ -1,5 +1,6 @@
 """Least squares in the flat-prior directions, which leaves a ridge problem behind."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,14 @@ from scipy.linalg import lapack
 from ..common import Array, or_one
 from ..inference.belief import NullSpace
 from ..linalg import column_norms, invert_triangle, solve_triangle, svd, through, times
-from ..tolerances import NEGLIGIBLE
+from ..tolerances import DISTINCT, NEGLIGIBLE, ROUGH
 from .problem import ReducedLeastSquares
+
+_LOST_RANK = (
+    "Some columns differ from combinations of the others by no more than rounding, so the "
+    "fit leaves part of them out and may be poor. Raw powers of large numbers, such as "
+    "years, do this: pass the plain column and use degree=, or centre it first."
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,10 @@ class FlatPart:
         units = np.where(sizes > 0, sizes, or_one(rounding / NEGLIGIBLE))
         left, values, right = svd(design / units, rounding / units)
         seen = values > 0
+        if _lost_to_rounding(
+            values, right[sizes > 0], float(np.linalg.norm((rounding / units)[sizes > 0]))
+        ):
+            warnings.warn(_LOST_RANK, UserWarning, stacklevel=2)
         root = flat / units
         span = right[:, seen] * (sizes > 0)[:, None]
         n_flat = flat.sum() if flat.ndim == 1 else flat.shape[1]
@@ -57,6 +68,13 @@ class FlatPart:
             return self.directions @ along, columns - self.left @ along
         assert self.upper is not None
         return solve_triangle(self.upper, columns[: self.rank]), columns[self.rank :]
+
+
+def _lost_to_rounding(values: Array, right: Array, rounding: float) -> bool:
+    """Exact collinearity leaves a gap in the spectrum; here it fades into the rounding."""
+    dropped = (right[:, values == 0] ** 2).sum(axis=1)
+    fading = (right[:, (values > 0) & (values * DISTINCT < rounding)] ** 2).sum(axis=1)
+    return bool((np.minimum(dropped, fading) > ROUGH).any())
 
 
 def _is_regular(problem: ReducedLeastSquares) -> bool:

@@ -1,22 +1,32 @@
 """A fitted linear model: its predictions, and its coefficients in the user's terms."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array, Random, Table, cached, require_room
+from ..common import Array, Random, Table, cached
 from ..distributions.noise import Noise
 from ..inference.additive import AdditiveModel, PlugIn
-from ..inference.belief import ParameterBelief, variances_of
-from ..inference.estimates import Estimates, Figures, information_criteria
+from ..inference.belief import ParameterBelief
+from ..inference.estimates import (
+    Estimates,
+    Figures,
+    chi_squared_test,
+    goodness_of_fit,
+    information_criteria,
+)
+from ..inference.fitted import FittedModel
 from ..inference.likelihood import gaussian_log_likelihood
 from ..records import stored
 from ..rows.basis import Basis
 from ..rows.table import dense
+from .coefficients import CoefficientUncertainty
 from .function import Features
 from .posterior import Posterior
-from .prior import unit_scales
 from .problem import ReducedLeastSquares
+from .scales import own_scales
 from .settings import Settings
 from .solve import solve
 from .statistic import SufficientStatistic
@@ -54,7 +64,7 @@ class LinearModel(AdditiveModel):
         return self.statistic.basis
 
     @property
-    def predictor(self) -> AdditiveModel:
+    def predictor(self) -> FittedModel:
         return PlugIn(self) if self.settings.plug_in else self
 
     def solved(
@@ -66,7 +76,20 @@ class LinearModel(AdditiveModel):
         vars(model)["problem"] = self.problem  # the same, and costly to find again
         return model
 
+    def merge(self, other: "LinearModel") -> "LinearModel":
+        """With the settings of `other`, the later one."""
+        self.require_mergeable()
+        return LinearModel(self.statistic.merge(other.statistic), other.settings, self.y_is_1d)
+
+    def require_mergeable(self) -> None:
+        if self.settings.cov_type == "clustered":
+            raise ValueError(
+                "This model was fitted with clusters, whose errors need all the rows at "
+                "once, so it cannot be updated or merged. Fit it again to all of them."
+            )
+
     def discounted(self, factor: float) -> "LinearModel":
+        self.require_mergeable()
         return LinearModel(self.statistic.scaled(factor), self.settings, self.y_is_1d)
 
     # The noise.
@@ -103,6 +126,13 @@ class LinearModel(AdditiveModel):
     def function_dof(self) -> float:
         return min(belief.dof for belief in self.beliefs)
 
+    @cached
+    def is_exact(self) -> bool:
+        if self.settings.noise_var is not None:
+            return False
+        spreads = np.sqrt(self.noise_vars * max(self.noise_dof, 1))
+        return bool((spreads <= 100 * self.problem.target_rounding).any())
+
     def residual_covariance(self) -> Array:
         """The mean products of the targets' residuals."""
         problem = self.problem
@@ -130,46 +160,23 @@ class LinearModel(AdditiveModel):
         draws = np.vstack([belief.deviations(random, n_draws).T for belief in self.beliefs])
         return self.features.combine(draws, X).reshape(X.shape[0], -1, n_draws)
 
-    # The coefficients of the raw monomials.
-
     @cached
     def coefficients(self) -> Array:
         """One row of `[intercept, coef]` per target."""
         return self.features.raw(self.working_coef)
 
     @cached
-    def coefficient_errors(self) -> Array:
-        variances = variances_of(self.beliefs, self.features.to_raw.T)
-        if not self.settings.intercept:
-            variances[:, 0] = 0.0
-        return np.sqrt(variances)
-
-    def coefficient_covariances(self) -> Array:
-        n_terms = self.basis.n_terms
-        require_room(
-            len(self.beliefs) * n_terms**2,
-            f"The covariance of {n_terms:,} coefficients",
-            "Use coef_std_, or draw from the posterior.",
-        )
-        gradients = dense(self.features.to_raw[1:]).T
-        return np.array([belief.covariance(gradients) for belief in self.beliefs])
+    def uncertainty(self) -> CoefficientUncertainty:
+        return CoefficientUncertainty(self.features, self.posteriors, self.settings.intercept)
 
     def draw_coefficients(self, random: Random, n_draws: int) -> Array:
         """Of shape (draws, targets, 1 + terms)."""
-        if not self.noise_dof or self._unidentified().any():
-            raise ValueError(
-                "The posterior is improper: the data cannot identify every coefficient "
-                "and the noise. Use a finite prior_var, or more rows."
-            )
-        deviations = np.array([belief.deviations(random, n_draws) for belief in self.beliefs])
-        shape = (len(deviations), n_draws)
-        deviations *= self.noise.scale_draws(random, self.noise_dof, shape)[:, None]
-        return (
-            np.stack([self.features.raw(d.T) for d in deviations], axis=1) + self.coefficients
-        )
-
-    def _unidentified(self) -> Array:
-        return self.beliefs[0].unidentified(self.features.to_raw.T)
+        self.warn_if_exact()
+        draws = self.uncertainty.deviations(random, n_draws)
+        if self.noise_dof < math.inf:
+            draws *= self.noise.scale_draws(random, self.noise_dof, draws.shape[::2])[:, None]
+        draws += self.coefficients[..., None]
+        return draws.transpose(2, 0, 1)
 
     def prior_variance(self, posterior: Posterior) -> float | Array:
         """The prior on the raw coefficients, in a form that `prior_var` accepts."""
@@ -178,7 +185,9 @@ class LinearModel(AdditiveModel):
             return prior_var
         if prior_var == "isotropic":
             return posterior.prior_scale
-        variances = posterior.prior_scale * unit_scales(self.problem) ** 2
+        scales = posterior.term_scales
+        scales = own_scales(self.problem) if scales is None else scales
+        variances = posterior.prior_scale * scales**2
         if self.basis.degree <= 1:
             return variances
         root = dense(self.features.to_raw[1:, 1:]) * np.sqrt(variances)
@@ -208,17 +217,21 @@ class LinearModel(AdditiveModel):
         return np.array(values)
 
     def estimates(self) -> Estimates:
-        shown = slice(0 if self.settings.intercept else 1, None)
-        return Estimates(
-            values=self.coefficients[:, shown].ravel(),
-            errors=self.coefficient_errors[:, shown].ravel(),
-            identified=np.tile(~self._unidentified()[shown], len(self.beliefs)),
-            dof=self.function_dof,
-        )
+        self.warn_if_exact()
+        return self.uncertainty.estimates()
+
+    def derived(self, function: Callable[[Array], Array]) -> list[Estimates]:
+        self.warn_if_exact()
+        return self.uncertainty.derived(function)
 
     def figures(self) -> Figures:
-        n_rows, posteriors = self.problem.n_rows, self.posteriors
+        n_rows, posteriors, settings = self.problem.n_rows, self.posteriors, self.settings
+        squares = np.array([posterior.residual_squares for posterior in posteriors])
+        dof = n_rows - max(posterior.n_effective for posterior in posteriors)
         figures: Figures = {"n_rows": n_rows, "noise_var": self.point_noise_vars}
+        figures |= goodness_of_fit(squares, self.problem.total_squares(), dof)
+        if self.has_sigma and settings.noise_var is not None:
+            figures |= chi_squared_test(squares / settings.noise_var, dof)
         if self.is_maximum_likelihood:
             figures["rank"] = self.rank
             figures |= information_criteria(self.log_likelihoods(), self.rank, n_rows)

@@ -3,13 +3,14 @@
 import numpy as np
 from scipy import linalg
 
-from ..common import Array, or_one
+from ..common import Array
 from ..linalg import times
 from ..prior import Prior
 from ..rows.basis import Basis
 from ..rows.table import dense
 from .problem import ReducedLeastSquares
-from .settings import PriorVar
+from .scales import candidate_scales
+from .settings import PriorVar, Settings
 
 
 def prior_scale(prior_var: PriorVar) -> float | None:
@@ -19,18 +20,21 @@ def prior_scale(prior_var: PriorVar) -> float | None:
     return prior_var if isinstance(prior_var, float) and prior_var < np.inf else 1.0
 
 
-def make_prior(problem: ReducedLeastSquares, prior_var: PriorVar, mean: float | Array) -> Prior:
-    """The prior's shape. All numbers share one, and differ in `prior_scale`."""
-    basis, mean = problem.basis, mean + np.zeros(problem.n_terms)
+def candidate_priors(problem: ReducedLeastSquares, settings: Settings) -> list[Prior]:
+    """The shapes that the prior may have. Numbers share one, and differ in `prior_scale`."""
+    basis, prior_var = problem.basis, settings.prior_var
+    mean = settings.prior_mean + np.zeros(problem.n_terms)
     if not problem.n_terms:
-        return Prior(mean, None)
+        return [Prior(mean, None)]
     if basis.degree > 1 and mean.any():
         mean = _from_raw(basis) @ mean
+    if settings.standardises_terms:
+        return [Prior(mean, scales) for scales in candidate_scales(problem)]
     if isinstance(prior_var, np.ndarray):
-        return _in_basis(basis, Prior.of(mean, prior_var))
-    if prior_var in ("auto", "ard"):
-        return Prior(mean, unit_scales(problem))
-    return _in_basis(basis, Prior.of(mean, np.inf if prior_var == np.inf else 1.0))
+        return [_in_basis(basis, Prior.of(mean, prior_var))]
+    if prior_var == np.inf:
+        return [_in_basis(basis, Prior(mean, None, np.ones(len(mean))))]
+    return [_in_basis(basis, Prior(mean, np.ones(len(mean))))]
 
 
 def _in_basis(basis: Basis, raw: Prior) -> Prior:
@@ -41,11 +45,6 @@ def _in_basis(basis: Basis, raw: Prior) -> Prior:
     if raw.flat is None:
         return Prior(raw.mean, root)
     return Prior(raw.mean, root, *_working_flat(basis, raw.flat > 0))
-
-
-def unit_scales(problem: ReducedLeastSquares) -> Array:
-    """What scales each term to unit variance; 0 for a constant one."""
-    return (problem.sizes > 0) * np.sqrt(problem.total_precision) / or_one(problem.sizes)
 
 
 def _from_raw(basis: Basis) -> Array:

@@ -21,7 +21,7 @@ class ReducedLeastSquares:
     With an intercept the columns are centred, which integrates it out.
     """
 
-    basis: Basis
+    statistic: SufficientStatistic
     intercept: bool
     design: Array
     targets: Array
@@ -38,7 +38,8 @@ class ReducedLeastSquares:
     @classmethod
     def of(cls, statistic: SufficientStatistic, settings: Settings) -> "ReducedLeastSquares":
         basis, tally, intercept = statistic.basis, statistic.tally, settings.intercept
-        rescaling = tally.weight_rescaling(settings.learns_variance)
+        at_prior = not tally.total and settings.needs_no_data
+        rescaling = 1.0 if at_prior else tally.weight_rescaling(settings.learns_variance)
         moments = statistic.moments.scaled(rescaling)
         factor = moments.factor
         mean = moments.mean
@@ -50,7 +51,7 @@ class ReducedLeastSquares:
         p = basis.n_terms
         sizes = column_norms(factor)
         uncentred = np.hypot(sizes, root * mean)
-        if basis.degree > 1:
+        if basis.degree > 1 and root:
             uncentred[:p] *= basis.amplification(sizes[: basis.n_inputs] / root)
         rounding = rounding_level(uncentred, sizes, tally.count)
         # Scaling such a column to unit variance would turn its rounding into a signal.
@@ -59,7 +60,7 @@ class ReducedLeastSquares:
             _require_range(moments.mean[p:][constant[p:]])
             factor, sizes = np.where(constant, 0.0, factor), np.where(constant, 0.0, sizes)
         return cls(
-            basis=basis,
+            statistic=statistic,
             intercept=intercept,
             design=factor[:, :p],
             targets=factor[:, p:],
@@ -75,8 +76,20 @@ class ReducedLeastSquares:
         )
 
     @property
+    def basis(self) -> Basis:
+        return self.statistic.basis
+
+    @property
     def n_terms(self) -> int:
         return len(self.sizes)
+
+    def total_squares(self) -> Array:
+        """Of each target about its mean: 0 where that is rounding alone."""
+        moments = self.statistic.moments
+        squares = moments.squares[self.n_terms :] * (
+            self.total_precision / (moments.weight or 1)
+        )
+        return np.where(squares > self.target_rounding**2, squares, 0.0)
 
     def working_coef(self, coef: Array, target: int) -> Array:
         """The coefficients of `Basis.features`: the level at the origin comes first."""

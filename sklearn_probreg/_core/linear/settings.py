@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..common import Array
 from ..distributions.noise import Gaussian, Noise
 from ..records import stored
@@ -22,10 +24,20 @@ class Settings:
     sparse_prior: bool = False
     maximum_likelihood: bool = False
     plug_in: bool = False
+    cov_type: str = "model"  # or "robust", or "clustered"
 
     @property
     def learns_variance(self) -> bool:
         return self.noise_var is None or isinstance(self.prior_var, str)
+
+    @property
+    def standardises_terms(self) -> bool:
+        return self.prior_is("auto") or self.prior_is("ard")
+
+    @property
+    def needs_no_data(self) -> bool:
+        """Whether the prior alone is a whole model."""
+        return not (self.learns_variance or self.intercept or np.isinf(self.prior_var).any())
 
     def prior_is(self, name: str) -> bool:
         return isinstance(self.prior_var, str) and self.prior_var == name

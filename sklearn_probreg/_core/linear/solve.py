@@ -1,64 +1,89 @@
 """From a statistic and the user's settings to one posterior per target."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..common import Array, or_one
+from ..linalg import column_squares
 from ..prior import Prior
+from ..solvers.lasso import lasso
 from .ard import Relevance
-from .lasso import lasso
 from .posterior import Posterior
-from .prior import make_prior, prior_scale
+from .prior import candidate_priors, prior_scale
 from .problem import ReducedLeastSquares
 from .ridge import Ridge
 from .settings import Settings
 
+# In nats: how much better a later shape of prior must explain the data than the first.
+# This is "strong" evidence on the scale of Kass and Raftery (1995).
+_STRONG_EVIDENCE = 3.0
 
-def make_ridge(problem: ReducedLeastSquares, settings: Settings) -> Ridge:
-    return Ridge(problem, make_prior(problem, settings.prior_var, settings.prior_mean))
+
+def make_ridges(problem: ReducedLeastSquares, settings: Settings) -> list[Ridge]:
+    """The problem under each shape that the prior may have."""
+    return [Ridge(problem, prior) for prior in candidate_priors(problem, settings)]
 
 
 def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, ...]:
     """The posteriors under Gaussian noise."""
-    ridge = make_ridge(problem, settings)
-    scale = prior_scale(settings.prior_var)
-    noise_var = settings.noise_var
+    ridges = make_ridges(problem, settings)
+    scale, noise_var = prior_scale(settings.prior_var), settings.noise_var
     if scale is not None and noise_var is not None and (noise_var == noise_var[0]).all():
-        posteriors = ridge.direct_posteriors(scale, float(noise_var[0]))
+        fits = [(ridges[0], p) for p in ridges[0].direct_posteriors(scale, float(noise_var[0]))]
     else:
-        posteriors = list(solve_ridge(ridge, settings))
+        fits = solve_ridges(ridges, settings)
     if settings.sparse_prior:
-        return tuple(_lasso_mode(ridge, p, t) for t, p in enumerate(posteriors))
-    return tuple(posteriors)
+        return tuple(_lasso_mode(*fit, target) for target, fit in enumerate(fits))
+    return tuple(posterior for _, posterior in fits)
 
 
-def solve_ridge(ridge: Ridge, settings: Settings) -> tuple[Posterior, ...]:
-    """Like `solve`, on a decomposition that other settings may share."""
-    scale = prior_scale(settings.prior_var)
-    centred = not settings.prior_is("isotropic")
-    posteriors = [
-        ridge.posterior(t, scale, settings.noise_of(t), centred and scale is None)
-        for t in range(ridge.targets.shape[1])
-    ]
+def solve_ridges(ridges: Sequence[Ridge], settings: Settings) -> list[tuple[Ridge, Posterior]]:
+    """Each target's choice among `ridges`, which other settings may share, and its fit."""
+    n_targets = ridges[0].targets.shape[1]
+    return [_solve_target(ridges, settings, target) for target in range(n_targets)]
+
+
+def _solve_target(
+    ridges: Sequence[Ridge], settings: Settings, target: int
+) -> tuple[Ridge, Posterior]:
+    scale, noise_var = prior_scale(settings.prior_var), settings.noise_of(target)
+    standardised = settings.standardises_terms
+    fits = [(r, r.posterior(target, scale, noise_var, standardised)) for r in ridges]
+    first, last = (posterior.log_evidence or 0.0 for _, posterior in (fits[0], fits[-1]))
+    ridge, posterior = fits[-1] if last > first + _STRONG_EVIDENCE else fits[0]
     if settings.prior_is("ard"):
-        return tuple(_pruned(ridge, p, t) for t, p in enumerate(posteriors))
-    return tuple(posteriors)
+        posterior = _pruned(ridge, posterior, target)
+    if standardised:
+        posterior = replace(posterior, term_scales=ridge.prior.root)
+    return ridge, posterior
 
 
 def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
     """The posterior under one variance per term, starting from the `shared` one."""
-    if not 0 < shared.noise_var < math.inf:
+    if not (0 < shared.noise_var < math.inf and ridge.problem.n_terms):
         return shared
     known = shared.noise_var if shared.noise_dof == math.inf else None
-    dof = ridge.spectrum(target).dof
-    search = Relevance(ridge.design, ridge.targets[:, target], dof, known)
-    scales, noise_var = search.learn(float(shared.prior_scale) / shared.noise_var)
+    # The data cannot judge an indicator that was active in less than one row in all.
+    row_precision = ridge.problem.total_precision / ridge.problem.n_rows
+    judged = column_squares(ridge.design) >= row_precision * min(ridge.problem.n_rows / 2, 1)
+    design = np.where(judged, ridge.design, 0.0)
+    search = Relevance(design, ridge.targets[:, target], ridge.spectrum(target).dof, known)
+    state = search.learn(float(shared.prior_scale) / shared.noise_var)
+    unjudged = np.where(ridge.root > 0, shared.prior_scale, 0.0)
+    scales = np.where(judged, state.ratios * state.noise_var, unjudged)
     prior = Prior(ridge.prior.mean, ridge.root * np.sqrt(scales))
-    pruned = Ridge(ridge.problem, prior).direct_posteriors(1.0, noise_var)[target]
-    belief = replace(pruned.belief, dof=shared.noise_dof)
-    return replace(pruned, belief=belief, noise_dof=shared.noise_dof, prior_scale=scales)
+    pruned = Ridge(ridge.problem, prior).direct_posteriors(1.0, state.noise_var)[target]
+    if_kept = state.if_kept(max(scales.max(), float(shared.prior_scale)) / state.noise_var)
+    return replace(
+        pruned,
+        belief=replace(pruned.belief, dof=shared.noise_dof),
+        noise_dof=shared.noise_dof,
+        prior_scale=scales,
+        if_kept=np.where(scales == 0, if_kept * ridge.root, 0.0),
+    )
 
 
 def prior_deviations(prior: Prior, posterior: Posterior) -> Array:
@@ -70,10 +95,10 @@ def prior_deviations(prior: Prior, posterior: Posterior) -> Array:
 
 def _lasso_mode(ridge: Ridge, gaussian: Posterior, target: int) -> Posterior:
     """The mode under Laplace priors with the variances of the Gaussian ones."""
-    problem, coef = ridge.problem, ridge.prior.mean.copy()
-    deviations = prior_deviations(ridge.prior, gaussian)
     if ridge.prior.root is None or not 0 < gaussian.noise_var < math.inf:
         return gaussian
+    problem, coef = ridge.problem, ridge.prior.mean.copy()
+    deviations = prior_deviations(ridge.prior, gaussian)
     free = deviations > 0
     penalties = gaussian.noise_var * math.sqrt(2) / or_one(deviations)
     gap = problem.targets[:, target] - problem.design @ coef
@@ -85,3 +110,11 @@ def _lasso_mode(ridge: Ridge, gaussian: Posterior, target: int) -> Posterior:
         residual_squares=float(residual @ residual),
         log_evidence=None,
     )
+
+
+def make_ridge(problem: ReducedLeastSquares, settings: Settings) -> Ridge:
+    return make_ridges(problem, settings)[0]
+
+
+def solve_ridge(ridge: Ridge, settings: Settings) -> tuple[Posterior, ...]:
+    return tuple(posterior for _, posterior in solve_ridges([ridge], settings))

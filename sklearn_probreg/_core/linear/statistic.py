@@ -12,6 +12,7 @@ from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
+from .indicators import find_supports
 
 
 @stored("statistic")
@@ -28,19 +29,24 @@ class SufficientStatistic:
     tally: Tally
     shifted: bool
     has_sigma: bool
+    supports: Array | None = None  # each input's `Support`, if it was looked for
 
     @classmethod
-    def of(cls, sample: Sample, degree: int, shifted: bool) -> "SufficientStatistic":
+    def of(
+        cls, sample: Sample, degree: int, shifted: bool, with_supports: bool = True
+    ) -> "SufficientStatistic":
         sample = sample.subset()
         n_inputs = sample.X.shape[1]
-        n_rows = max(len(sample), n_inputs * (degree > 1))
+        n_rows = max(len(sample), n_inputs if degree > 1 else 0)
         _require_statistic_room(n_rows, count_terms(n_inputs, degree) + sample.n_targets)
         basis = Basis.raw(n_inputs, degree)
         if degree != 1:
             inputs = scan_columns(sample)
             basis = Basis.around(inputs, degree, shifted) if degree else basis
-        moments = scan(sample, basis)
-        return cls(basis, moments, sample.tally(), shifted, sample.sigma is not None)
+        moments, supports = scan(sample, basis), None
+        if with_supports and degree:
+            supports = find_supports(sample, inputs if degree > 1 else _inputs(basis, moments))
+        return cls(basis, moments, sample.tally(), shifted, sample.sigma is not None, supports)
 
     @property
     def n_targets(self) -> int:
@@ -52,12 +58,15 @@ class SufficientStatistic:
         _require_statistic_room(n_rows, len(self.moments.origin))
         basis, ours, theirs = self.basis, self.moments, other.moments
         if basis.degree > 1:
-            inputs = self._inputs().merge(other._inputs())
+            inputs = self.inputs().merge(other.inputs())
             basis = Basis.around(inputs, basis.degree, self.shifted)
             ours, theirs = self._moved(basis), other._moved(basis)
-        tally = self.tally.merge(other.tally)
+        supports = None
+        if self.supports is not None and other.supports is not None:
+            supports = np.maximum(self.supports, other.supports)
+        moments, tally = ours.merge(theirs), self.tally.merge(other.tally)
         return SufficientStatistic(
-            basis, ours.merge(theirs), tally, self.shifted, self.has_sigma
+            basis, moments, tally, self.shifted, self.has_sigma, supports
         )
 
     def scaled(self, factor: float) -> "SufficientStatistic":
@@ -75,12 +84,14 @@ class SufficientStatistic:
         origin, offset = moments.origin[keep], moments.offset[keep]
         factor = compact(moments.factor[:, keep])
         if degree == 1:
-            inputs, lower = self._inputs(), Basis.raw(basis.n_inputs)
+            inputs, lower = self.inputs(), Basis.raw(basis.n_inputs)
             origin[: basis.n_inputs] = inputs.origin
             offset[: basis.n_inputs] = inputs.offset
             factor[:, : basis.n_inputs] *= basis.scale
         moments = Moments(moments.weight, origin, offset, factor)
-        return replace(self, basis=lower, moments=moments)
+        return replace(
+            self, basis=lower, moments=moments, supports=self.supports if degree else None
+        )
 
     def _require_compatible(self, other: "SufficientStatistic") -> None:
         differences = {
@@ -97,16 +108,8 @@ class SufficientStatistic:
                     f"and now {theirs}. Make them agree, or start again with fit."
                 )
 
-    def _inputs(self) -> ColumnMoments:
-        """The moments of `X` itself, read off the linear terms."""
-        basis, moments = self.basis, self.moments
-        linear = slice(basis.n_inputs)
-        return ColumnMoments(
-            np.full(basis.n_inputs, moments.weight),
-            basis.center,
-            moments.mean[linear] * basis.scale,
-            moments.squares[linear] * basis.scale**2,
-        )
+    def inputs(self) -> ColumnMoments:
+        return _inputs(self.basis, self.moments)
 
     def _moved(self, basis: Basis) -> Moments:
         moments, terms = self.moments, slice(basis.n_terms)
@@ -119,6 +122,17 @@ class SufficientStatistic:
         origin[terms], offset[terms] = moved[0], 0.0
         factor = np.hstack([moved[1:], moments.factor[:, terms.stop :]])
         return Moments(moments.weight, origin, offset, factor)
+
+
+def _inputs(basis: Basis, moments: Moments) -> ColumnMoments:
+    """The moments of `X` itself, read off the linear terms."""
+    linear = slice(basis.n_inputs)
+    return ColumnMoments(
+        np.full(basis.n_inputs, moments.weight),
+        basis.center,
+        moments.mean[linear] * basis.scale,
+        moments.squares[linear] * basis.scale**2,
+    )
 
 
 def _require_statistic_room(n_rows: int, width: int) -> None:

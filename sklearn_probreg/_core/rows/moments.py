@@ -80,6 +80,10 @@ class ColumnMoments:
     def mean(self) -> Array:
         return self.origin + self.offset
 
+    @property
+    def mean_squares(self) -> Array:
+        return self.squares / or_one(self.weight) + self.mean**2
+
     def merge(self, other: "ColumnMoments") -> "ColumnMoments":
         weight = self.weight + other.weight
         origin = np.where(self.weight >= other.weight, self.origin, other.origin)

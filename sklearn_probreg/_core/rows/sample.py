@@ -18,20 +18,30 @@ class Tally:
     total: float  # of sample_weight
     count: float  # of rows with any weight
     log_sigma: float = 0.0  # the weighted sum of log(sigma)
+    typical_weight: float = 1.0  # the sum of the squared weights, over their sum
+    is_relative: bool = False  # whether some weight is not a whole number, and so no count
 
     def merge(self, other: "Tally") -> "Tally":
+        total = self.total + other.total
+        share = other.total / total if total else 0.0
         return Tally(
-            self.total + other.total, self.count + other.count, self.log_sigma + other.log_sigma
+            total=total,
+            count=self.count + other.count,
+            log_sigma=self.log_sigma + other.log_sigma,
+            typical_weight=(1 - share) * self.typical_weight + share * other.typical_weight,
+            is_relative=self.is_relative or other.is_relative,
         )
 
     def scaled(self, factor: float) -> "Tally":
-        return Tally(self.total * factor, self.count * factor, self.log_sigma * factor)
+        """Each row counts as `factor` rows."""
+        total, count = self.total * factor, self.count * factor
+        return replace(self, total=total, count=count, log_sigma=self.log_sigma * factor)
 
-    def weight_rescaling(self, learning: bool) -> float:
-        """The factor on all weights: a variance is learned from whole rows at least."""
+    def weight_rescaling(self, learns_variance: bool) -> float:
+        """The factor on all weights. Relative ones then sum to Kish's effective size."""
         if not self.total:
             raise ValueError("The model has no data yet: every sample_weight so far was zero.")
-        return max(self.count / self.total, 1.0) if learning else 1.0
+        return 1 / self.typical_weight if learns_variance and self.is_relative else 1.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Sample:
     weight: Array | None = None
     sigma: Array | None = None
     index: Array | None = None
+    clusters: Array | None = None  # each row's cluster, as a small integer
 
     def __len__(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
@@ -65,11 +76,13 @@ class Sample:
         sides = [s if s is None else s[picked] for s in (self.y, self.weight, self.sigma)]
         return Sample(select(self.X, picked), *sides)
 
+    def part_of(self, values: Array) -> Array:
+        """The subset's entries, of an array with one for each row of `X`."""
+        return values if self.index is None else values[self.index]
+
     @property
     def whitening(self) -> ErrorBars:
-        if self.sigma is None or self.index is None:
-            return ErrorBars(self.sigma)
-        return ErrorBars(self.sigma[self.index])
+        return ErrorBars(None if self.sigma is None else self.part_of(self.sigma))
 
     def total_precision(self) -> Array | None:
         """Each row's weight in the sums, or None if all are 1. The rows must be gathered."""
@@ -79,14 +92,18 @@ class Sample:
 
     def weights(self) -> Array:
         """The subset's `sample_weight`."""
-        if self.weight is None:
-            return np.ones(len(self))
-        return self.weight if self.index is None else self.weight[self.index]
+        return np.ones(len(self)) if self.weight is None else self.part_of(self.weight)
 
     def tally(self) -> Tally:
+        count = float(len(self))
         if self.weight is None and self.sigma is None:
-            return Tally(float(len(self)), float(len(self)))
+            return Tally(count, count)
         weight = self.weights()
+        total = float(weight.sum())
         return Tally(
-            float(weight.sum()), float(len(self)), self.whitening.log_determinant(weight)
+            total=total,
+            count=count,
+            log_sigma=self.whitening.log_determinant(weight),
+            typical_weight=float((weight / total) @ weight) if total else 1.0,
+            is_relative=bool((weight != np.rint(weight)).any()),
         )

@@ -7,7 +7,14 @@ def _linear(state: State) -> None:
     if model := state.get("_model"):
         solved = model.pop("solved")
         model["solution"] = solved and tuple(map(_posterior, solved))
+        upgrade_tally(model["statistic"]["tally"])
         model["y_is_1d"] = model.pop("flat_target")
+
+
+def upgrade_tally(tally: State) -> None:
+    """Weights that averaged below 1 were scaled to average 1, and others were counts."""
+    if 0 < tally["total"] < tally["count"]:
+        tally.update(typical_weight=tally["total"] / tally["count"], is_relative=True)
 
 
 def _posterior(old: State) -> State:
@@ -24,12 +31,14 @@ def _posterior(old: State) -> State:
 
 
 def _point_estimate(state: State) -> None:
+    state.update(degree=1, plug_in=True)
     if model := state.get("_model"):
         model["settings"]["plug_in"] = True
 
 
 def _maximum_likelihood(state: State) -> None:
     _point_estimate(state)
+    state["cov_type"] = "model"
     if model := state.get("_model"):
         model["settings"]["maximum_likelihood"] = True
         for posterior in model["solution"] or ():
@@ -37,7 +46,12 @@ def _maximum_likelihood(state: State) -> None:
                 posterior["point_noise_var"] = posterior["noise_var"]
 
 
+def _search(state: State) -> None:
+    state["average"] = False
+
+
 STEPS: Steps = {
+    "BayesianPolyRegressorCV": _search,
     "LinearRegressor": _linear,
     "MAPRegressor": _point_estimate,
     "MLERegressor": _maximum_likelihood,

@@ -1,0 +1,101 @@
+"""Standard errors that do not trust the noise family: `bread @ meat @ bread`.
+
+The bread is the inverse Hessian of the loss, and the meat is the scatter of its gradient
+over the rows (White, 1980) or over clusters of them (Liang and Zeger, 1986). HC3 is from
+MacKinnon and White (1985).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from operator import iadd
+
+import numpy as np
+
+from ..common import Array, cached
+from ..linalg import column_squares, covariance_root
+from ..rows.blocks import block_rows, dot, reduce_blocks
+from ..rows.sample import Sample
+from ..tolerances import NEGLIGIBLE
+from .belief import ParameterBelief
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """`root @ root.T` is the bread, with each row weighted by `rescaling * sample_weight`."""
+
+    sample: Sample  # with no row of zero weight
+    root: Array
+    rescaling: float
+
+    def belief(
+        self, belief: ParameterBelief, scores: Callable[[slice], Array]
+    ) -> ParameterBelief:
+        """`scores(rows)` is `root.T @` the gradient of each row's own, unweighted, loss."""
+        if self.sample.clusters is None:
+            n_rows = self._weight.sum()
+            meat, dof = self._meat_of_rows(scores), n_rows - self.root.shape[1]
+        else:
+            meat, dof = self._meat_of_clusters(
+                scores, self.sample.part_of(self.sample.clusters)
+            )
+        root = self.root @ covariance_root(meat)
+        return replace(belief, directions=root, variances=np.ones(len(meat)), dof=dof)
+
+    def least_squares(
+        self,
+        belief: ParameterBelief,
+        linearized: Callable[[slice], tuple[Array, Array]],
+        noise_var: float,
+    ) -> ParameterBelief:
+        """`linearized(rows)` gives the function's gradients and the residuals, whitened."""
+
+        def scores(rows: slice) -> Array:
+            gradients, residuals = linearized(rows)
+            loadings = self.root.T @ gradients
+            if self.sample.clusters is None:
+                kept = 1 - column_squares(loadings) * self._own_weight[rows]
+                # A row that alone decides a parameter has no residual to show its noise.
+                pivotal = kept < NEGLIGIBLE
+                residuals = np.where(pivotal, noise_var**0.5, residuals / (kept + pivotal))
+            loadings *= residuals
+            return loadings
+
+        return self.belief(belief, scores)
+
+    @cached
+    def _weight(self) -> Array:
+        return self.sample.weights() * self.rescaling
+
+    @cached
+    def _own_weight(self) -> Array:
+        """Of one observation. A row whose weight is a count is several of them."""
+        return self._weight if self.sample.tally().is_relative else np.ones(len(self.sample))
+
+    def _meat_of_rows(self, scores: Callable[[slice], Array]) -> Array:
+        factors = np.sqrt(self._weight * self._own_weight)
+
+        def of_block(rows: slice) -> Array:
+            weighted = scores(rows) * factors[rows]
+            return dot(weighted, weighted.T)
+
+        return reduce_blocks(of_block, iadd, len(factors), block_rows(2 * len(self.root)))
+
+    def _meat_of_clusters(
+        self, scores: Callable[[slice], Array], clusters: Array
+    ) -> tuple[Array, float]:
+        """With the small-sample factor of Stata and statsmodels, and the degrees of freedom."""
+        sizes = np.bincount(clusters)
+        n_clusters, n_parameters = np.count_nonzero(sizes), self.root.shape[1]
+        if n_clusters < 2:
+            raise ValueError("clusters must have at least two different labels.")
+
+        def of_block(rows: slice) -> Array:
+            weighted = scores(rows) * self._weight[rows]
+            totals = [np.bincount(clusters[rows], row, len(sizes)) for row in weighted]
+            return np.reshape(totals, (n_parameters, len(sizes)))
+
+        step = max(block_rows(2 * len(self.root)), len(sizes))
+        totals = reduce_blocks(of_block, iadd, len(clusters), step)
+        n_rows = (self._weight / self._own_weight).sum()
+        factor = n_clusters / (n_clusters - 1) * (n_rows - 1) / (n_rows - n_parameters)
+        return factor * (totals @ totals.T), float(n_clusters - 1)

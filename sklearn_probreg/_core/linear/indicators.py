@@ -1,0 +1,57 @@
+"""Columns that say whether something is present: flags, levels, splines and bumps.
+
+Scaled to unit variance, one that is barely active in training would get an enormous
+prior, and one that is never active would get none. Their own units are the natural ones.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from ..common import Array
+from ..rows.blocks import block_rows, reduce_blocks
+from ..rows.moments import ColumnMoments
+from ..rows.sample import Sample
+from ..rows.table import dense
+from ..tolerances import NEGLIGIBLE, ROUNDING
+
+INDICATOR_STD = 0.5  # that of a flag which is on in half the rows
+
+
+class Support(IntEnum):
+    """Where a column's values lie. That of merged data is the larger one."""
+
+    FLAG = 0
+    UNIT_INTERVAL = 1
+    ANYWHERE = 2
+
+
+def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
+    """The moments settle most columns, as `x * x <= x` holds only in [0, 1]."""
+    squares = inputs.mean_squares
+    excess = squares - inputs.mean
+    supports = np.where(np.abs(excess) <= NEGLIGIBLE * squares, Support.FLAG, Support.ANYWHERE)
+    possible = excess <= NEGLIGIBLE * squares + ROUNDING
+    (unsettled,) = np.nonzero(possible & (supports != Support.FLAG))
+    if len(unsettled):
+        supports[unsettled[_lie_in_unit_interval(sample, unsettled)]] = Support.UNIT_INTERVAL
+    return supports.astype(np.int8)
+
+
+def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
+    width = sample.X.shape[1]
+
+    def of_block(rows: slice) -> Array:
+        block = sample.part(rows).X[:]
+        block = block if len(columns) == width else block[:, columns]
+        if block.min() >= -ROUNDING and block.max() <= 1 + ROUNDING:
+            return np.ones(len(columns), dtype=bool)
+        return np.abs(dense(block) - 0.5).max(axis=0) <= 0.5 + ROUNDING
+
+    return reduce_blocks(of_block, np.logical_and, len(sample), block_rows(width))
+
+
+def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
+    """Those in [0, 1] that are near 0 in half the rows or more."""
+    limit = inputs.mean_squares / 2 * (1 + NEGLIGIBLE) + ROUNDING**2
+    return (supports < Support.ANYWHERE) & (inputs.mean**2 <= limit)

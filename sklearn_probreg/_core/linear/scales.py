@@ -1,0 +1,52 @@
+"""The standard deviation that a learned prior takes each term to have.
+
+The prior on a coefficient is in inverse proportion to it, so that units do not matter.
+"""
+
+import math
+
+import numpy as np
+
+from ..common import Array, or_one
+from ..rows.basis import monomials
+from .indicators import INDICATOR_STD, Support, find_indicators
+from .problem import ReducedLeastSquares
+
+
+def own_scales(problem: ReducedLeastSquares) -> Array:
+    """What scales each term to unit variance; 0 for a constant one."""
+    return _inverse(problem.sizes / math.sqrt(problem.total_precision))
+
+
+def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
+    """With indicators in their natural units, if there are any, and then in their own."""
+    scales, supports = own_scales(problem), problem.statistic.supports
+    if supports is None or supports.min() == Support.ANYWHERE or not problem.n_terms:
+        return [scales]
+    indicators = find_indicators(supports, problem.statistic.inputs())
+    if not indicators.any():
+        return [scales]
+    # Even in its own units, a flag counts as seen at least once.
+    flags = indicators & (supports == Support.FLAG)
+    seen_once = _with_std(problem, flags, min(problem.n_rows**-0.5, INDICATOR_STD))
+    capped = np.where(scales > 0, np.minimum(scales, seen_once), seen_once)
+    return [_with_std(problem, indicators, INDICATOR_STD), capped]
+
+
+def _with_std(problem: ReducedLeastSquares, columns: Array, std: float) -> Array:
+    """The scales, if these columns had this spread, independently of the others."""
+    basis = problem.basis
+    spreads = problem.sizes / math.sqrt(problem.total_precision)
+    if basis.degree == 1:
+        return _inverse(np.where(columns, std, spreads))
+    terms = monomials(basis.n_inputs, basis.degree)
+    root_mean_squares = {(): 1.0} | dict(zip(terms, np.hypot(spreads, problem.origin)))
+    for i, term in enumerate(terms):
+        if chosen := [j for j in term if columns[j]]:
+            rest = root_mean_squares[tuple(j for j in term if not columns[j])]
+            spreads[i] = rest * std ** len(set(chosen)) / basis.scale[chosen].prod()
+    return _inverse(spreads)
+
+
+def _inverse(spreads: Array) -> Array:
+    return np.where(spreads > 0, 1 / or_one(spreads), 0.0)
