@@ -8,14 +8,17 @@ from ._classification.density import GaussianDensity
 from ._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
 from ._classification.generic import GenerativeClassifier
 from ._core.distributions.base import Distribution
+from ._core.distributions.mixture import Mixture
+from ._core.distributions.monotone import MonotoneMap
 from ._core.distributions.predictive import Predictive
+from ._core.distributions.transformed import Transformed, TransformedPredictive
 from ._evaluation.plots.coverage import CoverageDisplay
 from ._evaluation.plots.curve import PredictiveDisplay
 from ._evaluation.plots.ellipses import EllipseDisplay
 from ._evaluation.plots.search import SearchDisplay
 from ._evaluation.scorers import Scorer, coverage_scorer, log_likelihood_scorer, neg_crps_scorer
 from ._evaluation.tables import summary
-from ._evaluation.wrappers import predict_dist
+from ._evaluation.wrappers import TargetMaps, predict_dist
 from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures
 from ._interface.storage import PUBLIC_PATHS
@@ -61,6 +64,11 @@ _EXPORTS = {
     **{name: globals()[name] for name in __all__},
     **{f"curves.{name}": getattr(curves, name) for name in curves.__all__},
     **{f"noise.{name}": getattr(noise, name) for name in noise.__all__},
+    # The parts of a distribution, which users get without naming them.
+    **{
+        part.__name__: part
+        for part in (Mixture, MonotoneMap, TargetMaps, Transformed, TransformedPredictive)
+    },
 }
 
 

@@ -1,7 +1,8 @@
 """What every regressor predicts. It checks the rows, and its fitted model does the rest."""
 
 import math
-from typing import TypeVar
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from .._core.inference.fitted import FittedModel
 from .._core.rows.sample import Sample
 from .._interface.estimator import Estimator
 from .._interface.inputs import as_targets, per_row, require_y
-from .._interface.lazy import is_lazy
+from .._interface.lazy import compute_beside, is_lazy
 from .._interface.parameters import check_count, check_fraction
 
 Model = TypeVar("Model")
@@ -204,5 +205,7 @@ class Regressor(RegressorMixin, Estimator[Model]):
         score : float
             1 is a perfect fit, and 0 is no better than the mean of ``y``.
         """
-        predicted = np.asarray(self.predict(X, sigma=sigma))
+        predicted, y, sample_weight = compute_beside(
+            cast(Callable[..., Array], self.predict), X, y, sample_weight, sigma=sigma
+        )
         return r2_score(as_targets(y, len(predicted)), predicted, sample_weight=sample_weight)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +17,15 @@ from .._core.linear.posterior import Posterior
 from .._core.linear.robust_errors import with_robust_errors
 from .._core.linear.settings import Settings
 from .._core.linear.statistic import SufficientStatistic
+from .._core.numbers import UserData
 from .._core.robust.linear import solve_iteratively
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
-from .._core.threads import serial_blas_for
 from .._interface.inputs import require_some_weight
+from .._interface.lazy import is_lazy
 from .._interface.parameters import check_degree
 from .._interface.streaming import Streaming, has_statistic
+from .._interface.tables import read_header, rows_like
 from .parametric import ParametricRegressor
 
 _NO_MAXIMUM = (
@@ -38,6 +40,9 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
     __metadata_request__partial_fit = {"sigma": True}
 
     degree: int
+
+    def _n_terms(self, n_columns: int) -> int:
+        return count_terms(n_columns, check_degree(self.degree, n_columns))
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
         raise NotImplementedError
@@ -84,24 +89,29 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
         Parameters
         ----------
         X, y, sample_weight, sigma : array-like
-            The batch, as in :meth:`fit`. One row is enough.
+            The batch, as in :meth:`fit`. One row is enough, and it may have none: with
+            both variances given and no intercept, the model then predicts from its prior.
 
         Returns
         -------
         self : object
             The updated estimator. If the batch is rejected, nothing changes.
         """
+        if _is_empty(X):
+            # A row of no weight shows the columns and the targets, and adds nothing.
+            X = rows_like(X, np.zeros((1, read_header(X).n_columns)))
+            y, sample_weight = np.zeros((1, *np.shape(y)[1:])), 0.0
+            sigma = None if sigma is None else 1.0
         with self._transaction():
             self._update(X, y, sample_weight, sigma)
         return self
 
-    def _absorb(self, X: Any, *sides: Any) -> Sample:
+    def _absorb(self, X: UserData, *sides: UserData) -> Sample:
         sample, y_is_1d = self._read_sample(X, *sides)
         degree = check_degree(self.degree, sample.X.shape[1])
         n_terms = count_terms(sample.X.shape[1], degree)
         settings = self._settings(n_terms, sample.n_targets)
-        n_rows = len(sample) + n_terms  # with those of the statistic so far
-        with self._explaining(sample.X, sample.y), serial_blas_for(n_rows, n_terms):
+        with self._explaining(sample.X, sample.y):
             statistic = SufficientStatistic.of(
                 sample, degree, settings.intercept, settings.standardises_terms
             )
@@ -116,15 +126,14 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
         """Solve now, with the rows if they are at hand."""
         model = self._model
         require_some_weight(model.statistic.tally.total)
-        with serial_blas_for(int(model.statistic.tally.count), model.basis.n_terms):
-            if sample is None:
-                self._model = model.solved(model.posteriors)
-                return
-            model = model.solved(self._posteriors(model, sample))
-            if sample.clusters is None:  # which allow for correlated noise
-                autocorrelation = lag_one_autocorrelation(sample.subset(), model.function)
-                model = model.solved(model.posteriors, autocorrelation)
-            self._model = model
+        if sample is None:
+            self._model = model.solved(model.posteriors)
+            return
+        model = model.solved(self._posteriors(model, sample))
+        if sample.clusters is None:  # which allow for correlated noise
+            autocorrelation = lag_one_autocorrelation(sample.subset(), model.function)
+            model = model.solved(model.posteriors, autocorrelation)
+        self._model = model
 
     def _posteriors(self, model: LinearModel, sample: Sample) -> tuple[Posterior, ...]:
         if model.noise.has_closed_form:
@@ -189,3 +198,9 @@ class PriorRegressor(LinearRegressor):
     def prior_var_(self) -> Array:
         model = self._fitted
         return self._per_target([model.prior_variance(p) for p in model.posteriors])
+
+
+def _is_empty(X: UserData) -> bool:
+    """Whether `X` has columns, but no rows."""
+    shape = () if is_lazy(X) else getattr(X, "shape", ())
+    return len(shape) == 2 and shape[0] == 0

@@ -22,7 +22,6 @@ from .._core.linear.settings import Settings
 from .._core.linear.statistic import SufficientStatistic
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
-from .._core.threads import serial_blas_for
 from .._core.tolerances import TINY
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_degree, check_flag, check_option
@@ -148,8 +147,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             sample, y_is_1d = self._read_sample(X, y, sample_weight, sigma)
             require_some_weight(sample.weights().sum())
             grid = self._grid(sample, y_is_1d)
-            n_terms = count_terms(sample.X.shape[1], max(grid.degrees))
-            with self._explaining(sample.X, sample.y), serial_blas_for(len(sample), n_terms):
+            with self._explaining(sample.X, sample.y):
                 statistic = grid.statistic(sample)
                 scores = self._scores(grid, statistic, sample, groups)
             self._report(grid.params, scores)
@@ -161,12 +159,16 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
                 self._model = AveragedLinearModel.of(self._model, candidates, probabilities)
         return self
 
+    def _degrees(self, n_inputs: int) -> list[int]:
+        degrees = _listed(self.degrees, "degrees")
+        return [check_degree(degree, n_inputs, "Each of degrees") for degree in degrees]
+
+    def _n_terms(self, n_columns: int) -> int:
+        return count_terms(n_columns, max(self._degrees(n_columns)))
+
     def _grid(self, sample: Sample, y_is_1d: bool) -> "_Grid":
         n_inputs = sample.X.shape[1]
-        degrees = [
-            check_degree(degree, n_inputs, "Each of degrees")
-            for degree in _listed(self.degrees, "degrees")
-        ]
+        degrees = self._degrees(n_inputs)
         noise_vars = _listed(self.noise_vars, "noise_vars")
         pairs = list(product(noise_vars, _listed(self.prior_vars, "prior_vars")))
         settings = [

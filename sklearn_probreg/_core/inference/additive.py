@@ -132,10 +132,11 @@ class AdditiveModel(ABC):
         if np.isinf(variance + noise_vars).any():
             raise ValueError(f"Cannot draw samples. {_INFINITE}")
         draws = self.correlate(self.noise.draw(random, (*function.shape, n_draws)))
+        draws -= self.noise.point
         draws *= np.sqrt(noise_vars / self.noise.variance)[..., None]
         draws += self.function_deviations(rows.X, random, n_draws)
         draws *= self.noise.scale_draws(random, self.noise_dof, draws.shape[1:])
-        return self.shaped(function[..., None] + draws)
+        return self.shaped(self._point(function, rows)[..., None] + draws)
 
     def _at_rows(self, noise_vars: Array, rows: Sample) -> Array:
         if rows.sigma is None and self.has_sigma:

@@ -87,6 +87,11 @@ class LinearModel(AdditiveModel):
                 "This model was fitted with clusters, whose errors need all the rows at "
                 "once, so it cannot be updated or merged. Fit it again to all of them."
             )
+        if self.statistic.unfiltered is not None:
+            raise ValueError(
+                "This model was fitted with correlated noise, which needs all the rows at "
+                "once, so it cannot be updated or merged. Fit its wrapper to all of them."
+            )
 
     def discounted(self, factor: float) -> "LinearModel":
         self.require_mergeable()

@@ -34,6 +34,7 @@ class ReducedLeastSquares:
     total_precision: float  # the sum of sample_weight / sigma**2
     n_rows: float  # the sum of sample_weight
     log_sigma: float
+    unfiltered: "ReducedLeastSquares | None"
 
     @classmethod
     def of(cls, statistic: SufficientStatistic, settings: Settings) -> "ReducedLeastSquares":
@@ -59,6 +60,7 @@ class ReducedLeastSquares:
         if np.count_nonzero(constant):
             _require_range(moments.mean[p:][constant[p:]])
             factor, sizes = np.where(constant, 0.0, factor), np.where(constant, 0.0, sizes)
+        unfiltered = statistic.unfiltered
         return cls(
             statistic=statistic,
             intercept=intercept,
@@ -73,6 +75,7 @@ class ReducedLeastSquares:
             total_precision=moments.weight,
             n_rows=tally.total * rescaling,
             log_sigma=tally.log_sigma * rescaling,
+            unfiltered=None if unfiltered is None else cls.of(unfiltered, settings),
         )
 
     @property

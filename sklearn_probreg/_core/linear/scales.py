@@ -20,6 +20,7 @@ def own_scales(problem: ReducedLeastSquares) -> Array:
 
 def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
     """With indicators in their natural units, if there are any, and then in their own."""
+    problem = problem.unfiltered or problem
     scales, supports = own_scales(problem), problem.statistic.supports
     if supports is None or supports.min() == Support.ANYWHERE or not problem.n_terms:
         return [scales]

@@ -63,7 +63,7 @@ class AveragedLinearModel(LinearModel):
         (kept,) = np.nonzero(probabilities > EPS)
         return cls(
             **{field.name: getattr(best, field.name) for field in fields(best)},
-            candidates=tuple(candidates[i] for i in kept),
+            candidates=tuple(candidates[i] for i in kept.tolist()),
             probabilities=probabilities[kept] / probabilities[kept].sum(),
         )
 

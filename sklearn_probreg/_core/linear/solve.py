@@ -63,7 +63,7 @@ def _solve_target(
 
 def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
     """The posterior under one variance per term, starting from the `shared` one."""
-    if not (0 < shared.noise_var < math.inf and ridge.problem.n_terms):
+    if not (0 < shared.noise_var < math.inf and shared.prior_scale and ridge.problem.n_terms):
         return shared
     known = shared.noise_var if shared.noise_dof == math.inf else None
     # The data cannot judge an indicator that was active in less than one row in all.

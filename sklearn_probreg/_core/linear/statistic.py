@@ -30,6 +30,8 @@ class SufficientStatistic:
     shifted: bool
     has_sigma: bool
     supports: Array | None = None  # each input's `Support`, if it was looked for
+    # Of the same rows as they came, if these were filtered in time. It scales the prior.
+    unfiltered: "SufficientStatistic | None" = None
 
     @classmethod
     def of(
