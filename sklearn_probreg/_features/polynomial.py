@@ -15,7 +15,7 @@ from .._core.rows.blocks import block_rows, reduce_blocks
 from .._core.rows.table import dense
 from .._interface.lazy import reduce_lazily
 from .._interface.parameters import check_count, check_flag, check_option
-from .base import Order, Transformer, require_steps
+from .base import MAX_STEPS, Order, Transformer, require_steps
 from .products import COUNTLESS, RECURRENCES, PolynomialMap, Terms
 
 
@@ -204,7 +204,9 @@ def _check_size(terms: Terms, stays_sparse: bool) -> None:
     if not terms.count:
         raise ValueError("This degree, with include_bias=False, leaves no feature.")
     if terms.count >= COUNTLESS or not stays_sparse:
-        what = f"One row of at least {terms.count:,} features"
+        what = f"One row of {terms.count:,} features"
+        if terms.count >= COUNTLESS or terms.highest > MAX_STEPS:  # the count stopped short
+            what = f"One row of degree {terms.highest:,}"
         require_room(terms.count, what, "Lower the degree.")
     require_steps(terms.highest, "degree")
 

@@ -79,6 +79,16 @@ def test_a_period_may_be_a_duration(week):
         (FourierFeatures(kind="tan"), "kind must be"),
         (PolynomialFeatures(basis="hermite"), "basis must be"),
         (PolynomialFeatures((3, 2)), "rising pair"),
+        (PolynomialFeatures({2: 3}), "column 2, but X has 2 columns"),
+        (PolynomialFeatures({"age": 3}), "column 'age'.*no names"),
+        (PolynomialFeatures({1: 3, -1: 2}), "two entries for one column"),
+        (PolynomialFeatures({0: 1.5}), "degree must be an integer"),
+        (FourierFeatures(period={0: 7}), r"lacks \['x1'\]"),
+        (FourierFeatures(period=[[], 7]), "period must be"),
+        (FourierFeatures(period="1M"), "Months and years vary"),
+        (FourierFeatures(period="MS"), "Months and years vary"),
+        (FourierFeatures(period="24"), "one of the units"),
+        (FourierFeatures(period=datetime.date(2024, 1, 1)), "a number or a duration"),
     ],
 )
 def test_errors_name_the_cause(transformer, message):
@@ -108,3 +118,74 @@ def test_parameters_take_effect_at_the_next_fit(rng, transformer, change):
     before, names = transformer.fit_transform(X), transformer.get_feature_names_out()
     assert_close(transformer.set_params(**change).transform(X), before, 15)
     assert transformer.get_feature_names_out().tolist() == names.tolist()
+
+
+HOURS = pd.DataFrame({"t": pd.date_range("1970-01-01", periods=400, freq="h"), "x": range(400)})
+
+
+@pytest.mark.parametrize(
+    "X, period",
+    [
+        (HOURS[["t"]], 2 * np.pi),
+        (HOURS[["t"]], ["1D", 7]),
+        (HOURS[["t"]] - HOURS.t[0], 24),
+        (HOURS[["x"]], "24h"),
+        (HOURS, "24h"),
+    ],
+)
+def test_a_period_has_a_unit_just_where_its_column_does(X, period):
+    with pytest.raises(
+        ValueError, match=r"Column '[tx]' of X holds \w+, so its period must be"
+    ):
+        FourierFeatures(period=period).fit(X)
+
+
+@pytest.mark.parametrize("text", ["1.5D", "90min", "2W", "12 hours", "30s", "20ms", "5us"])
+def test_a_period_in_text_means_what_it_does_to_pandas(text):
+    period = FourierFeatures(period=text).fit(HOURS[["t"]]).period_
+    assert_close(period, [pd.Timedelta(text) / pd.Timedelta(days=1)], 14)
+
+
+@pytest.mark.parametrize("period", [[["24h", "7D"], 10], {"x": 10, 0: ("24h", "7D")}])
+def test_several_periods_for_one_column(period):
+    features = FourierFeatures(2, period=period, kind="sin").set_output(transform="pandas")
+    hours = {"t_24h_sin1": 24, "t_24h_sin2": 12, "t_7D_sin1": 168, "t_7D_sin2": 84}
+    hours |= {"x_sin1": 10, "x_sin2": 5}
+    found = features.fit_transform(HOURS)
+    assert found.columns.tolist() == list(hours)
+    expected = np.sin(2 * np.pi * np.arange(400)[:, None] / list(hours.values()))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("period", [["1D", "7D"], ["7D", "1D"]])
+def test_a_frequency_of_two_periods_is_kept_once(period):
+    features = FourierFeatures(8, period=period, include_bias=True).fit(HOURS[["t"]])
+    found = features.transform(HOURS[["t"]])
+    assert found.shape[1] == np.linalg.matrix_rank(found) == 1 + 2 * 15
+    assert len(features.get_feature_names_out()) == features.n_output_features_ == 31
+
+
+@given(
+    st.lists(st.integers(0, 4), min_size=3, max_size=3).filter(any),
+    st.booleans(),
+    st.booleans(),
+)
+@pytest.mark.parametrize("basis", ["monomial", "legendre"])
+def test_a_highest_power_for_each_column(basis, powers, distinct, bias):
+    X = pd.DataFrame(np.random.default_rng(1).normal(size=(6, 4)), columns=list("abcd"))
+    settings = {"interaction_only": distinct, "include_bias": bias, "basis": basis}
+    ours = PolynomialFeatures(dict(zip(["a", 1, -1], powers)), **settings).fit(X)
+    whole = PolynomialFeatures(max(powers), **settings).fit(X)
+    kept = (whole.powers_ <= [*powers[:2], 1, powers[2]]).all(axis=1)
+    assert_close(ours.transform(X), whole.transform(X)[:, kept], 12)
+    assert np.array_equal(ours.get_feature_names_out(), whole.get_feature_names_out()[kept])
+
+
+@pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_sparse_output_is_in_scikit_learns_container(container):
+    X = container(np.eye(3))
+    expected = preprocessing.PolynomialFeatures().fit_transform(X)
+    for degree in (2, {0: 2}):
+        assert PolynomialFeatures(degree).fit_transform(X).format == expected.format
+    with pytest.raises(ValueError, match="overflow"):
+        PolynomialFeatures().fit_transform(X * 1e200)

@@ -1,9 +1,13 @@
+import uuid
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
@@ -100,3 +104,124 @@ def test_a_two_process_cluster_equals_the_fit_in_memory():
             lazy = da.from_array(X, (150, 3))
             ours = outputs(clone(model).fit(lazy, da.from_array(y, 150)), lazy).compute()
             assert_close(ours, outputs(clone(model).fit(X, y), X))
+
+
+class Source:
+    """A frame of 8 partitions that can be read by columns, and notes each read."""
+
+    def __init__(self):
+        X, y = linear_data(n=80, d=6)
+        self.table, self.reads = pd.DataFrame(X, columns=list("abcdef")).assign(y=y), []
+        self.token = uuid.uuid4()  # or Dask would reuse an equal source from another test
+
+        def read(start, columns=None):
+            self.reads.append((start, sorted(columns or self.table)))
+            return self.table[start : start + 10][columns or self.table.columns]
+
+        self.frame = dd.from_map(read, range(0, 80, 10), meta=self.table[:0])
+
+    def was_read_once(self, columns):
+        reads, self.reads = sorted(self.reads), []
+        return reads == [(start, list(columns)) for start in range(0, 80, 10)]
+
+
+@pytest.mark.parametrize("steps", [[], [pr.FourierFeatures(1), pr.PolynomialFeatures(1)]])
+def test_only_the_columns_in_use_are_read(steps):
+    source, model = Source(), clone(make_pipeline(*steps, pr.MAPRegressor()))
+    X, frame = source.table[["b", "e"]], source.frame
+    model.fit(frame[["b", "e"]], frame.y, mapregressor__sample_weight=frame.c.abs())
+    assert source.was_read_once("bcey")
+    predicted = model.predict(frame[["b", "e"]]).compute()
+    assert source.was_read_once("be")
+    model.fit(X, source.table.y, mapregressor__sample_weight=source.table.c.abs())
+    assert_close(predicted, model.predict(X))
+
+
+def test_a_parquet_file_is_read_by_columns(tmp_path, monkeypatch):
+    table, widths = Source().table, []
+    dd.from_pandas(table, 4).to_parquet(tmp_path, write_index=False)
+    frame, read = dd.read_parquet(tmp_path), ArrowDatasetEngine.read_partition
+
+    def noting_width(*args, **kwargs):
+        part = read(*args, **kwargs)
+        widths.append(part.shape[1])
+        return part
+
+    monkeypatch.setattr(ArrowDatasetEngine, "read_partition", noting_width)
+    model = pr.MLERegressor().fit(frame[["a", "d"]], frame.y)
+    assert widths == [3] * 4
+    assert_close(model.coef_, clone(model).fit(table[["a", "d"]], table.y).coef_)
+
+
+def test_features_that_were_changed_in_place_are_fitted_as_they_are():
+    source = Source()
+    features = pr.PolynomialFeatures(1).fit_transform(source.frame[["a", "b"]])
+    features[features < 0] = 0
+    model = pr.MAPRegressor().fit(features, source.frame.y)
+    assert_close(model.coef_, clone(model).fit(features.compute(), source.table.y).coef_)
+
+
+@pytest.mark.parametrize("kind", ["array", "frame"])
+@pytest.mark.parametrize(
+    "column, value, message",
+    [
+        ("b", np.nan, "X contains NaN, first in row 47, column"),
+        ("y", np.inf, "y contains infinity, first in row 47,"),
+        ("w", -1.0, "row 47 has -1"),
+    ],
+)
+def test_a_bad_value_is_reported_by_its_row_in_the_whole(kind, column, value, message):
+    table = Source().table.assign(w=1.0)
+    table.loc[47, column] = value
+    frame = dd.from_pandas(table, 7)
+    data = [frame[["a", "b"]], frame.y, frame.w]
+    if kind == "array":
+        data = [part.to_dask_array(lengths=True) for part in data]
+    with pytest.raises(ValueError, match=message):
+        pr.MLERegressor().fit(*data)
+
+
+def test_a_lazy_prediction_names_the_partition_where_it_cannot_know_the_row():
+    table = Source().table
+    model = pr.MLERegressor().fit(table[["a"]], table.y)
+    table.loc[47, "a"] = np.nan
+    with pytest.raises(ValueError, match="row 7 of partition 2, column 'a'"):
+        model.predict(dd.from_pandas(table, 4)[["a"]]).compute()
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.ma.masked_equal(np.arange(12) % 2 + (np.arange(12) == 7), 2),
+        pa.chunked_array([pa.array([0, 1] * 3 + [0, None] + [0, 1] * 2).dictionary_encode()]),
+        pd.Series([0, 1] * 3 + [0, None] + [0, 1] * 2, np.arange(12) / 2, "Int64"),
+    ],
+)
+def test_a_gap_in_a_target_in_memory_stays_a_gap(y):
+    X = da.from_array(linear_data(n=12)[0], 5)
+    with pytest.raises(ValueError, match="y contains NaN, first in row 7"):
+        pr.MLERegressor().fit(X, y)
+    with pytest.raises(ValueError, match="missing label"):
+        pr.GaussianNaiveBayes().fit(X, y)
+
+
+def test_lazy_columns_keep_their_kind():
+    table = pd.DataFrame({"chunks": pd.date_range("2024", periods=20), "y": np.arange(20.0)})
+    frame = dd.from_pandas(table, 3)
+    model = pr.MLERegressor().fit(frame[["chunks"]], frame.y)
+    assert_close(model.predict(frame[["chunks"]]).compute(), table.y)
+    with pytest.raises(ValueError, match="'chunks' of X holds numbers"):
+        model.predict(frame[["y"]].rename(columns={"y": "chunks"}))
+    with pytest.raises(ValueError, match="period must be a timedelta"):
+        pr.FourierFeatures().fit(frame[["chunks"]])
+
+
+@pytest.mark.parametrize("model", [pr.MLERegressor()], ids=repr)
+def test_a_score_reads_each_partition_once(model):
+    source = Source()
+    table, frame = source.table, source.frame
+    y, weight = table.y > table.y.mean(), table.c.abs()
+    expected = model.fit(table[["a"]], y).score(table[["a"]], y, weight)
+    assert_close(model.score(frame[["a"]], frame.y > table.y.mean(), frame.c.abs()), expected)
+    assert source.was_read_once("acy" if hasattr(model, "predict") else "ac")
+    assert_close(model.score(frame[["a"]], y, weight), expected)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_html_repr
 from threadpoolctl import threadpool_limits
 
 import sklearn_probreg as pr
@@ -28,6 +30,12 @@ def peak_bytes(call):
         (pr.BayesianPolyRegressor(10), np.ones((50, 100))),
         (pr.BayesianPolyRegressorCV([1, 10]), np.ones((50, 100))),
         (pr.PolynomialFeatures(10), np.ones((50, 100))),
+        (pr.PolynomialFeatures(10**6), np.ones((50, 100))),
+        (pr.PolynomialFeatures(10**30), np.ones((50, 2))),
+        (pr.PolynomialFeatures(dict.fromkeys(range(9), 10**4)), np.ones((50, 9))),
+        (pr.PolynomialFeatures(10**6), sparse.eye_array(1000, format="csr")),
+        (pr.PolynomialFeatures(4, basis="legendre"), sparse.eye_array(1000, format="csr")),
+        (pr.FourierFeatures(10**9), np.ones((50, 1))),
         (pr.MAPRegressor(), sparse.eye_array(10**6, format="csr")),
         (pr.GaussianGenerativeClassifier(), np.ones((4, 100_000))),
         (pr.GaussianDensity(), np.ones((4, 100_000))),
@@ -39,11 +47,28 @@ def test_a_request_past_the_limit_is_refused_before_allocating(model, X):
 
     def refused():
         with pytest.raises(
-            ValueError, match=r"would need [\d,.]+ GiB, and the limit is 4 GiB. \w"
+            ValueError,
+            match=r"would need ([\d,.]+|over a billion) GiB, and the limit is 4 GiB. \w",
         ):
             model.fit(X, y)
 
     assert peak_bytes(refused) < 2**21
+
+
+@pytest.mark.parametrize("model", [pr.PolynomialFeatures(10**6), pr.FourierFeatures(10**6)])
+def test_a_degree_past_the_limit_is_refused_on_one_column(model):
+    with pytest.raises(ValueError, match="is 1,000,000, and the limit is 100,000"):
+        model.fit([[0.5]])
+
+
+def test_listing_or_showing_a_model_computes_nothing():
+    wide = pr.BayesianPolyRegressor().fit(*linear_data(0, 10, 3000))
+    unsolvable = pr.GaussianGenerativeClassifier(shrinkage=0).partial_fit(np.eye(2), [0, 1])
+    for model in (wide, make_pipeline(wide), unsolvable):
+        estimator_html_repr(clone(model))  # which loads its templates
+        assert peak_bytes(lambda m=model: (dir(m), estimator_html_repr(m))) < 2**23
+    assert {"coef_cov_", "n_features_in_", "partial_fit"} <= set(dir(wide))
+    assert not {"coef_cov_", "partial_fit"} & set(dir(pr.MLERegressor(noise="laplace")))
 
 
 @pytest.mark.parametrize("model", STREAMING, ids=repr)
