@@ -1,40 +1,46 @@
 """Bayes' rule: every prediction follows from the class priors and log densities."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
-from .._core.common import Array, Random, Seed, Table, as_random
+from .._core.common import Array, Matrix, Random, Seed, Table, as_random, require_room
 from .._core.rows.blocks import fill_blocks
 from .._core.rows.sample import Sample
 from .._interface.estimator import Estimator
 from .._interface.inputs import per_row, require_rows, require_y
 from .._interface.labels import encode_labels
-from .._interface.lazy import is_lazy
+from .._interface.lazy import compute_beside, is_lazy
 from .._interface.parameters import check_count
 
+Model = TypeVar("Model")
+# The rows, the classes, and each row's position among them.
+Batch: TypeAlias = tuple[Sample, Array, Array]
+# Log odds past this would overflow `exp`.
+_MOST_LOG_ODDS = 708.0
 
-class Classifier(ClassifierMixin, Estimator):
-    """Subclasses give `_log_densities` and `_draw`. Scores have one row a class."""
+
+class Classifier(ClassifierMixin, Estimator[Model]):
+    """Subclasses give `_log_densities` and `_draw`. Scores have one row per class."""
 
     classes_: Array
     class_prior_: Array
 
-    def _log_densities(self, X: Table, relative: bool) -> Array:
+    def _log_densities(self, X: Matrix, relative: bool) -> Array:
         """If `relative`, a constant may be left out of each row's densities."""
         raise NotImplementedError
 
-    def _block_rows(self, n_rows: int) -> int:
-        return n_rows
+    def _block_rows(self, X: Table) -> int:
+        return X.shape[0]
 
     def _draw(self, positions: Array, random: Random) -> Array:
         raise NotImplementedError
 
-    def _read_labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array, Array]:
-        """The rows, the classes, and each row's position among them."""
+    def _read_labelled(self, X: object, y: object, sample_weight: object) -> Batch:
         require_y(y, self)
         table = self._read(X)
         classes, codes = encode_labels(y)
@@ -43,8 +49,8 @@ class Classifier(ClassifierMixin, Estimator):
         return Sample(table, weight=weight), classes, codes
 
     def _from_joint(
-        self, X: Any, finish: Callable[[Array], Array], like: Array, relative: bool = True
-    ) -> Any:
+        self, X: object, finish: Callable[[Array], Array], like: Array, relative: bool = True
+    ) -> Array:
         """`finish` of each block's joint log probabilities. `like` is it for no rows."""
         if is_lazy(X):
             return self._lazily(
@@ -61,7 +67,7 @@ class Classifier(ClassifierMixin, Estimator):
 
         out = np.empty((table.shape[0], *like.shape[1:]), like.dtype)
         with self._explaining(table):
-            return fill_blocks(of_block, out, self._block_rows(len(out)))
+            return fill_blocks(of_block, out, self._block_rows(table))
 
     def _per_class(self) -> Array:
         self._require_fitted()
@@ -144,6 +150,26 @@ class Classifier(ClassifierMixin, Estimator):
         """
         return self._from_joint(X, _log_total, self._per_class()[:, 0], relative=False)
 
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The accuracy of :meth:`predict`.
+
+        Parameters
+        ----------
+        X, y, sample_weight : array-like
+            The rows, as in :meth:`fit`.
+
+        Returns
+        -------
+        score : float
+            The share of the rows that are classified correctly.
+        """
+        predicted, labels, weight = compute_beside(self.predict, X, y, sample_weight)
+        classes, codes = encode_labels(labels)
+        weight = per_row(weight, len(predicted), "sample_weight")
+        return float(accuracy_score(classes[codes], predicted, sample_weight=weight))
+
     def sample(
         self, n_samples: int = 1, y: ArrayLike | None = None, random_state: Seed = None
     ) -> tuple[Array, Array]:
@@ -161,12 +187,12 @@ class Classifier(ClassifierMixin, Estimator):
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
-            The inputs.
+            The inputs. Dates come as days since 1970, and durations as days.
         y : ndarray of shape (n_samples,)
             Their labels.
         """
         self._require_fitted()
-        n_samples = check_count(n_samples, "n_samples", 1)
+        n_samples = check_n_samples(n_samples, self.n_features_in_)
         random = as_random(random_state)
         if y is None:
             positions = random.choice(len(self.classes_), n_samples, p=self.class_prior_)
@@ -174,7 +200,7 @@ class Classifier(ClassifierMixin, Estimator):
             positions = self._positions(y, n_samples)
         return self._draw(positions, random), self.classes_[positions]
 
-    def _positions(self, y: Any, n_samples: int) -> Array:
+    def _positions(self, y: ArrayLike, n_samples: int) -> Array:
         labels = np.atleast_1d(y).tolist()
         known = {label: i for i, label in enumerate(self.classes_.tolist())}
         if len(labels) not in (1, n_samples):
@@ -182,6 +208,12 @@ class Classifier(ClassifierMixin, Estimator):
         if unknown := set(labels) - set(known):
             raise ValueError(f"y has labels that are not in classes_: {list(unknown)}.")
         return np.resize([known[label] for label in labels], n_samples)
+
+
+def check_n_samples(value: object, n_columns: int) -> int:
+    n_samples = check_count(value, "n_samples", 1)
+    require_room(n_samples * n_columns, "That many n_samples", "Draw them in several calls.")
+    return n_samples
 
 
 def _lower_to_zero(joint: Array) -> Array:
@@ -194,6 +226,11 @@ def _lower_to_zero(joint: Array) -> Array:
 
 
 def _probabilities(joint: Array) -> Array:
+    if len(joint) == 2 and (odds := joint[1] - joint[0]).max() < _MOST_LOG_ODDS:
+        np.exp(odds, out=odds)
+        np.reciprocal(odds + 1, out=joint[0])
+        np.multiply(odds, joint[0], out=joint[1])
+        return joint.T
     _lower_to_zero(joint)
     np.exp(joint, out=joint)
     joint *= 1 / joint.sum(axis=0)

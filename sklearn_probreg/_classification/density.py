@@ -1,6 +1,6 @@
 """One Gaussian: the one-class case of the classifiers' model."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,18 +9,18 @@ from sklearn.base import DensityMixin
 from .._core.common import Array, Seed, as_random, read_only
 from .._core.rows.blocks import fill_blocks
 from .._core.rows.sample import Sample
-from .._core.rows.table import dense
 from .._interface.inputs import per_row
-from .._interface.lazy import is_lazy
-from .._interface.parameters import check_count, check_option
+from .._interface.lazy import compute_beside, is_lazy
+from .._interface.parameters import check_option
+from .base import Batch, check_n_samples
 from .gaussian_base import GaussianEstimator
 
 
 class GaussianDensity(DensityMixin, GaussianEstimator):
     """A multivariate Gaussian, with its covariance shrunk towards its diagonal.
 
-    NaN in ``X`` means missing. A column that is constant in the training data is
-    ignored.
+    Columns of 0 and 1 are modelled as flags. NaN in ``X`` means missing. A numeric
+    column that is constant in the training data is ignored.
 
     Parameters
     ----------
@@ -28,15 +28,25 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
         A matrix, or independent columns. "tied" is the same as "full".
     shrinkage : "auto" or float, default="auto"
         The share, from 0 to 1, of the diagonal. "auto" learns it from the evidence.
+    binary_features : "auto", None or array-like, default="auto"
+        The columns that are flags, each with a Bernoulli factor in place of a Gaussian
+        one. "auto" takes those whose training values are all 0 or 1, unless
+        ``shrinkage=0``. Or give a mask, positions or names. In prediction, a value
+        outside [0, 1] counts as the nearer end.
+    df : float, default=np.inf
+        If finite, the other columns follow a Student-t with these degrees of freedom,
+        and the same location and scale matrix. Try 5 where there are stray values.
 
     Attributes
     ----------
     mean_ : ndarray of shape (n_features,)
-        The mean.
+        The mean. For a flag, its probability of being 1.
     covariance_ : ndarray of shape (n_features, n_features)
-        The covariance.
+        The covariance, or with ``df`` the scale matrix.
     shrinkage_ : float
         The share of the diagonal in it.
+    binary_features_ : ndarray of bool of shape (n_features,)
+        Which columns are flags.
     n_parameters_ : int
         The number of free parameters.
     n_features_in_ : int
@@ -52,14 +62,23 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
     array([-0.919, -2.919])
     """
 
-    def __init__(self, *, covariance: str = "full", shrinkage: str | float = "auto") -> None:
+    def __init__(
+        self,
+        *,
+        covariance: str = "full",
+        shrinkage: str | float = "auto",
+        binary_features: ArrayLike | None = "auto",
+        df: float = np.inf,
+    ) -> None:
         self.covariance = covariance
         self.shrinkage = shrinkage
+        self.binary_features = binary_features
+        self.df = df
 
     def _covariance_kind(self) -> str:
         return check_option(self.covariance, "covariance", ("full", "tied", "diag"))
 
-    def _read_batch(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Array, Array]:
+    def _read_batch(self, X: object, y: object, sample_weight: object) -> Batch:
         table = self._read(X)
         codes = np.zeros(table.shape[0], dtype=np.uint8)
         weight = per_row(sample_weight, len(codes), "sample_weight")
@@ -118,16 +137,16 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
         log_density : ndarray of shape (n_samples,)
             Of the observed columns.
         """
-        gaussians = self._gaussians
+        densities = self._densities
         if is_lazy(X):
             return self._lazily(GaussianDensity.score_samples, np.empty(0), X)
         table = self._read(X)
 
         def of_block(rows: slice) -> Array:
-            return gaussians.log_densities(dense(table[rows]))[0]
+            return densities.log_densities(table[rows])[0]
 
         with self._explaining(table):
-            return fill_blocks(of_block, np.empty(table.shape[0]), gaussians.block_rows)
+            return fill_blocks(of_block, np.empty(table.shape[0]), densities.block_rows(table))
 
     def score(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
@@ -144,10 +163,8 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
         score : float
             Higher is better.
         """
-        scores = np.asarray(self.score_samples(X))
-        return float(
-            np.average(scores, weights=per_row(sample_weight, len(scores), "sample_weight"))
-        )
+        scores, weight = compute_beside(self.score_samples, X, sample_weight)
+        return float(np.average(scores, weights=per_row(weight, len(scores), "sample_weight")))
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Draw rows.
@@ -162,23 +179,24 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
-            The draws.
+            The draws. Dates come as days since 1970, and durations as days.
         """
-        positions = np.zeros(check_count(n_samples, "n_samples", 1), dtype=int)
-        return self._gaussians.draw(positions, as_random(random_state))
+        densities = self._densities
+        positions = np.zeros(check_n_samples(n_samples, self.n_features_in_), dtype=np.uint8)
+        return densities.draw(positions, as_random(random_state))
 
     @property
     def mean_(self) -> Array:
-        return read_only(self._gaussians.means[0])
+        return read_only(self._densities.means[0])
 
     @property
     def covariance_(self) -> Array:
-        return self._covariance_matrices()[0]
+        return self._densities.covariances()[0]
 
     @property
     def shrinkage_(self) -> float:
-        return float(self._gaussians.shrinkage[0])
+        return float(self._densities.gaussians.shrinkage[0])
 
     @property
     def n_parameters_(self) -> int:
-        return self._n_density_parameters()
+        return self._densities.n_parameters

@@ -2,33 +2,38 @@
 
 import inspect
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
-from .._core.common import Array, Random, Seed, Table
+from .._core.common import Array, Matrix, Random, Seed
 from .._core.gaussians.model import class_prior, on_same_columns
-from .._core.gaussians.statistic import rows_by_class
+from .._core.gaussians.scan import rows_by_class
 from .._core.rows.sample import Sample
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_priors, require_instance
 from .base import Classifier
 from .density import GaussianDensity
 
+# The user's estimator, which scikit-learn gives no type.
+Density: TypeAlias = Any
 
-class GenerativeClassifier(Classifier):
-    """One copy of any density estimator a class, and Bayes' rule.
+
+class GenerativeClassifier(Classifier[None]):
+    """One copy of any density estimator per class, and Bayes' rule.
 
     Parameters
     ----------
     density : estimator
         Anything with ``fit`` and ``score_samples``, such as ``KernelDensity`` or
-        ``GaussianMixture``. It needs ``sample`` for :meth:`sample`.
+        ``GaussianMixture``. It needs ``sample`` for :meth:`sample`. Transformers
+        go in a Pipeline before the classifier, so that the classes share them.
     priors : array-like of shape (n_classes,), default=None
         The class probabilities. By default, their weighted frequencies.
 
@@ -53,7 +58,7 @@ class GenerativeClassifier(Classifier):
     1.0
     """
 
-    def __init__(self, density: Any, *, priors: ArrayLike | None = None) -> None:
+    def __init__(self, density: Density, *, priors: ArrayLike | None = None) -> None:
         self.density = density
         self.priors = priors
 
@@ -82,23 +87,19 @@ class GenerativeClassifier(Classifier):
         self : object
             The fitted estimator.
         """
-        require_instance(self.density, "density")
-        if not all(hasattr(self.density, name) for name in ("fit", "score_samples")):
-            raise ValueError(
-                f"density must have fit and score_samples, unlike {self.density!r}."
-            )
+        _check_density(self.density)
         with self._transaction(fresh=True):
             sample, self.classes_, codes = self._read_labelled(X, y, sample_weight)
             totals = np.bincount(codes, sample.weight)
             require_some_weight(totals.sum())
             self.class_prior_ = class_prior(check_priors(self.priors), totals, self.classes_)
-            parts = (sample.subset(rows) for rows in rows_by_class(codes, len(totals)))
+            parts = [sample.subset(rows) for rows in rows_by_class(codes, len(totals))]
             self.densities_ = [self._fit_density(p.part()) if len(p) else None for p in parts]
             if isinstance(self.density, GaussianDensity):
-                self._align_gaussians()
+                self._align_gaussians(parts)
         return self
 
-    def _fit_density(self, part: Sample) -> Any:
+    def _fit_density(self, part: Sample) -> Density:
         density, weight = clone(self.density), part.weight
         if weight is None:
             return density.fit(part.X)
@@ -111,12 +112,18 @@ class GenerativeClassifier(Classifier):
             )
         return density.fit(part.X[np.repeat(np.arange(len(weight)), weight.astype(int))])
 
-    def _align_gaussians(self) -> None:
+    def _align_gaussians(self, parts: list[Sample]) -> None:
+        """Give all classes the same flags and columns: a mass is no rival to a density."""
         fitted = [density for density in self.densities_ if density is not None]
+        binary = np.all([density.binary_features_ for density in fitted], axis=0)
+        for density, part in zip(fitted, filter(len, parts)):
+            if (density.binary_features_ != binary).any():
+                rows = part.part()
+                density.set_params(binary_features=binary).fit(rows.X, None, rows.weight)
         for density, model in zip(fitted, on_same_columns([d._model for d in fitted])):
             density._model = model
 
-    def _log_densities(self, X: Table, relative: bool) -> Array:
+    def _log_densities(self, X: Matrix, relative: bool) -> Array:
         never = np.full(X.shape[0], -np.inf)
         return np.array(
             [never if d is None else d.score_samples(X) for d in self.densities_], float
@@ -152,7 +159,20 @@ class GenerativeClassifier(Classifier):
         return out
 
 
-def _draw_from(density: Any, n_rows: int, seed: int) -> Array:
+def _check_density(density: Density) -> None:
+    require_instance(density, "density")
+    if not all(hasattr(density, name) for name in ("fit", "score_samples")):
+        raise ValueError(f"density must have fit and score_samples, unlike {density!r}.")
+    parts = [density, *density.get_params().values()]
+    if any(isinstance(part, Pipeline) and len(part) > 1 for part in parts):
+        raise ValueError(
+            "density holds a Pipeline. Each class would fit its own transformers, and their "
+            "densities would not be comparable. Put the transformers first: "
+            "make_pipeline(StandardScaler(), GenerativeClassifier(KernelDensity()))."
+        )
+
+
+def _draw_from(density: Density, n_rows: int, seed: int) -> Array:
     """Mixtures take their seed as a parameter, and return their components too."""
     if "random_state" in inspect.signature(density.sample).parameters:
         draws = density.sample(n_rows, random_state=seed)

@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -155,6 +156,7 @@ def awkward(name):
 def test_awkward_data_in_any_units(rng, model, name):
     X, y, weight, new = awkward(name)
     model, units = clone(model).fit(X, y, weight), 10.0 ** rng.integers(-9, 10, X.shape[1])
+    units[model.binary_features_] = 1  # a flag has no units
     rescaled = clone(model).fit(X * units, y, weight)
     assert model.score(new, y) > 0.94
     for rows in (new, new + 1e6 * rng.normal(size=new.shape)):
@@ -264,3 +266,48 @@ def test_many_rows_classes_and_columns(covariance, n_classes, d, offset):
     model = GaussianGenerativeClassifier(covariance=covariance).fit(X, y)
     expected = scipy_joint(model, X[::50])
     assert_allclose(model.predict_joint_log_proba(X)[::50], expected, rtol=1e-8)
+
+
+def test_redundant_columns_favour_no_class(rng):
+    y = (rng.random(3000) < 0.1) * 1
+    X = rng.normal(0.7 * y[:, None], 1, (3000, 3))
+    redundant = np.column_stack([X, X @ rng.normal(size=(3, 4))])
+    expected = GaussianGenerativeClassifier().fit(X, y).predict_proba(X)
+    model = GaussianGenerativeClassifier().fit(redundant, y)
+    assert np.abs(model.predict_proba(redundant) - expected).mean() < 0.01
+
+
+def test_a_direction_that_is_constant_in_one_class_does_not_decide(rng):
+    """A total that a few rows of the larger class have wrong."""
+    y = (rng.random(600) < 0.2) * 1
+    parts = rng.normal(size=(600, 2))
+    slips = rng.normal(size=600) * (y == 0) * (rng.random(600) < 0.02)
+    X = np.column_stack([parts, parts.sum(axis=1) + slips])
+    assert GaussianGenerativeClassifier().fit(X, y).score(X, y) > 0.75
+
+
+def test_two_classes_keep_the_digits_of_a_tiny_probability():
+    X, y = class_data(k=2)
+    model = GaussianGenerativeClassifier(covariance="tied").fit(X, y)
+    for rows in (X, 20 * X, 1e4 * X):
+        expected = special.softmax(scipy_joint(model, rows), axis=1)
+        assert_allclose(model.predict_proba(rows), expected, rtol=1e-6, atol=1e-300)
+
+
+@every_kind
+def test_weights_that_are_not_counts_are_relative(rng, model):
+    X, y = class_data()
+    X[:, 0], weight = X[:, 0] > X[:, 0].mean(), rng.lognormal(size=90)
+    expected = clone(model).fit(X, y, weight * weight.sum() / (weight @ weight))
+    for unit in (1e-6, 1e4):
+        assert_close(clone(model).fit(X, y, unit * weight).means_, expected.means_)
+        assert_close(clone(model).fit(X, y, unit * weight).shrinkage_, expected.shrinkage_, 6)
+
+
+@pytest.mark.parametrize("model", [GaussianNaiveBayes(), GaussianDensity()], ids=repr)
+def test_score_of_a_dask_frame(model):
+    X, y = class_data()
+    frame = pd.DataFrame(X, columns=list("abc"))
+    lazy = dd.from_pandas(frame.assign(y=y, weight=1 + y), 3)
+    expected = model.fit(frame, y).score(frame, y, 1 + y)
+    assert_close(model.score(lazy[list("abc")], lazy.y, lazy.weight), expected)

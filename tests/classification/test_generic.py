@@ -3,8 +3,11 @@ import pytest
 from scipy import special, stats
 from sklearn.datasets import load_digits
 from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_probreg import GaussianDensity, GaussianGenerativeClassifier, GenerativeClassifier
 from tests.helpers import assert_close, class_data
@@ -30,7 +33,7 @@ def test_gaussian_densities_make_the_gaussian_classifier():
 def test_units_do_not_decide_where_a_class_has_constant_columns(rng, kind):
     X, y = load_digits(return_X_y=True)
     units = 10.0 ** rng.integers(-6, 6, 64)
-    model = GenerativeClassifier(GaussianDensity(covariance=kind))
+    model = GenerativeClassifier(GaussianDensity(covariance=kind, binary_features=None))
     proba = model.fit(X[::2], y[::2]).predict_proba(X[1::2])
     assert model.score(X[1::2], y[1::2]) > GaussianNB().fit(X[::2], y[::2]).score(
         X[1::2], y[1::2]
@@ -55,3 +58,17 @@ def test_weights_are_never_dropped():
     X, y = class_data()
     with pytest.raises(ValueError, match="takes no sample_weight"):
         GenerativeClassifier(GaussianMixture()).fit(X, y, np.full(90, 0.5))
+
+
+def test_a_pipeline_as_the_density_is_refused():
+    pipeline = make_pipeline(StandardScaler(), KernelDensity())
+    for density in (pipeline, GridSearchCV(pipeline, {"kerneldensity__bandwidth": [1, 2]})):
+        with pytest.raises(ValueError, match="Put the transformers first"):
+            GenerativeClassifier(density).fit(*class_data())
+
+
+def test_a_column_is_a_flag_in_every_class_or_in_none(rng):
+    X, y = class_data()
+    X[:, 0], X[:, 1] = rng.integers(0, 2 + y), rng.integers(0, 2, 90)
+    model = GenerativeClassifier(GaussianDensity()).fit(X, y)
+    assert [d.binary_features_.tolist() for d in model.densities_] == [[False, True, False]] * 3

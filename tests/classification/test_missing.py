@@ -8,6 +8,7 @@ from scipy import special
 
 from sklearn_probreg import GaussianDensity, GaussianGenerativeClassifier, GaussianNaiveBayes
 from sklearn_probreg._core.gaussians.em import EM
+from sklearn_probreg._core.gaussians.scan import scan_classes
 from sklearn_probreg._core.rows.sample import Sample
 from tests.helpers import assert_close, class_data, scipy_joint, seeds
 
@@ -39,8 +40,9 @@ def test_naive_bayes_skips_gaps():
 @given(seeds, st.booleans(), st.sampled_from([None, 0.0, 0.2]))
 def test_em_never_lowers_its_objective(seed, tied, shrinkage):
     X, y = class_data(seed)
-    em = EM(Sample(with_gaps(X, seed=seed)), y, 3, tied, shrinkage)
-    assert np.diff(list(islice(em.objectives(), 15))).min() > -1e-9
+    sample = Sample(with_gaps(X, seed=seed))
+    em = EM(sample, y, scan_classes(sample, y, 3, "diag"), "tied" if tied else "full")
+    assert np.diff([step.objective for step in islice(em.steps(shrinkage), 15)]).min() > -1e-9
 
 
 def test_em_reaches_the_closed_form_of_one_incomplete_column():

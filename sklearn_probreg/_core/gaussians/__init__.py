@@ -1,1 +1,1 @@
-"""One Gaussian a class: from the class statistics to log densities."""
+"""One density per class: from the class statistics to log densities."""

@@ -1,17 +1,29 @@
-"""The log density of every class at a block of rows."""
+"""The Gaussian log density of every class at a block of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from ..common import LOG_2PI, Array, NonFiniteError, Random, cached, or_one
+from ..common import (
+    LOG_2PI,
+    Array,
+    Matrix,
+    NonFiniteError,
+    Random,
+    cached,
+    or_one,
+    require_finite,
+)
 from ..linalg import covariance_root, times
 from ..norms import SquaredNorms
 from ..records import stored
 from ..rows.basis import Basis
-from ..rows.blocks import block_rows, dot
-from ..rows.table import shifted
+from ..rows.blocks import block_rows, dot, each_block
+from ..rows.table import dense, shifted
+from .additive import ColumnSum, take_columns
 from .gaps import Gaps
+from .scan import rows_by_class
 
 # A sum whose terms reach this size still gives its log density to 1e-10.
 _LARGEST_TERMS = 1e5
@@ -50,15 +62,15 @@ class Gaussians:
         return self.whiteners @ self.whiteners.transpose(0, 2, 1)
 
     @cached
-    def _column_constants(self) -> Array:
+    def column_constants(self) -> Array:
         """Each column's share of the log density at the mean."""
         whiteners = self.whiteners
         scales = whiteners if self.is_diagonal else whiteners.diagonal(axis1=1, axis2=2)
-        return (np.log(or_one(np.abs(scales))) - LOG_2PI / 2) * self.used
+        return np.where(self.used, np.log(or_one(np.abs(scales))) - LOG_2PI / 2, 0.0)
 
     @cached
     def constants(self) -> Array:
-        return self._column_constants.sum(axis=1) + np.zeros(len(self.means))
+        return self.column_constants.sum(axis=1) + np.zeros(len(self.means))
 
     @cached
     def _together(self) -> "_Polynomial | _Whitened":
@@ -69,64 +81,91 @@ class Gaussians:
         """
         return _Polynomial(self) if self.is_diagonal or self.is_tied else _Whitened(self)
 
-    @property
-    def block_rows(self) -> int:
-        return block_rows(sum(self.means.shape))
+    @cached
+    def _of_sparse(self) -> "_Sparse":
+        return _Sparse(self)
 
-    def log_densities(self, X: Array, relative: bool = False) -> Array:
+    def log_densities(self, X: Matrix, relative: bool = False) -> Array:
         """Of shape (classes, rows). If `relative`, up to a constant for each row."""
-        together = self._together
-        if together.near.all():
-            out = together(X, relative)
-        else:
-            out = np.empty((len(self.means), len(X)))
-            out[together.near] = together(X, relative=False)
-            for position in np.flatnonzero(~together.near).tolist():
-                out[position] = self.at_residuals(position, shifted(X, self.means[position]).T)
+        if self.is_diagonal and not isinstance(X, np.ndarray):
+            return self._of_sparse(X)
+        X = dense(X)
+        out = self.of_complete(X, relative)
         if not np.isfinite(out.sum()):
             broken = ~np.isfinite(out).all(axis=0)
-            out[:, broken] = self._with_gaps(X[broken])
+            peaks, distances = self.of_incomplete(X[broken])
+            out[:, broken] = peaks - distances / 2
         return out
 
-    def at_residuals(self, position: int, residuals: Array) -> Array:
-        """One class's log density, from one column of `x - mean` a row."""
-        whitener = self.of_class(self.whiteners, position)
-        if self.is_diagonal:
-            return self.constants[position] - whitener**2 / 2 @ np.square(residuals)
-        return self.constants[position] - SquaredNorms(whitener[None])(residuals)[0] / 2
+    def of_complete(self, X: Array, relative: bool = False) -> Array:
+        """The log densities, which are not finite for a row with a gap."""
+        together = self._together
+        if together.near.all():
+            return together(X, relative)
+        out = np.empty((len(self.means), len(X)))
+        out[together.near] = together(X, relative=False)
+        for position in np.flatnonzero(~together.near).tolist():
+            distances = self.distances_of(position, shifted(X, self.means[position]).T)
+            out[position] = self.constants[position] - distances / 2
+        return out
 
-    def _with_gaps(self, X: Array) -> Array:
-        """The marginal densities of the observed columns."""
+    def of_incomplete(self, X: Array) -> tuple[Array, Array]:
+        """The log density at the mean, and the squared distance, in the observed columns."""
         if np.isinf(X).any():
             raise NonFiniteError
         X = np.where(self.used, X, np.float64(0))
-        out, gaps = np.empty((len(self.means), len(X))), np.isnan(X)
+        peaks, distances = np.empty((2, len(self.means), len(X)))
+        gaps = np.isnan(X)
         if self.is_diagonal:
             seen = (~gaps).T.astype(np.float64)
             filled = np.nan_to_num(X).T.copy()
             for position, mean in enumerate(self.means):
-                out[position] = self.at_residuals(position, (filled - mean[:, None]) * seen)
-            out -= self._column_constants @ gaps.T
-        else:
-            pattern = Gaps(gaps)
-            for position, mean in enumerate(self.means):
-                if not (position and self.is_tied):
-                    given = pattern.given(self.precisions[position])
-                out[position] = self.at_residuals(position, given.complete(X - mean).T)
-                out[position] -= given.log_peaks
-        if not np.isfinite(out).all():
-            raise NonFiniteError
-        return out
+                distances[position] = self.distances_of(
+                    position, (filled - mean[:, None]) * seen
+                )
+            return self.column_constants @ seen, require_finite(distances)
+        pattern = Gaps(gaps)
+        for position, mean in enumerate(self.means):
+            if position < len(self.precisions):  # tied classes share the first's
+                given = pattern.given(self.precisions[position])
+            distances[position] = self.distances_of(position, given.complete(X - mean).T)
+            peaks[position] = self.constants[position] - given.log_peaks
+        return peaks, require_finite(distances)
+
+    def distances_of(self, position: int, residuals: Array) -> Array:
+        """Squared Mahalanobis distances in one class. Each `x - mean` is a column."""
+        if self.is_diagonal:
+            return self.precisions[position] @ np.square(residuals)
+        return SquaredNorms(self.of_class(self.whiteners, position)[None])(residuals)[0]
+
+    def squared_radius(self, coverage: float) -> float:
+        """The squared Mahalanobis distance within which this share of a class lies."""
+        return float(special.chdtri(self.used.sum(), 1 - coverage))
 
     def draw(self, positions: Array, random: Random) -> Array:
         """One row from each of these classes."""
-        draws = random.standard_normal((len(positions), self.means.shape[1]))
-        for position in np.unique(positions):
-            covariance = self.of_class(self.covariances, position)
-            rows = positions == position
-            root = np.sqrt(covariance) if self.is_diagonal else covariance_root(covariance)
-            draws[rows] = self.means[position] + times(draws[rows], root.T)
-        return draws
+        return self.color(random.standard_normal((len(positions), len(self.used))), positions)
+
+    def color(self, white: Array, positions: Array) -> Array:
+        """Give each row of `white` the mean and covariance of its class, in place."""
+        roots = self._roots
+
+        def of_block(rows: slice) -> None:
+            for position, index in enumerate(rows_by_class(positions, len(self.means), rows)):
+                colored = times(white.take(index, axis=0), self.of_class(roots, position).T)
+                colored += self.means[position]
+                white[index] = colored
+
+        # Each class costs a few calls per block, so blocks grow with the classes.
+        step = block_rows(white.shape[1]) * (1 + len(self.means) // 4)
+        each_block(of_block, len(white), step)
+        return white
+
+    @cached
+    def _roots(self) -> Array:
+        if self.is_diagonal:
+            return np.sqrt(self.covariances)
+        return np.array([covariance_root(covariance) for covariance in self.covariances])
 
 
 class _Polynomial:
@@ -137,26 +176,35 @@ class _Polynomial:
         # A centre of zero, where it is near enough, spares a pass over the rows.
         for center in (np.zeros(means.shape[1]), np.median(means, axis=0)):
             gaps = means - center
-            sizes = (np.abs(gaps) * self._pulls(np.abs(gaps), np.abs(precisions))).sum(axis=1)
+            sizes = (np.abs(gaps) * self._slopes(np.abs(gaps), np.abs(precisions))).sum(axis=1)
             self.center, self.near = center, sizes <= _LARGEST_TERMS
             if sizes.max() <= _LARGEST_TERMS / 100:
                 break
-        slopes = self._pulls(gaps, precisions)
+        slopes = self._slopes(gaps, precisions)
         levels = gaussians.constants - (gaps * slopes).sum(axis=1) / 2
         self.slopes, self.levels = slopes[self.near], levels[self.near, None]
-        self.bends = precisions[self.near] / -2 if gaussians.is_diagonal else None
+        self.curvatures = precisions[self.near] / -2 if gaussians.is_diagonal else None
 
-    def _pulls(self, gaps: Array, precisions: Array) -> Array:
+    def _slopes(self, gaps: Array, precisions: Array) -> Array:
         return gaps * precisions if self.gaussians.is_diagonal else gaps @ precisions[0]
 
     def __call__(self, X: Array, relative: bool) -> Array:
         columns = shifted(X, self.center).T
+        if self.curvatures is None and relative and len(self.slopes) == 2:
+            return self._log_odds(columns)
         out = dot(self.slopes, columns)
         out += self.levels
-        if self.bends is not None:
-            out += dot(self.bends, np.square(columns))
+        if self.curvatures is not None:
+            out += dot(self.curvatures, np.square(columns))
         elif not relative:
-            out += self.gaussians.at_residuals(0, columns) - self.gaussians.constants[0]
+            out -= self.gaussians.distances_of(0, columns) / 2
+        return out
+
+    def _log_odds(self, columns: Array) -> Array:
+        """Two tied classes need one product: the second against the first."""
+        out = np.zeros((2, columns.shape[1]))
+        np.dot(columns.T, self.slopes[1] - self.slopes[0], out=out[1])
+        out[1] += self.levels[1] - self.levels[0]
         return out
 
 
@@ -176,3 +224,35 @@ class _Whitened:
     def __call__(self, X: Array, relative: bool) -> Array:
         norms = self.norms(self.basis.features(X, self.center))
         return np.subtract(self.levels, norms, out=norms)
+
+
+class _Sparse:
+    """Diagonal: a polynomial about zero, but for columns where that would cancel digits.
+
+    Those are far from zero in some class, so they are hardly sparse, and are made dense.
+    """
+
+    def __init__(self, gaussians: Gaussians) -> None:
+        means, precisions = gaussians.means, gaussians.precisions
+        slopes = means * precisions
+        far = (means * slopes).max(axis=0) > _LARGEST_TERMS
+        terms = gaussians.column_constants - means * slopes / 2, slopes, precisions / -2
+        self.near = ColumnSum(*(np.where(far, 0.0, term) for term in terms))
+        self.far_columns = np.flatnonzero(far)
+        self.far = replace(
+            gaussians,
+            means=means[:, far],
+            covariances=gaussians.covariances[:, far],
+            whiteners=gaussians.whiteners[:, far],
+            used=gaussians.used[far],
+        )
+
+    def __call__(self, X: Matrix) -> Array:
+        out = self.near(X)
+        if len(self.far_columns):
+            far = take_columns(X, self.far_columns)
+            step = block_rows(len(self.far_columns))
+            for start in range(0, X.shape[0], step):
+                rows = slice(start, start + step)
+                out[:, rows] += self.far.log_densities(dense(far[rows]))
+        return out

@@ -1,8 +1,11 @@
-"""Expectation-maximisation, for full and tied covariances with missing values."""
+"""Expectation-maximisation, for full and tied covariances with missing values.
+
+See Little and Rubin (2002), Statistical Analysis with Missing Data, section 11.2.
+"""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import count, islice
 
 import numpy as np
 
@@ -14,14 +17,15 @@ from ..rows.moments import Moments
 from ..rows.sample import Sample
 from ..rows.scan import scan
 from ..rows.table import load
+from ..tolerances import NEGLIGIBLE
 from .densities import Gaussians
-from .estimate import Blend, Columns, Scatter, estimate
+from .estimate import Blend, ColumnSummary, Scatter, independent_gaussians
 from .gaps import Gaps
-from .statistic import ClassStatistic, rows_by_class
+from .scan import pool_factors, rows_by_class
+from .statistic import ClassStatistic, diagonal_of, require_covariance_room, stack_classes
 
 _MAX_STEPS = 1000
 _WARM_UP_STEPS = 8
-_GAIN_PER_ROW = 1e-9
 
 
 class _ClassRows:
@@ -41,7 +45,7 @@ class _ClassRows:
 
     def expect(self, gaussians: Gaussians, position: int) -> tuple[Moments, float]:
         """The expected moments, and the log-likelihood of what was observed."""
-        mean = gaussians.means[position] * gaussians.used
+        mean = np.where(gaussians.used, gaussians.means[position], 0.0)
         complete = self.complete
         precision = gaussians.of_class(gaussians.precisions, position)
         gap = (complete.origin - mean) + complete.offset
@@ -64,6 +68,13 @@ class _ClassRows:
         return Moments(total, gaussians.means[position], sums / total, factor), fit - peaks
 
 
+@dataclass(frozen=True)
+class Step:
+    gaussians: Gaussians
+    expected: ClassStatistic  # under `gaussians`
+    objective: float
+
+
 class EM:
     """Maximises the observed log-likelihood, less the shrinkage's penalty.
 
@@ -72,51 +83,65 @@ class EM:
     """
 
     def __init__(
-        self, sample: Sample, codes: Array, n_classes: int, tied: bool, shrinkage: float | None
+        self, sample: Sample, codes: Array, observed: ClassStatistic, covariance: str
     ) -> None:
-        self.tied, self.shrinkage = tied, shrinkage
-        rescaling = sample.subset().tally().weight_rescaling(shrinkage is None)
-        if rescaling != 1 and sample.weight is not None:
-            sample = replace(sample, weight=sample.weight * rescaling)
-        self.statistic = ClassStatistic.of(sample, codes, n_classes, diagonal=True)
-        self.columns = Columns.of(self.statistic)
-        self.classes = [
-            _ClassRows(sample.subset(rows), self.columns.used)
-            for rows in rows_by_class(codes, n_classes)
-        ]
-        independent = estimate(self.statistic, tied, None)
-        matrices = np.array([np.diag(whitener) for whitener in independent.whiteners])
-        self.gaussians = replace(independent, whiteners=matrices)
+        self.sample, self.codes, self.observed, self.covariance = (
+            sample,
+            codes,
+            observed,
+            covariance,
+        )
 
-    def run(self) -> bool:
-        """Fit `statistic` and `gaussians`, and say whether they converged."""
+    def run(self, shrinkage: float | None) -> tuple[Step, bool]:
+        """The last step, and whether it gained a negligible amount per row."""
         last = -np.inf
-        for objective, _ in zip(self.objectives(), range(_MAX_STEPS)):
-            if objective - last <= _GAIN_PER_ROW * self.statistic.totals.sum():
-                return True
-            last = objective
-        return False
+        for step in islice(self.steps(shrinkage), _MAX_STEPS):
+            if step.objective - last <= NEGLIGIBLE * step.expected.totals.sum():
+                return step, True
+            last = step.objective
+        return step, False
 
-    def objectives(self) -> Iterator[float]:
-        """Step for ever, and yield the objective at each step after the warm-up."""
-        blend = None
-        for step in count():
-            moments, fits = zip(
-                *(c.expect(self.gaussians, i) for i, c in enumerate(self.classes))
+    def steps(self, shrinkage: float | None) -> Iterator[Step]:
+        """Each step after the warm-up, for ever."""
+        sample, statistic = self.sample, self.observed.as_rows(shrinkage is None)
+        require_covariance_room(len(statistic.totals), statistic.n_columns)
+        if sample.weight is not None:
+            rescaling = statistic.tally.weight_rescaling(shrinkage is None)
+            sample = replace(sample, weight=sample.weight * rescaling)
+        columns = ColumnSummary.of(statistic.diagonal, statistic.tally.count)
+        classes = [
+            _ClassRows(sample.subset(rows), columns.used)
+            for rows in rows_by_class(self.codes, len(statistic.totals))
+        ]
+        independent = independent_gaussians(columns, None)
+        matrices = np.array([np.diag(whitener) for whitener in independent.whiteners])
+        gaussians, blend = replace(independent, whiteners=matrices), None
+        for number in count():
+            moments, fits = zip(*(c.expect(gaussians, i) for i, c in enumerate(classes)))
+            factors = [m.factor for m in moments]
+            statistic = replace(
+                statistic,
+                covariance=self.covariance,
+                diagonal=stack_classes([diagonal_of(m) for m in moments]),
+                factors=(pool_factors(factors),)
+                if self.covariance == "tied"
+                else tuple(factors),
             )
-            self.statistic = replace(self.statistic, moments=moments)
-            scatter = Scatter(self.statistic, self.columns, self.tied)
-            if blend is None or step < _WARM_UP_STEPS:
-                blend = scatter.choose_blend(self.shrinkage)
+            scatter = Scatter(statistic, columns)
+            if blend is None or number < _WARM_UP_STEPS:
+                blend = scatter.choose_blend(shrinkage)
             else:
-                yield sum(fits) - self._penalty(blend, scatter.counts)
-            self.gaussians = scatter.gaussians(blend)
+                penalty = _penalty(gaussians, blend, scatter.counts)
+                yield Step(gaussians, statistic, sum(fits) - penalty)
+            gaussians = scatter.gaussians(blend)
 
-    def _penalty(self, blend: Blend, counts: Array) -> float:
-        """The shrinkage acts as `k` more rows a class, whose scatter is the target."""
-        free = blend.shares < 1
-        k = np.divide(blend.shares * counts, 1 - blend.shares, where=free, out=0 * counts)
-        used = self.columns.used
-        precisions = self.gaussians.precisions[:, used][:, :, used]
-        misfits = np.einsum("kij,ij->k", precisions, blend.target) / 2
-        return float(k @ (misfits - self.gaussians.constants[: len(k)]))
+
+def _penalty(gaussians: Gaussians, blend: Blend, counts: Array) -> float:
+    """The shrinkage acts as `k` more rows per class, whose scatter is the target."""
+    free = blend.shares < 1
+    k = np.divide(
+        blend.shares * counts, 1 - blend.shares, where=free, out=np.zeros(len(counts))
+    )
+    precisions = gaussians.precisions[:, gaussians.used][:, :, gaussians.used]
+    misfits = (precisions * blend.targets).sum(axis=(1, 2)) / 2
+    return float(k @ (misfits - gaussians.constants[: len(k)]))

@@ -1,4 +1,8 @@
-"""From the class statistics to one mean and one covariance a class."""
+"""From the class statistics to one mean and one covariance per class.
+
+Each covariance is blended with a pooled one, as in Friedman (1989), Regularized
+discriminant analysis, J. Am. Stat. Assoc. 84, 165-175.
+"""
 
 from dataclasses import dataclass
 
@@ -7,10 +11,10 @@ from scipy.linalg import lapack
 
 from ..common import Array, or_one
 from ..linalg import compact, equilibrate, invert_triangle, svd
-from ..rows.moments import rounding_level
-from ..tolerances import SMALLEST
+from ..rows.moments import ColumnMoments, rounding_level
+from ..tolerances import DISTINCT, ROUGH, SMALLEST
 from .densities import Gaussians
-from .shrinkage import pseudo_count
+from .shrinkage import matrix_pseudo_count, variance_pseudo_count
 from .statistic import ClassStatistic
 
 # The variance given to a column that is constant within each class, as a share of its
@@ -27,7 +31,7 @@ class SingularClass(ValueError):
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnSummary:
     """What the diagonals alone tell."""
 
     counts: Array  # (classes, columns), or (classes, 1) if no value is missing
@@ -38,121 +42,138 @@ class Columns:
     variances: Array  # pooled within the classes, and positive where used
 
     @classmethod
-    def of(cls, statistic: ClassStatistic) -> "Columns":
-        moments = statistic.moments
-        counts = np.array([m.weight for m in moments]).reshape(len(moments), -1)
-        means = np.array([m.mean for m in moments])
-        squares = np.array([m.squares for m in moments])
+    def of(cls, diagonal: ColumnMoments, n_rows: float) -> "ColumnSummary":
+        counts, means, squares = diagonal.weight, diagonal.mean, diagonal.squares
         total = or_one(counts.sum(axis=0))
         anchor = means[counts.argmax(axis=0), np.arange(means.shape[1])]
         center = anchor + (counts * (means - anchor)).sum(axis=0) / total
         means = np.where(counts > 0, means, center)
         spreads, sizes = np.sqrt(squares), np.sqrt(counts) * np.abs(means)
-        rounding = rounding_level(sizes, spreads, statistic.count) + SMALLEST
-        squares = squares * (spreads > rounding)
+        rounding = rounding_level(sizes, spreads, n_rows) + SMALLEST
+        squares = np.where(spreads > rounding, squares, 0.0)
         within = squares.sum(axis=0)
         overall = within + (counts * (means - center) ** 2).sum(axis=0)
         used = overall > (rounding**2).sum(axis=0)
-        variances = np.where(within > 0, within, _FLOOR * overall) / total * used
-        return cls(counts, means, squares, rounding, used, variances)
+        variances = np.where(within > 0, within, _FLOOR * overall) / total
+        return cls(counts, means, squares, rounding, used, np.where(used, variances, 0.0))
 
 
 @dataclass(frozen=True)
 class Blend:
-    """Each covariance is `(1 - share) * its own + share * target`."""
+    """Each covariance is `(1 - share) * its own + share * target`, on the used columns."""
 
     shares: Array
-    target: Array  # on the used columns: variances, or a matrix
+    targets: Array  # one matrix per class, or one for all
 
 
-def estimate(statistic: ClassStatistic, tied: bool, shrinkage: float | None) -> Gaussians:
-    columns = Columns.of(statistic)
-    if statistic.is_diagonal:
-        return _diagonal(columns, shrinkage)
-    scatter = Scatter(statistic, columns, tied)
-    return scatter.gaussians(scatter.choose_blend(shrinkage))
+def estimate(
+    statistic: ClassStatistic, shrinkage: float | None, plain_evidence: bool = False
+) -> Gaussians:
+    """`shrinkage` is None where it is to be learned."""
+    columns = ColumnSummary.of(statistic.diagonal, statistic.tally.count)
+    if statistic.covariance == "diag":
+        return independent_gaussians(columns, shrinkage)
+    scatter = Scatter(statistic, columns)
+    return scatter.gaussians(scatter.choose_blend(shrinkage, plain_evidence))
 
 
-def _diagonal(columns: Columns, shrinkage: float | None) -> Gaussians:
-    used = columns.used
-    counts = columns.counts
-    target = columns.variances
-    if len(counts) == 1 or not used.any():
-        shares = np.full(counts.shape, shrinkage or 0.0)
-    elif shrinkage is None:
+def independent_gaussians(columns: ColumnSummary, shrinkage: float | None) -> Gaussians:
+    counts, used, target = columns.counts, columns.used, columns.variances
+    if shrinkage is None and len(counts) > 1 and used.any():
+        seen = counts if counts.shape[1] == 1 else counts[:, used]
         ratios = columns.squares[:, used] / target[used]
-        seen = counts[:, used]
-        k = pseudo_count(ratios, seen, seen - 1, diagonal=True)
+        k = variance_pseudo_count(ratios, np.maximum(seen - 1, 0), seen.max())
         shares = k / (counts + k)
     else:
-        shares = np.full(counts.shape, shrinkage)
-    present = counts.any(axis=1)
-    if (
-        shrinkage == 0
-        and (singular := present & (columns.squares[:, used] == 0).any(axis=1)).any()
-    ):
-        raise SingularClass(int(singular.argmax()))
+        shares = np.full((len(counts), 1), shrinkage or 0.0)
+    if shrinkage == 0:
+        singular = counts.any(axis=1) & (columns.squares[:, used] == 0).any(axis=1)
+        if singular.any():
+            raise SingularClass(int(singular.argmax()))
     own = np.where(counts > 0, columns.squares / or_one(counts), target)
-    variances = ((1 - shares) * own + shares * target) * used
-    whiteners = used / np.sqrt(or_one(variances))
+    variances = np.where(used, (1 - shares) * own + shares * target, 0.0)
+    whiteners = np.where(used, 1 / np.sqrt(or_one(variances)), 0.0)
     return Gaussians(columns.means, variances, whiteners, used, shares.min(axis=1))
 
 
 class Scatter:
-    """The scatter matrices of the used columns: one a class, or one pooled if tied."""
+    """The scatter matrices of the used columns: one per class, or one pooled if tied."""
 
-    def __init__(self, statistic: ClassStatistic, columns: Columns, tied: bool) -> None:
-        self.columns = columns
-        self.tied = tied or len(statistic.moments) == 1
-        self.used = used = columns.used
-        self.means = np.where(
-            statistic.totals[:, None] > 0, [m.mean for m in statistic.moments], columns.means
-        )
-        self.factors = [
-            m.factor if used.all() else m.factor[:, used] for m in statistic.moments
-        ]
+    def __init__(self, statistic: ClassStatistic, columns: ColumnSummary) -> None:
+        self.columns, self.used = columns, columns.used
+        self.tied = len(statistic.factors) == 1
+        self.means = np.where(columns.counts > 0, statistic.diagonal.mean, columns.means)
+        self.factors = statistic.factors
         self.counts = statistic.totals
-        self.rounding = columns.rounding[:, used]
         self.dofs = np.maximum(self.counts - 1, 0)
+        if not self.used.all():
+            self.factors = tuple(factor[:, self.used] for factor in self.factors)
         if self.tied:
-            self.factors = [np.concatenate(self.factors)]
             self.counts = self.counts.sum(keepdims=True)
             self.dofs = self.dofs.sum(keepdims=True)
-            self.rounding = np.linalg.norm(self.rounding, axis=0, keepdims=True)
         self.scatters = np.array([factor.T @ factor for factor in self.factors])
 
-    def choose_blend(self, shrinkage: float | None) -> Blend:
+    def choose_blend(self, shrinkage: float | None, plain_evidence: bool = False) -> Blend:
         """The pooled covariance leans on its diagonal, and each class on the result."""
-        pooled = self.scatters.sum(axis=0)
-        total = self.counts.sum(keepdims=True)
-        diagonal = np.diag(self.columns.variances[self.used])
-        dof = self.dofs.sum(keepdims=True)
-        share = _shares(pooled[None], diagonal, total, dof, shrinkage)
+        variances = self.columns.variances[self.used]
+        pooled, total = self.scatters.sum(axis=0), self.counts.sum()
+        learning = shrinkage is None and len(variances) > 0
+        share = self._learn_pooled_share(pooled, variances) if learning else shrinkage or 0.0
         if self.tied:
-            return Blend(share, diagonal)
-        target = (1 - share) * pooled / total + share * diagonal
-        return Blend(_shares(self.scatters, target, self.counts, self.dofs, shrinkage), target)
+            return Blend(np.array([share]), np.diag(variances)[None])
+        target = (1 - share) / total * pooled + np.diag(share * variances)
+        if learning:
+            return self._learn_class_blend(target, plain_evidence)
+        return Blend(np.full(len(self.counts), share), target[None])
+
+    def _learn_pooled_share(self, pooled: Array, variances: Array) -> float:
+        spreads, total = np.sqrt(variances), self.counts.sum()
+        eigenvalues = np.linalg.eigvalsh(pooled / spreads / spreads[:, None])[None]
+        every = np.ones(eigenvalues.shape, dtype=bool)
+        k = matrix_pseudo_count(eigenvalues, self.dofs.sum(keepdims=True), every, total)
+        return k / (total + k)
+
+    def _learn_class_blend(self, target: Array, plain_evidence: bool) -> Blend:
+        """A direction in which a class is constant, for all its rows, is no Gaussian.
+
+        As evidence, it would drive the pseudo-count to its floor. And its variance would
+        be `k / (n + k)` of the target's, so that each redundant column would favour the
+        larger classes. It is left out of the evidence, and gets the smallest class's share.
+        """
+        root = self._root(0, target)
+        whitener = invert_triangle(root)
+        whitened = whitener.T @ self.scatters @ whitener
+        eigenvalues, dofs = np.linalg.eigvalsh(whitened), self.dofs[:, None]
+        # Far below the one row of the target that is always added, or else rounding.
+        constant = eigenvalues < np.maximum(ROUGH, DISTINCT * dofs)
+        constant &= (dofs > len(target)) & (not plain_evidence)
+        k = matrix_pseudo_count(eigenvalues, self.dofs, ~constant, self.counts.max())
+        shares = k / (self.counts + k)
+        if not constant.any():
+            return Blend(shares, target[None])
+        targets = np.tile(target, (len(shares), 1, 1))
+        extra = shares[self.counts > 0].max() / shares - 1
+        for position in np.flatnonzero(constant.any(axis=1)):
+            directions = root.T @ np.linalg.eigh(whitened[position])[1][:, constant[position]]
+            targets[position] += extra[position] * (directions @ directions.T)
+        return Blend(shares, targets)
 
     def gaussians(self, blend: Blend) -> Gaussians:
         shares = np.where(self.counts > 0, blend.shares, 1.0)
         covariances = self.scatters * ((1 - shares) / or_one(self.counts))[:, None, None]
-        covariances += shares[:, None, None] * blend.target
+        covariances += shares[:, None, None] * blend.targets
         whiteners = np.array([
             invert_triangle(self._exact_root(i) if share == 0 else self._root(i, covariance))
             for i, (share, covariance) in enumerate(zip(shares, covariances))
         ])  # fmt: skip
         shares = shares + np.zeros(len(self.means))
         return Gaussians(
-            self.means, self._embed(covariances), self._embed(whiteners), self.used, shares
+            self.means,
+            embed(covariances, self.used),
+            embed(whiteners, self.used),
+            self.used,
+            shares,
         )
-
-    def _embed(self, matrices: Array) -> Array:
-        """Put zeros in the place of the ignored columns."""
-        if self.used.all():
-            return matrices
-        out = np.zeros((len(matrices), len(self.used), len(self.used)))
-        out[:, np.outer(self.used, self.used)] = matrices.reshape(len(matrices), -1)
-        return out
 
     def _root(self, position: int, covariance: Array) -> Array:
         upper, failed = lapack.dpotrf(covariance)
@@ -162,20 +183,20 @@ class Scatter:
 
     def _exact_root(self, position: int) -> Array:
         """With no shrinkage to bound its condition, the scatter is never squared."""
+        rounding = self.columns.rounding[:, self.used]
+        rounding = np.linalg.norm(rounding, axis=0) if self.tied else rounding[position]
         upper = compact(self.factors[position].copy())
         sizes = or_one(equilibrate(self.scatters[position])[1])
-        values = svd(upper / sizes, self.rounding[position] / sizes)[1]
+        values = svd(upper / sizes, rounding / sizes)[1]
         if np.count_nonzero(values) < upper.shape[1]:
             raise SingularClass(None if self.tied else position)
         return upper[: upper.shape[1]] / np.sqrt(self.counts[position])
 
 
-def _shares(
-    scatters: Array, target: Array, counts: Array, dofs: Array, shrinkage: float | None
-) -> Array:
-    if shrinkage is not None or not target.size:
-        return np.full(len(counts), shrinkage or 0.0)
-    whitener = invert_triangle(np.linalg.cholesky(target).T)
-    eigenvalues = np.linalg.eigvalsh(whitener.T @ scatters @ whitener)
-    k = pseudo_count(eigenvalues, counts, dofs[:, None], diagonal=False)
-    return k / (counts + k)
+def embed(matrices: Array, mask: Array) -> Array:
+    """Put each matrix in the rows and columns of `mask`, with zeros in the others."""
+    if mask.all():
+        return matrices
+    out = np.zeros((len(matrices), len(mask), len(mask)))
+    out[:, np.outer(mask, mask)] = matrices.reshape(len(matrices), -1)
+    return out

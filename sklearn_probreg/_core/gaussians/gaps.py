@@ -1,7 +1,10 @@
 """Conditioning a Gaussian on the observed part of each row.
 
 Working from the precision matrix costs a small solve in the missing columns, once for
-each distinct pattern, in place of a large one in the observed columns.
+each distinct pattern, in place of a large one in the observed columns. With `P` the
+precision and `r` the residuals, zero where missing, the missing part `m` has the
+covariance `inv(P[m, m])` and the mean `-inv(P[m, m]) @ (P @ r)[m]`. See Bishop (2006),
+Pattern Recognition and Machine Learning, section 2.3.1.
 """
 
 from dataclasses import dataclass
@@ -56,10 +59,12 @@ class Conditional:
     def complete(self, residuals: Array) -> Array:
         """Fill the gaps in `x - mean` with their conditional means, in place."""
         residuals[self.gaps.missing] = 0.0
-        pulls = residuals @ self.precision
+        gradients = residuals @ self.precision
         for group, covariances in zip(self.gaps.groups, self.covariances):
             cells = group.rows[:, None], group.patterns[group.which]
-            residuals[cells] = -np.einsum("ijk,ik->ij", covariances[group.which], pulls[cells])
+            residuals[cells] = -np.einsum(
+                "ijk,ik->ij", covariances[group.which], gradients[cells]
+            )
         return residuals
 
     def scatter(self, weight: Array) -> Array:

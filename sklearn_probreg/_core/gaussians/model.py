@@ -1,87 +1,155 @@
-"""A fitted set of class Gaussians."""
+"""A fitted model: the class statistic, the settings, and the densities that follow."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..common import Array, cached
 from ..records import stored
+from ..rows.moments import ColumnMoments
+from ..rows.sample import Sample
+from ..rows.table import load
+from .additive import take_columns
 from .densities import Gaussians
-from .estimate import Columns, SingularClass, estimate
+from .em import EM
+from .estimate import ColumnSummary, SingularClass, estimate
+from .flags import Bernoullis, estimate_rates
+from .mixed import ClassDensities
 from .statistic import ClassStatistic
 
 
+@stored("gaussian settings")
+@dataclass(frozen=True)
+class Settings:
+    """None stands for "auto": what the data says."""
+
+    shrinkage: float | None
+    priors: Array | None
+    binary: Array | None  # a mask of the columns
+    df: float
+
+
 @stored("gaussian model")
-@dataclass
+@dataclass(frozen=True)
 class GaussianModel:
     """Solved when first asked, so that a stream of batches pays for one solution."""
 
     statistic: ClassStatistic
     classes: Array
-    tied: bool
-    shrinkage: float | None
-    priors: Array | None
-    imputed: bool = False  # by EM, so that the statistic is not the data's own
-    solved: Gaussians | None = None
-
-    @property
-    def gaussians(self) -> Gaussians:
-        if self.solved is None:
-            rescaling = self.statistic.tally.weight_rescaling(self.shrinkage is None)
-            try:
-                self.solved = estimate(
-                    self.statistic.scaled(rescaling), self.tied, self.shrinkage
-                )
-            except SingularClass as error:
-                raise singular_error(error, self.classes) from None
-        return self.solved
+    settings: Settings
+    solution: ClassDensities | None = None  # if it was solved before it was stored
+    expected: ClassStatistic | None = None  # from EM, of the numeric columns
+    # Format 1 took a class's constant directions as evidence, and its streams still do.
+    plain_evidence: bool = False
 
     @cached
     def class_prior(self) -> Array:
-        return class_prior(self.priors, self.statistic.totals, self.classes)
+        return class_prior(self.settings.priors, self.statistic.totals, self.classes)
 
-    def solve(self) -> tuple[Array, Gaussians]:
-        return self.class_prior, self.gaussians
+    @cached
+    def binary(self) -> Array:
+        if self.settings.binary is not None:
+            return self.settings.binary
+        return self.statistic.binary & self.statistic.diagonal.weight.any(axis=0)
 
-    def among(self, classes: Array) -> ClassStatistic:
-        """The statistic, with an empty entry for each of `classes` that it lacks."""
-        return self.statistic.placed(classes.searchsorted(self.classes), len(classes))
+    @cached
+    def densities(self) -> ClassDensities:
+        return self.solution or self._with_flags(self._estimate(self.numeric_statistic()))
+
+    def numeric_statistic(self) -> ClassStatistic:
+        return self.expected or self.statistic.select(~self.binary)
+
+    def _estimate(self, numeric: ClassStatistic) -> Gaussians:
+        shrinkage = self.settings.shrinkage
+        with self._naming_the_class():
+            return estimate(numeric.as_rows(shrinkage is None), shrinkage, self.plain_evidence)
+
+    def _with_flags(self, gaussians: Gaussians) -> ClassDensities:
+        bernoullis = Bernoullis(np.empty((len(self.classes), 0)), np.empty(0, dtype=bool))
+        if self.binary.any():
+            flags = replace(self.statistic, factors=()).select(self.binary).as_rows(True)
+            bernoullis = Bernoullis(estimate_rates(flags.diagonal), flags.complements)
+        return ClassDensities(self.binary, bernoullis, gaussians, self.settings.df)
+
+    def solved(self) -> "GaussianModel":
+        """With its solution, so that any error shows now."""
+        class_prior(self.settings.priors, self.statistic.totals, self.classes)
+        return replace(self, solution=self.densities)
+
+    def solved_by_em(
+        self, sample: Sample, codes: Array, covariance: str
+    ) -> tuple["GaussianModel", bool]:
+        """From a diagonal statistic of these rows. Also says whether EM converged."""
+        if self.binary.all():
+            return replace(self, expected=self.numeric_statistic()), True
+        X = load(take_columns(sample.X[:], np.flatnonzero(~self.binary)))
+        with self._naming_the_class():
+            em = EM(replace(sample, X=X), codes, self.numeric_statistic(), covariance)
+            step, converged = em.run(self.settings.shrinkage)
+        solution = self._with_flags(step.gaussians)
+        return replace(self, solution=solution, expected=step.expected), converged
+
+    def widened(self, variances: Array) -> "GaussianModel":
+        """With one row of these variances added to each ignored numeric column."""
+        squares = np.where(self.densities.gaussians.used, 0.0, variances)
+        if not squares.any():
+            return self
+        gaussians = self._estimate(self.numeric_statistic().widened(squares))
+        return replace(self, solution=replace(self.densities, gaussians=gaussians))
+
+    def among(self, classes: Array) -> "GaussianModel":
+        """With an empty entry for each of `classes` that it lacks."""
+        statistic = self.statistic.placed(classes.searchsorted(self.classes), len(classes))
+        return replace(self._with_statistic(statistic), classes=classes)
+
+    def merge(self, later: "GaussianModel", classes: Array) -> "GaussianModel":
+        """The data of both, under the later one's settings."""
+        statistic = self.among(classes).statistic.merge(later.among(classes).statistic)
+        plain = self.plain_evidence or later.plain_evidence
+        return GaussianModel(statistic, classes, later.settings, plain_evidence=plain)
 
     def discounted(self, factor: float) -> "GaussianModel":
+        return self._with_statistic(self.statistic.scaled(factor))
+
+    def _with_statistic(self, statistic: ClassStatistic) -> "GaussianModel":
         self.require_own_statistic()
-        return replace(self, statistic=self.statistic.scaled(factor), solved=None)
+        return replace(self, statistic=statistic, solution=None)
 
     def require_own_statistic(self) -> None:
-        if self.imputed:
+        if self.expected is not None:
             raise ValueError(
                 "This model was fitted to data with NaN by EM, which needs all the rows, "
                 "so it cannot be updated or merged. Fit again, or use covariance='diag'."
             )
 
+    @contextmanager
+    def _naming_the_class(self) -> Iterator[None]:
+        try:
+            yield
+        except SingularClass as error:
+            whose = "The pooled covariance" if len(self.classes) > 1 else "The covariance"
+            if error.position is not None and len(self.classes) > 1:
+                whose = f"The covariance of class {self.classes.tolist()[error.position]!r}"
+            raise ValueError(
+                f"{whose} is singular: it has too few rows (1 sample, say), or a constant or "
+                "redundant column. Use shrinkage='auto'."
+            ) from None
+
 
 def on_same_columns(models: list[GaussianModel]) -> list[GaussianModel]:
-    """Make separate one-class models comparable.
+    """Make separate one-class models of the same flags comparable.
 
     Each ignores its own constant columns, so that units would decide between them.
     Such a column gets the scatter of one row of the pooled data instead.
     """
-    statistics = [model.statistic for model in models]
-    pooled = ClassStatistic(
-        tuple(statistic.moments[0] for statistic in statistics),
-        np.concatenate([statistic.totals for statistic in statistics]),
-        sum(statistic.count for statistic in statistics),
-    )
-    variances = Columns.of(pooled).variances
-
-    def widened(model: GaussianModel) -> GaussianModel:
-        squares = variances * ~model.gaussians.used
-        if not squares.any():
-            return model
-        moments = (model.statistic.moments[0].widened(squares),)
-        statistic = replace(model.statistic, moments=moments)
-        return replace(model, statistic=statistic, solved=None)
-
-    return [widened(model) for model in models]
+    diagonals = [model.numeric_statistic().diagonal for model in models]
+    rows = [np.broadcast_arrays(d.weight, d.origin, d.offset, d.squares) for d in diagonals]
+    pooled = ColumnMoments(*map(np.concatenate, zip(*rows)))
+    n_rows = sum(model.statistic.tally.count for model in models)
+    variances = ColumnSummary.of(pooled, n_rows).variances
+    return [model.widened(variances) for model in models]
 
 
 def class_prior(priors: Array | None, totals: Array, classes: Array) -> Array:
@@ -98,13 +166,3 @@ def class_prior(priors: Array | None, totals: Array, classes: Array) -> Array:
             "no row of that class has any weight yet."
         )
     return priors
-
-
-def singular_error(error: SingularClass, classes: Array) -> ValueError:
-    whose = "The pooled covariance" if len(classes) > 1 else "The covariance"
-    if error.position is not None and len(classes) > 1:
-        whose = f"The covariance of class {classes.tolist()[error.position]!r}"
-    return ValueError(
-        f"{whose} is singular: it has too few rows (1 sample, say), or a constant or "
-        "redundant column. Use shrinkage='auto'."
-    )

@@ -1,21 +1,29 @@
 """Class ellipses over decision regions."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
 from ..._core.common import Array, or_one
+from ..._core.numbers import Kind, from_days
 from ..._core.rows.table import load
 from ..._interface.extras import import_extra
-from ..._interface.inputs import as_table
+from ..._interface.inputs import require_rows
+from ..._interface.labels import encode_labels
 from ..._interface.parameters import check_fraction
+from ..._interface.tables import as_table, read_table, rows_like
 from ..wrappers import unwrap
-from .axes import axes_for, column_names, like, literal
+from .axes import axes_for, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _GRID_POINTS = 300
+_MARGIN = 0.15  # around the rows, as a share of their range
 
 
 @dataclass(eq=False)
@@ -23,7 +31,8 @@ class EllipseDisplay:
     """A Gaussian classifier of two columns: its decision regions and class ellipses.
 
     Make one with :meth:`from_estimator`. Behind a Pipeline's transformers, the
-    ellipses are drawn as they fall in the original columns.
+    ellipses are drawn as they fall in the original columns. They span the numeric
+    columns alone, so beside a flag they are bands.
 
     Parameters
     ----------
@@ -39,6 +48,8 @@ class EllipseDisplay:
         The observed rows and their labels.
     labels : list of str
         The names of the axes.
+    dates : pair of bool, default=(False, False)
+        Which axes hold dates, as days since 1970.
 
     Attributes
     ----------
@@ -60,16 +71,17 @@ class EllipseDisplay:
     classes: Array
     data: tuple[Array, Array] | None
     labels: list[str]
+    dates: tuple[bool, ...] = (False, False)
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: object,
         X: ArrayLike,
         y: ArrayLike | None = None,
         *,
         coverage: float = 0.95,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw a fitted Gaussian classifier, or a Pipeline or a search that holds one.
 
@@ -78,7 +90,7 @@ class EllipseDisplay:
         estimator : estimator
             The fitted model.
         X : array-like of shape (n_samples, 2)
-            The rows, which set the range.
+            The rows, which set the range: numbers or dates.
         y : array-like of shape (n_samples,), default=None
             The labels, to draw the rows as points.
         coverage : float, default=0.95
@@ -91,32 +103,43 @@ class EllipseDisplay:
         display : EllipseDisplay
             The drawn display.
         """
-        points = load(as_table(X))
+        coverage = check_fraction(coverage, "coverage")
+        table, header = read_table(X)
+        header.require_quantities("X")
+        points = load(table)
         if points.shape[1] != 2:
             raise ValueError(
                 f"EllipseDisplay draws a model of two columns, not {points.shape[1]}."
             )
         low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-        margin = 0.15 * or_one(high - low)
+        margin = _MARGIN * or_one(high - low)
         grid = tuple(np.meshgrid(*np.linspace(low - margin, high + margin, _GRID_POINTS).T))
-        inner, rows, _ = unwrap(estimator, like(X, [axis.ravel() for axis in grid]))
-        if not hasattr(inner, "_gaussians") or not hasattr(inner, "classes_"):
+        inner, rows, _ = unwrap(estimator, rows_like(X, np.reshape(grid, (2, -1)).T))
+        if not isinstance(inner, GaussianGenerativeClassifier | GaussianNaiveBayes):
             raise TypeError(f"{type(inner).__name__} is not one of the Gaussian classifiers.")
         regions = inner.classes_.searchsorted(inner.predict(rows)).reshape(grid[0].shape)
-        gaussians = inner._gaussians
-        falls = gaussians.constants[:, None] - gaussians.log_densities(load(as_table(rows)))
-        edge = -math.log1p(-check_fraction(coverage, "coverage"))
-        distances = np.sqrt(np.abs(falls) / edge).reshape(-1, *regions.shape)
-        data = None if y is None else (points, np.ravel(y))
-        return cls(grid, regions, distances, inner.classes_, data, column_names(X, 2)).plot(ax)
+        radii = inner._densities.radii(load(as_table(rows)), coverage)
+        distances = radii.reshape(-1, *regions.shape)
+        data = None
+        if y is not None:
+            labels, codes = encode_labels(y)
+            require_rows(codes, len(points), "y")
+            data = points, labels[codes]
+        dates = tuple(header.kind(axis) is Kind.DATE for axis in range(2))
+        display = cls(grid, regions, distances, inner.classes_, data, header.names(), dates)
+        return display.plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def _on_axes(self, columns: Iterable[Array]) -> list[Array]:
+        pairs = zip(columns, self.dates)
+        return [from_days(values, Kind.DATE) if dates else values for values, dates in pairs]
+
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
-        ax = axes_for(self, ax)
+        ax, grid = axes_for(self, ax), self._on_axes(self.grid)
         colors = [f"C{i}" for i in range(len(self.classes))]
         palette = import_extra("matplotlib.colors", "Plotting").ListedColormap(colors)
         ax.pcolormesh(
-            *self.grid,
+            *grid,
             self.regions,
             cmap=palette,
             vmin=-0.5,
@@ -125,11 +148,12 @@ class EllipseDisplay:
             rasterized=True,
         )
         for label, color, distances in zip(self.classes, colors, self.distances):
-            ax.contour(*self.grid, distances, [1.0], colors=color)
+            ax.contour(*grid, distances, [1.0], colors=color)
             points = (
                 np.empty((0, 2)) if self.data is None else self.data[0][self.data[1] == label]
             )
-            ax.scatter(*points.T, s=14, color=color, linewidths=0, label=literal(label))
+            x, y = self._on_axes(points.T)
+            ax.scatter(x, y, s=14, color=color, linewidths=0, label=literal(label))
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))
         ax.legend(fontsize="small")
         return self

@@ -1,0 +1,115 @@
+"""Each class's density: one over its numeric columns, times a Bernoulli per flag."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..common import Array, Matrix, Random, Table, cached
+from ..records import stored
+from ..rows.blocks import block_rows
+from .additive import cells_per_row, take_columns
+from .densities import Gaussians
+from .estimate import embed
+from .flags import Bernoullis
+from .heavy_tails import IndependentT, JointT
+from .statistic import require_covariance_room
+
+
+class NumericDensities(Protocol):
+    """See `Gaussians` for what each method means."""
+
+    def log_densities(self, X: Matrix, relative: bool = False) -> Array: ...
+
+    def squared_radius(self, coverage: float) -> float: ...
+
+    def draw(self, positions: Array, random: Random) -> Array: ...
+
+
+@stored("class densities")
+@dataclass(frozen=True)
+class ClassDensities:
+    binary: Array  # the columns of `bernoullis`; `gaussians` has the others
+    bernoullis: Bernoullis
+    gaussians: Gaussians
+    df: float
+
+    @cached
+    def numeric(self) -> NumericDensities:
+        if math.isinf(self.df):
+            return self.gaussians
+        return (IndependentT if self.gaussians.is_diagonal else JointT)(self.gaussians, self.df)
+
+    @cached
+    def _columns(self) -> tuple[Array, Array]:
+        return np.flatnonzero(self.binary), np.flatnonzero(~self.binary)
+
+    def block_rows(self, X: Table) -> int:
+        n_classes, n_numeric = self.gaussians.means.shape
+        made_dense = 0 if self.gaussians.is_diagonal else n_numeric
+        return block_rows(n_classes + max(cells_per_row(X), made_dense))
+
+    def log_densities(self, X: Matrix, relative: bool = False) -> Array:
+        """Of shape (classes, rows). If `relative`, up to a constant for each row."""
+        flags, numeric = self._columns
+        if not len(flags):
+            return self.numeric.log_densities(X, relative)
+        out = self.bernoullis.log_masses(take_columns(X, flags))
+        if len(numeric):
+            out += self.numeric.log_densities(take_columns(X, numeric), relative)
+        return out
+
+    def radii(self, X: Array, coverage: float) -> Array:
+        """Distances from each class's mean in the numeric columns, of shape (classes, rows).
+
+        The share `coverage` of a class lies within a distance of 1.
+        """
+        if not self.gaussians.used.any():
+            return np.zeros((len(self.gaussians.means), len(X)))
+        distances = self.gaussians.of_incomplete(X[:, ~self.binary])[1]
+        return np.sqrt(distances / self.numeric.squared_radius(coverage))
+
+    def draw(self, positions: Array, random: Random) -> Array:
+        """One row from each of these classes."""
+        if not self.binary.any():
+            return self.numeric.draw(positions, random)
+        flags = self.bernoullis.draw(positions, random)
+        if self.binary.all():
+            return flags.astype(np.float64)
+        return self._join(flags, self.numeric.draw(positions, random))
+
+    @cached
+    def means(self) -> Array:
+        return self._join(self.bernoullis.rates, self.gaussians.means)
+
+    @cached
+    def variances(self) -> Array:
+        gaussians, rates = self.gaussians, self.bernoullis.rates
+        matrices = gaussians.covariances
+        numeric = matrices if gaussians.is_diagonal else matrices.diagonal(axis1=1, axis2=2)
+        return self._join(rates * (1 - rates), numeric)
+
+    def covariances(self) -> Array:
+        """Of shape (classes, columns, columns)."""
+        n_classes, width = shape = self.means.shape
+        if not (self.gaussians.is_diagonal or self.binary.any()):
+            return np.broadcast_to(self.gaussians.covariances, (*shape, width))
+        require_covariance_room(n_classes, width)
+        out = np.zeros((*shape, width))
+        if not self.gaussians.is_diagonal:
+            out += embed(self.gaussians.covariances, ~self.binary)
+        out[:, range(width), range(width)] = self.variances
+        return out
+
+    @property
+    def n_parameters(self) -> int:
+        n_classes, d = self.gaussians.means.shape
+        n_flags = int(np.count_nonzero(~self.bernoullis.complements))
+        per_covariance = d if self.gaussians.is_diagonal else d * (d + 1) // 2
+        return n_classes * (d + n_flags) + len(self.gaussians.covariances) * per_covariance
+
+    def _join(self, flags: Array, numeric: Array) -> Array:
+        out = np.empty((len(flags), len(self.binary)))
+        out[:, self.binary], out[:, ~self.binary] = flags, numeric
+        return out
