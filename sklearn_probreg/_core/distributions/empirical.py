@@ -1,0 +1,235 @@
+"""The distribution of a new residual, given held-out ones: conformal prediction.
+
+A new residual falls below the `i`th smallest of `n` with probability `i / (n + 1)`,
+whatever their distribution (Vovk, Gammerman and Shafer, 2005). The cdf here passes
+through those points at some ranks, and is a monotone cubic in between, so that it has a
+smooth density. The `1 / (n + 1)` beyond each extreme is a Pareto tail.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+from scipy.special import ndtr, ndtri
+
+from ..common import LOG_2PI, Array, Random, cached, or_one
+from ..records import stored
+from ..tolerances import ROUGH, SMALLEST
+from .base import Index
+from .location_scale import LocationScale
+
+# The cubic is kept as this many straight pieces, over which the density moves about 1%.
+_PIECES = 2048
+# Two residuals give a spread, but no tail with a mean.
+MIN_RESIDUALS = 3
+_OUTWARD = np.array([-1.0, 1.0])  # for the lower tail and the upper
+
+
+@stored("residual_shape")
+@dataclass(frozen=True, eq=False)
+class ResidualShape:
+    """One target's noise. The mass at `x` past an extreme is `(1 + x / scale) ** -power`."""
+
+    count: int
+    quantiles: Array  # at `levels`, from the least residual to the greatest
+    tail_scales: Array  # lower and upper
+    tail_power: int
+
+    @classmethod
+    def fit(cls, residuals: Array, weights: Array, count: int) -> Self:
+        """The weights are shares of `count` residuals."""
+        order = np.argsort(residuals)
+        ordered, cumulative = residuals[order], np.cumsum(weights[order])
+        cumulative *= count / cumulative[-1]
+
+        def at(ranks: Array) -> Array:
+            return ordered[np.searchsorted(cumulative, ranks - 0.5)]
+
+        power = math.ceil(math.sqrt(count))
+        inward = np.arange(power + 1)
+        deviation = np.average(
+            np.abs(residuals - at(np.array(count // 2 + 1))), weights=weights
+        )
+        extremes = np.array([-at(1 + inward), at(count - inward)])
+        tail_scales = _tail_scales(extremes, deviation)
+        ranks = _knots(ordered, cumulative, count)
+        scores = ndtri(ranks / (count + 1))
+        density = math.exp(-(scores[0] ** 2 + LOG_2PI) / 2)
+        curve = _monotone_cubic(scores, at(ranks), tail_scales / power * density * (count + 1))
+        quantiles = np.maximum.accumulate(
+            curve(np.linspace(scores[0], scores[-1], _PIECES + 1))
+        )
+        return cls(count, quantiles, tail_scales, power)
+
+    @cached
+    def levels(self) -> Array:
+        lowest = ndtri(1 / (self.count + 1))
+        return ndtr(np.linspace(lowest, -lowest, len(self.quantiles)))
+
+    @cached
+    def mean(self) -> float:
+        middles = (self.quantiles[1:] + self.quantiles[:-1]) / 2
+        tails = self.quantiles[[0, -1]] + _OUTWARD * self.tail_scales / (self.tail_power - 1)
+        return float(np.diff(self.levels) @ middles + self.levels[0] * tails.sum())
+
+    @cached
+    def variance(self) -> float:
+        power = self.tail_power
+        if power <= 2:
+            return math.inf
+        z = self.quantiles - self.mean
+        body = np.diff(self.levels) @ (z[1:] ** 2 + z[1:] * z[:-1] + z[:-1] ** 2) / 3
+        excess = self.tail_scales / (power - 1)
+        tails = (z[[0, -1]] + _OUTWARD * excess) ** 2 + excess**2 * power / (power - 2)
+        return float(body + self.levels[0] * tails.sum())
+
+    def logpdf(self, z: Array) -> Array:
+        piece, distance, scale = self._locate(z)
+        with np.errstate(divide="ignore"):
+            body = np.log(np.diff(self.levels)) - np.log(np.diff(self.quantiles))
+        tail = np.log(self.levels[0] * self.tail_power / scale)
+        tail = tail - (self.tail_power + 1) * np.log1p(distance / scale)
+        return np.where(distance > 0, tail, body[piece])
+
+    def cdf(self, z: Array) -> Array:
+        body, tail = np.interp(z, self.quantiles, self.levels), self._tail_mass(z)
+        return np.where(
+            z < self.quantiles[0], tail, np.where(z > self.quantiles[-1], 1 - tail, body)
+        )
+
+    def sf(self, z: Array) -> Array:
+        return np.where(z > self.quantiles[-1], self._tail_mass(z), 1 - self.cdf(z))
+
+    def ppf(self, q: Array) -> Array:
+        z = np.array(np.interp(q, self.levels, self.quantiles))
+        for mass, scale in zip((q, 1 - q), _OUTWARD * self.tail_scales):
+            beyond = mass < self.levels[0]
+            if beyond.any():
+                with np.errstate(divide="ignore"):
+                    z[beyond] += scale * (
+                        (self.levels[0] / mass[beyond]) ** (1 / self.tail_power) - 1
+                    )
+        return z
+
+    def crps(self, z: Array) -> Array:
+        """Its derivative is `2 cdf - 1`, integrated from the nearest quantile below."""
+        piece, distance, scale = self._locate(z)
+        inside = np.clip(z, self.quantiles[0], self.quantiles[-1])
+        slope = self.levels[piece] + np.interp(inside, self.quantiles, self.levels) - 1
+        body = self._crps_at_quantiles[piece] + (inside - self.quantiles[piece]) * slope
+        passed = 1 - (1 + distance / scale) ** (1 - self.tail_power)
+        return body + distance - 2 * self.levels[0] * scale * passed / (self.tail_power - 1)
+
+    @cached
+    def _crps_at_quantiles(self) -> Array:
+        widths, sf = np.diff(self.quantiles), 1 - self.levels
+        tails = self.levels[0] ** 2 * self.tail_scales.sum() / (2 * self.tail_power - 1)
+        first = tails + widths @ (sf[1:] ** 2 + sf[1:] * sf[:-1] + sf[:-1] ** 2) / 3
+        return first + np.append(0, np.cumsum(widths * (1 - sf[1:] - sf[:-1])))
+
+    def _locate(self, z: Array) -> tuple[Array, Array, Array]:
+        """The piece that holds each `z`, and what `_beyond` says of it."""
+        return np.searchsorted(self.quantiles[1:-1], z, side="right"), *self._beyond(z)
+
+    def _beyond(self, z: Array) -> tuple[Array, Array]:
+        """How far each `z` is past the extremes, and the scale of the tail on its side."""
+        excess = z - np.clip(z, self.quantiles[0], self.quantiles[-1])
+        return np.abs(excess), np.where(excess < 0, self.tail_scales[0], self.tail_scales[1])
+
+    def _tail_mass(self, z: Array) -> Array:
+        distance, scale = self._beyond(z)
+        return self.levels[0] * (1 + distance / scale) ** -self.tail_power
+
+
+def _tail_scales(extremes: Array, deviation: float) -> Array:
+    """From each side's `k + 1` most extreme residuals, the outermost first.
+
+    If the tail is exponential, a new residual passes the extreme by `t` times the sum of
+    the `k` excesses with probability `prod(1 + t i / (i + 1) for i in 1..k) ** -1`. The
+    factors' geometric mean bounds that from above, and makes it a Pareto tail of power `k`.
+    """
+    k = extremes.shape[1] - 1
+    total = (extremes - extremes[:, -1:]).sum(axis=1)
+    floor = max(ROUGH * k * deviation, SMALLEST)  # tied extremes rule out nothing beyond
+    return np.maximum(total * (k + 1) ** (1 / k), floor)
+
+
+def _knots(ordered: Array, cumulative: Array, count: int) -> Array:
+    """Ranks evenly spread in normal score, as many as a histogram would have bins.
+
+    A value that many residuals share is a point mass, so it gets a knot at each end.
+    """
+    lowest = ndtri(1 / (count + 1))
+    spread = ndtr(np.linspace(lowest, -lowest, round(2 * count ** (1 / 3)) + 1)) * (count + 1)
+    last = np.round(cumulative[np.append(ordered[1:] > ordered[:-1], True)])
+    first = np.append(0, last[:-1]) + 1
+    tied = last - first >= math.sqrt(count)
+    return np.unique(np.concatenate([np.round(spread), first[tied], last[tied]]))
+
+
+def _monotone_cubic(x: Array, y: Array, end_slopes: Array) -> CubicHermiteSpline:
+    """Slopes are harmonic means of secants (Butland, 1980), so at most twice each."""
+    secants = np.diff(y) / np.diff(x)
+    before, after = secants[:-1], secants[1:]
+    inner = 2 * before * (after / or_one(before + after))
+    first, last = np.minimum(end_slopes, 2 * secants[[0, -1]])
+    return CubicHermiteSpline(x, y, np.concatenate([[first], inner, [last]]))
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalNoise:
+    """Each entry follows the shape of its own target."""
+
+    shapes: tuple[ResidualShape, ...]
+    targets: Array  # the number of each entry's target
+
+    @property
+    def mean(self) -> Array:
+        return np.array([shape.mean for shape in self.shapes])[self.targets]
+
+    @property
+    def variance(self) -> Array:
+        return np.array([shape.variance for shape in self.shapes])[self.targets]
+
+    def logpdf(self, z: Array) -> Array:
+        return self._each(ResidualShape.logpdf, z)
+
+    def cdf(self, z: Array) -> Array:
+        return self._each(ResidualShape.cdf, z)
+
+    def sf(self, z: Array) -> Array:
+        return self._each(ResidualShape.sf, z)
+
+    def ppf(self, q: Array) -> Array:
+        return self._each(ResidualShape.ppf, q)
+
+    def crps(self, z: Array) -> Array:
+        return self._each(ResidualShape.crps, z)
+
+    def draw(self, random: Random, size: tuple[int, ...]) -> Array:
+        return self.ppf(np.asarray(random.uniform(size=size)))
+
+    def _each(self, method: Callable[[ResidualShape, Array], Array], values: Array) -> Array:
+        if len(self.shapes) == 1:
+            return method(self.shapes[0], values)
+        values, targets = np.broadcast_arrays(values, self.targets)
+        results = np.empty(values.shape)
+        for j, shape in enumerate(self.shapes):
+            results[targets == j] = method(shape, values[targets == j])
+        return results
+
+
+class Empirical(LocationScale[EmpiricalNoise]):
+    """`loc + scale * residual`, where the residual is like those that were held out."""
+
+    @classmethod
+    def of(cls, loc: Array, scale: Array, shapes: tuple[ResidualShape, ...]) -> Self:
+        targets = np.broadcast_to(np.arange(len(shapes)), loc.shape)
+        return cls(loc, scale, EmpiricalNoise(shapes, targets))
+
+    def __getitem__(self, rows: Index) -> Self:
+        noise = replace(self.noise, targets=self.noise.targets[rows])
+        return type(self)(self.loc[rows], self.scale[rows], noise)

@@ -1,0 +1,254 @@
+"""Conformal prediction with a whole distribution, around any regressor."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._core.common import Array
+from .._core.numbers import UserData
+from .._core.rows.sample import Sample
+from .._evaluation.wrappers import accepts
+from .._interface.inputs import as_targets, per_row, require_some_weight, require_y
+from .._interface.lazy import is_lazy
+from .conformal import CalibratedModel, Calibration, HeldOut
+from .wrapping import Metadata, Wrapper
+
+
+class CalibratedRegressorCV(Wrapper[Calibration]):
+    """A regressor whose error bars take their size and shape from held-out residuals.
+
+    This is conformal prediction, with a whole distribution. Each row is predicted by a fit
+    that left it out, and its error is divided by that fit's own predictive scale (1 if it
+    has none, as for a forest). The estimator is then fitted on all the rows, and those
+    residuals become its noise. Intervals cover what they claim on average over rows like
+    the held-out ones, in each tail, whatever the noise's shape.
+
+    ``predict`` is the estimator's own. So is the band of the function, which ``sigma=0``
+    asks for, and the correlation between rows in ``sample_y`` and ``return_cov``.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        Any regressor, Pipeline or search. None is ``BayesianPolyRegressor()``. A
+        ``TransformedTargetRegressor`` is calibrated on the transformed scale. A
+        ``FrozenEstimator`` is not fitted again, but calibrated on all the rows given,
+        which it must not have seen: split conformal prediction.
+    cv : int, splitter or iterable of splits, default=5
+        A number of consecutive folds, or any splitter. Choose it to imitate use:
+        ``TimeSeriesSplit`` for forecasts, ``GroupKFold`` for new groups, or a shuffled
+        ``KFold`` if the rows are sorted. Test folds may leave rows out, or repeat them.
+    n_jobs : int, default=None
+        The number of folds fitted at once.
+
+    Attributes
+    ----------
+    estimator_ : regressor
+        Fitted on all the rows.
+    residuals_ : ndarray of shape (n_held_out,) or (n_held_out, n_targets)
+        The standardised held-out residuals, fold by fold, which a stored model keeps.
+        They are NaN where a fit's scale was infinite.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from sklearn_probreg import CalibratedRegressorCV, coverage_scorer
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = CalibratedRegressorCV(KNeighborsRegressor(20)).fit(X[:300], y[:300])
+    >>> model.predict_interval(X[300:302], 0.9).shape
+    (2, 2)
+    >>> round(coverage_scorer(0.9)(model, X[300:], y[300:]), 1)
+    0.9
+    """
+
+    def __init__(
+        self,
+        estimator: BaseEstimator | None = None,
+        *,
+        cv: int | BaseCrossValidator = 5,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        **params: object,
+    ) -> Self:
+        """Collect the held-out residuals, and fit the estimator on all the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that the estimator takes.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the estimator and the residuals. Whole numbers count repeats; other
+            weights are relative.
+        sigma : float or array-like of shape (n_samples,), default=None
+            Each row's error bar, for an estimator that takes them.
+        **params : dict
+            ``groups`` for the splitter, and anything else for the estimator's ``fit``.
+
+        Returns
+        -------
+        self : CalibratedRegressorCV
+            The fitted estimator.
+        """
+        with self._transaction(fresh=True):
+            data = self._read_held_out(X, y, sample_weight, sigma)
+            if isinstance(self._template, FrozenEstimator):
+                self.estimator_ = self._template
+                folds = [HeldOut.of(self.estimator_, data.X, data, np.arange(_length(data.X)))]
+            else:
+                folds = self._cross_fit(data, params)
+            self._model = Calibration.fit(
+                folds, np.ones(_length(data.X)) if data.weight is None else data.weight
+            )
+        return self
+
+    @property
+    def residuals_(self) -> Array:
+        return self._fitted.residuals
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """The metadata that ``fit`` uses, and passes to ``estimator`` and ``cv``.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            See scikit-learn's user guide on metadata routing.
+        """
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        return super().get_metadata_routing().add(splitter=self.cv, method_mapping=mapping)
+
+    @property
+    def _template(self) -> BaseEstimator:
+        """Users cannot reach the default to request their weights for it."""
+        template = super()._template
+        if self.estimator is None and get_config()["enable_metadata_routing"]:
+            template.set_fit_request(sample_weight=True)
+        return template
+
+    @property
+    def _predictor(self) -> CalibratedModel:
+        return CalibratedModel(self._fitted, self.estimator_)
+
+    def _rows(self, X: UserData, sigma: ArrayLike | None) -> Sample:
+        self._require_fitted()
+        return Sample(X, sigma=None if sigma is None else per_row(sigma, _length(X), "sigma"))
+
+    def _read_held_out(
+        self,
+        X: UserData,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        sigma: ArrayLike | None,
+    ) -> Sample:
+        """`X` stays as it is, except that its rows can be picked."""
+        require_y(y, self)
+        if is_classifier(self._template):
+            raise ValueError(
+                "estimator must be a regressor. For a classifier, use "
+                "scikit-learn's CalibratedClassifierCV."
+            )
+        if is_lazy(X):
+            raise ValueError(
+                "CalibratedRegressorCV needs all the rows in memory, and X is a Dask "
+                "collection. If it fits, pass X.compute()."
+            )
+        (X,) = indexable(X)
+        self._record_columns(X)
+        n_rows = _length(X)
+        weight = per_row(sample_weight, n_rows, "sample_weight")
+        if weight is not None:
+            require_some_weight(weight.sum())
+        errors = per_row(sigma, n_rows, "sigma", zero=False)
+        return Sample(X, as_targets(y, n_rows), weight, errors)
+
+    def _cross_fit(self, data: Sample, params: Metadata) -> list[HeldOut]:
+        """Set `estimator_`, first, so that an error in the data names its row in all of `X`."""
+        fit_params, split_params = self._route(data, params)
+        self.estimator_ = clone(self._template).fit(data.X, data.y, **fit_params)
+        cv = min(self.cv, max(_length(data.X), 2)) if isinstance(self.cv, int) else self.cv
+        splits = check_cv(cv).split(data.X, data.y, **split_params)
+        return Parallel(n_jobs=self.n_jobs)(
+            delayed(_hold_out)(clone(self._template), data, fit_params, train, test)
+            for train, test in splits
+        )
+
+    def _route(self, data: Sample, params: Metadata) -> tuple[Metadata, Metadata]:
+        """The arguments of the estimator's `fit`, and of the splitter's `split`."""
+        own = {"sample_weight": data.weight, "sigma": data.sigma}
+        params = {name: value for name, value in (params | own).items() if value is not None}
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            return routed.estimator.fit, routed.splitter.split
+        split_params = {"groups": params.pop("groups")} if "groups" in params else {}
+        prefix, regressor = _innermost(self._template)
+        if data.sigma is not None and not accepts(regressor, "fit", "sigma"):
+            raise ValueError(f"{type(regressor).__name__} does not take sigma.")
+        if data.weight is not None and not accepts(regressor, "fit", "sample_weight"):
+            del params["sample_weight"]
+            warnings.warn(
+                f"{type(regressor).__name__} does not take sample_weight, so only the "
+                "residuals are weighted.",
+                UserWarning,
+                stacklevel=4,
+            )
+        return {k if "__" in k else prefix + k: v for k, v in params.items()}, split_params
+
+
+def _innermost(estimator: BaseEstimator, prefix: str = "") -> tuple[str, BaseEstimator]:
+    """The regressor inside any unfitted wrappers, and what precedes its arguments in `fit`."""
+    if isinstance(estimator, Pipeline):
+        name, step = estimator.steps[-1]
+        return _innermost(step, f"{prefix}{name}__")
+    if isinstance(estimator, TransformedTargetRegressor):
+        return _innermost(
+            LinearRegression() if estimator.regressor is None else estimator.regressor, prefix
+        )
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search
+        return _innermost(estimator.estimator, prefix)
+    return prefix, estimator
+
+
+def _hold_out(
+    estimator: BaseEstimator, data: Sample, params: Metadata, train: Array, test: Array
+) -> HeldOut:
+    """Fit on the `train` rows, and predict the `test` rows."""
+    per_fold = {
+        name: _safe_indexing(value, train) if _length(value) == _length(data.X) else value
+        for name, value in params.items()
+    }
+    estimator.fit(_safe_indexing(data.X, train), _safe_indexing(data.y, train), **per_fold)
+    return HeldOut.of(estimator, _safe_indexing(data.X, test), data, test)
+
+
+def _length(value: object) -> int:
+    """The number of rows of anything that has rows, and otherwise 0."""
+    if isinstance(value, list | tuple):
+        return len(value)
+    return next(iter(getattr(value, "shape", ())), 0)

@@ -1,0 +1,270 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.dummy import DummyRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    RepeatedKFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_validate,
+)
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import estimator_checks as checks
+
+import sklearn_probreg as pr
+from sklearn_probreg._noise_models.calibrated import CalibratedRegressorCV
+from tests.helpers import assert_close, linear_data
+
+X, y = linear_data(n=100)
+NOISE = stats.gamma(2)
+ESTIMATORS = [CalibratedRegressorCV(), CalibratedRegressorCV(LinearRegression(), cv=3)]
+
+
+def skewed(rng, n):
+    X = rng.normal(size=(n, 2))
+    return X, X @ [1, 2] + NOISE.rvs(n, random_state=rng)
+
+
+@checks.parametrize_with_checks(ESTIMATORS)
+def test_scikit_learn_check(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_column_names(estimator):
+    checks.check_dataframe_column_names_consistency("CalibratedRegressorCV", estimator)
+
+
+@pytest.mark.parametrize("n, runs", [(20, 500), (100, 200), (1000, 40)])
+def test_each_tail_holds_its_share_of_skewed_noise(rng, n, runs):
+    """The chance of a miss is known exactly, given the quantile."""
+    origin, tails = np.zeros((n, 1)), np.array([0.005, 0.025, 0.05, 0.25])
+    frozen = FrozenEstimator(DummyRegressor().fit(origin, np.zeros(n)))
+    misses = []
+    for _ in range(runs):
+        model = CalibratedRegressorCV(frozen).fit(origin, NOISE.rvs(n, random_state=rng))
+        dist = model.predict_dist(origin[:1])[0]
+        misses.append([NOISE.cdf(dist.ppf(tails)), NOISE.sf(dist.ppf(1 - tails))])
+    share, error = np.mean(misses, axis=0), stats.sem(misses, axis=0)
+    assert (share < tails + 3 * error).all()
+    vouched = tails > 1 / (n + 1)
+    assert (share > 0.9 * tails - 3 * error)[:, vouched].all()
+
+
+@pytest.mark.parametrize(
+    "inner", [None, DecisionTreeRegressor(random_state=0), BayesianRidge()], ids=repr
+)
+def test_cross_fitted_intervals_cover_in_both_tails(rng, inner):
+    model, (X_new, y_new) = (
+        CalibratedRegressorCV(inner).fit(*skewed(rng, 3000)),
+        skewed(rng, 20_000),
+    )
+    lower, upper = model.predict_interval(X_new, 0.9).T
+    assert_allclose([np.mean(y_new < lower), np.mean(y_new > upper)], 0.05, atol=0.013)
+
+
+def test_the_likelihood_nears_that_of_the_true_noise(rng):
+    model, (X_new, y_new) = CalibratedRegressorCV().fit(*skewed(rng, 2000)), skewed(rng, 20_000)
+    best = NOISE.logpdf(y_new - X_new @ [1, 2]).mean()
+    assert best - 0.03 < pr.log_likelihood_scorer(model, X_new, y_new) < best
+
+
+@pytest.mark.parametrize("cv", [4, KFold(3, shuffle=True, random_state=0)], ids=repr)
+def test_a_regressor_with_no_scale_gives_its_plain_errors(cv):
+    model = CalibratedRegressorCV(LinearRegression(), cv=cv, n_jobs=None).fit(X, y)
+    errors = y - cross_val_predict(LinearRegression(), X, y, cv=cv)
+    assert_close(np.sort(model.residuals_), np.sort(errors))
+    assert_close(model.predict(X), LinearRegression().fit(X, y).predict(X))
+    extremes = model.predict_dist(X[:1])[0].ppf([1 / 101, 100 / 101]) - model.predict(X[:1])
+    assert_close(extremes, [errors.min(), errors.max()])
+
+
+def test_residuals_are_in_units_of_the_regressors_scale():
+    fitted = BayesianRidge().fit(X[:50], y[:50])
+    model = CalibratedRegressorCV(FrozenEstimator(fitted)).fit(X[50:], y[50:])
+    mean, std = fitted.predict(X[50:], return_std=True)
+    assert_close(model.residuals_, (y[50:] - mean) / std)
+    ratio = model.predict(9 * X, return_std=True)[1] / fitted.predict(9 * X, return_std=True)[1]
+    assert_close(ratio, np.full(100, ratio[0]))
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_units_do_not_matter(unit):
+    plain, scaled = (
+        CalibratedRegressorCV().fit(X, y),
+        CalibratedRegressorCV().fit(X / unit, y * unit),
+    )
+    assert_close(scaled.predict_interval(X / unit) / unit, plain.predict_interval(X), 6)
+
+
+def test_whole_weights_count_repeats_and_others_are_relative(rng):
+    frozen, counts = FrozenEstimator(BayesianRidge().fit(X, y)), rng.integers(0, 4, 100)
+
+    def interval(*data):
+        return CalibratedRegressorCV(frozen).fit(*data).predict_interval(X, 0.99)
+
+    assert_close(interval(X, y, counts), interval(X.repeat(counts, 0), y.repeat(counts)))
+    assert_close(interval(X, y, np.full(100, 0.01)), interval(X, y))
+    assert_close(interval(X, y, np.full(100, 77.7)), interval(X, y))
+
+
+def test_repeated_folds_vouch_for_no_more_rows():
+    cv = RepeatedKFold(n_splits=4, n_repeats=5, random_state=0)
+    model = CalibratedRegressorCV(LinearRegression(), cv=cv).fit(X, y)
+    assert model.residuals_.shape == (500,)
+    beyond = model.predict_dist(X[:1]).sf(model.predict(X[:1]) + model.residuals_.max())
+    assert 0.5 / 101 < beyond[0] <= 1.001 / 101
+
+
+def test_time_and_group_splitters(rng):
+    assert len(CalibratedRegressorCV(cv=TimeSeriesSplit(4)).fit(X, y).residuals_) == 80
+    groups = rng.integers(0, 8, 100)
+    model = CalibratedRegressorCV(LinearRegression(), cv=GroupKFold(4))
+    errors = y - cross_val_predict(LinearRegression(), X, y, groups=groups, cv=GroupKFold(4))
+    for routing in (False, True):
+        with sklearn.config_context(enable_metadata_routing=routing):
+            assert_close(np.sort(model.fit(X, y, groups=groups).residuals_), np.sort(errors))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_weights_and_sigma_reach_the_regressor_in_any_wrapper(rng, routing):
+    sides = {"sample_weight": rng.integers(1, 4, 100), "sigma": rng.uniform(0.5, 2, 100)}
+    with sklearn.config_context(enable_metadata_routing=routing):
+        scaler, inner = StandardScaler(), pr.BayesianPolyRegressor()
+        if routing:
+            (
+                scaler.set_fit_request(sample_weight=False),
+                inner.set_fit_request(sample_weight=True),
+            )
+        wrapped = TransformedTargetRegressor(make_pipeline(scaler, inner))
+        found, expected = (CalibratedRegressorCV(e).fit(X, y, **sides) for e in (wrapped, None))
+    assert_close(found.predict_interval(X, sigma=2), expected.predict_interval(X, sigma=2), 6)
+    bare = pr.BayesianPolyRegressor().fit(X, y, **sides)
+    assert_close(found.predict(X, sigma=2), bare.predict(X), 6)
+    assert_close(found.predict_interval(X, sigma=0), bare.predict_interval(X, sigma=0), 6)
+
+
+def test_an_outer_search_routes_its_metadata(rng):
+    sides = {"sigma": rng.uniform(0.5, 2, 100), "groups": rng.integers(0, 10, 100)}
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = make_pipeline(StandardScaler(), CalibratedRegressorCV(cv=GroupKFold(3)))
+        scorer = pr.log_likelihood_scorer
+        scores = cross_validate(model, X, y, cv=GroupKFold(2), scoring=scorer, params=sides)
+    assert (scores["test_score"] > -1.5).all()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_pipeline_inside_reads_text_columns(frame):
+    table = frame({"x": X[:, 0], "kind": ["a", "b"] * 50})
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), (StandardScaler(), ["x"]))
+    search = GridSearchCV(pr.BayesianPolyRegressor(), {"degree": [1]}, cv=2)
+    model = CalibratedRegressorCV(make_pipeline(encoder, search), cv=3).fit(table, y)
+    numbers = np.column_stack([np.eye(2)[[0, 1] * 50], stats.zscore(X[:, 0])])
+    expected = CalibratedRegressorCV(cv=3).fit(numbers, y).predict_interval(numbers)
+    assert list(model.feature_names_in_) == ["x", "kind"]
+    assert_close(model.predict_interval(table), expected, 6)
+
+
+def test_a_target_map_inside_or_outside_calibrates_the_same_model():
+    logged = {"func": np.log, "inverse_func": np.exp}
+    inside = CalibratedRegressorCV(TransformedTargetRegressor(BayesianRidge(), **logged))
+    outside = TransformedTargetRegressor(CalibratedRegressorCV(BayesianRidge()), **logged)
+    expected = CalibratedRegressorCV(BayesianRidge()).fit(X, y / 3).predict_dist(X)
+    for model in (inside, outside):
+        dist = pr.predict_dist(model.fit(X, np.exp(y / 3)), X)
+        assert_close(dist.quantiles([0.1, 0.9]), np.exp(expected.quantiles([0.1, 0.9])))
+        assert_close(dist.logpdf(np.exp(y / 3)), expected.logpdf(y / 3) - y / 3, 6)
+        assert np.isfinite([dist.crps(np.exp(y / 3)), dist.std()]).all()
+    assert (inside.sample_y(X, 3, random_state=0) > 0).all()
+
+
+def test_each_target_has_its_own_noise(rng):
+    targets = np.column_stack([y, 50 * NOISE.rvs(100, random_state=rng)])
+    both = CalibratedRegressorCV().fit(X, targets)
+    for j, target in enumerate(targets.T):
+        alone = CalibratedRegressorCV().fit(X, target)
+        assert_close(both.predict_interval(X)[:, j], alone.predict_interval(X))
+        assert_close(
+            both.predict_dist(X)[:, j].crps(target), alone.predict_dist(X).crps(target)
+        )
+        assert_close(
+            both.predict(X, return_cov=True)[1][..., j], alone.predict(X, return_cov=True)[1]
+        )
+    assert both.sample_y(X, 7).shape == (100, 2, 7)
+
+
+@pytest.mark.parametrize(
+    "inner, correlated", [(None, True), (KNeighborsRegressor(), False)], ids=repr
+)
+def test_draws_keep_the_regressors_correlation(inner, correlated):
+    model, far = CalibratedRegressorCV(inner).fit(X, y), 30 * X[[0, 0]]
+    draws = model.sample_y(far, 20_000, random_state=0)
+    assert stats.kstest(model.predict_dist(far)[0].cdf(draws[0]), "uniform").pvalue > 0.001
+    cov = model.predict(far, return_cov=True)[1]
+    assert_close(np.cov(draws), cov, 1)
+    assert (cov[0, 1] > cov[0, 0] / 2) == correlated
+
+
+def test_a_pickle_answers_alike():
+    model = CalibratedRegressorCV().fit(X, y)
+    expected = model.predict_interval(X)
+    assert_close(pickle.loads(pickle.dumps(model)).predict_interval(X), expected, 15)
+    dist = pickle.loads(pickle.dumps(model.predict_dist(X)))
+    assert_close(np.transpose(dist.interval()), expected, 15)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("inner", [None, LinearRegression()], ids=repr)
+def test_awkward_data_gets_a_sane_answer(inner):
+    def width(X, y, at):
+        return np.diff(CalibratedRegressorCV(inner).fit(X, y).predict_interval(at, 0.9)).item()
+
+    usual = width(X, y, X[:1])
+    assert width(X[:2], y[:2], X[:1]) == np.inf
+    assert usual < width(X[:7, :1], y[:7], X[:1, :1]) < np.inf
+    assert width(X, X @ [1, 2, 3], X[:1]) < 1e-4
+    assert width(X, np.ones(100), X[:1]) < 1e-4
+    assert usual < width(X, np.append(y[1:], 1e3), X[:1]) < 1e3
+
+
+def test_tied_residuals_are_covered(rng):
+    counts = rng.poisson(1.2, 20_500).astype(float)
+    origin = np.zeros((len(counts), 1))
+    model = CalibratedRegressorCV(DummyRegressor(strategy="median")).fit(
+        origin[:500], counts[:500]
+    )
+    for coverage in (0.5, 0.8, 0.9):
+        assert pr.coverage_scorer(coverage)(model, origin, counts) > coverage
+    assert np.isfinite(model.predict_dist(origin[:3]).logpdf([-1, 0, 99])).all()
+
+
+def test_bad_input_is_named_and_loses_nothing():
+    model = CalibratedRegressorCV(KNeighborsRegressor()).fit(X, y)
+    before = model.predict_interval(X)
+    with pytest.raises(ValueError, match="KNeighborsRegressor does not take sigma"):
+        model.fit(X, y, sigma=1)
+    with pytest.raises(ValueError, match="KNeighborsRegressor does not take sigma"):
+        model.predict_dist(X, sigma=0)
+    assert_close(model.predict_interval(X), before, 15)
+    with pytest.warns(UserWarning, match="only the residuals are weighted"):
+        model.fit(X, y, sample_weight=np.ones(100))
+    with pytest.raises(ValueError, match="must be a regressor"):
+        CalibratedRegressorCV(LogisticRegression()).fit(X, y > 0)
+    with pytest.raises(ValueError, match="y contains NaN"):
+        CalibratedRegressorCV(FrozenEstimator(model)).fit(X, np.append(y[1:], np.nan))
