@@ -1,0 +1,1 @@
+"""Noise that is correlated in time: white, plus a serial process, plus a drifting trend."""
