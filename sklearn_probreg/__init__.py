@@ -8,6 +8,7 @@ from ._classification.density import GaussianDensity
 from ._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
 from ._classification.generic import GenerativeClassifier
 from ._core.distributions.base import Distribution
+from ._core.distributions.empirical import Empirical, EmpiricalNoise, ResidualShape
 from ._core.distributions.mixture import Mixture
 from ._core.distributions.monotone import MonotoneMap
 from ._core.distributions.predictive import Predictive
@@ -22,6 +23,7 @@ from ._evaluation.wrappers import TargetMaps, predict_dist
 from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures
 from ._interface.storage import PUBLIC_PATHS
+from ._noise_models.calibrated import CalibratedRegressorCV
 from ._regression.bayesian import BayesianPolyRegressor
 from ._regression.map import MAPRegressor
 from ._regression.mle import MLERegressor
@@ -34,6 +36,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BayesianPolyRegressor",
     "BayesianPolyRegressorCV",
+    "CalibratedRegressorCV",
     "CoverageDisplay",
     "Distribution",
     "EllipseDisplay",
@@ -60,15 +63,16 @@ __all__ = [
     "summary",
 ]
 
+# The parts of a distribution, which users get and pickle without naming them.
+_PARTS = (
+    *(Empirical, EmpiricalNoise, ResidualShape, Mixture),
+    *(MonotoneMap, TargetMaps, Transformed, TransformedPredictive),
+)
 _EXPORTS = {
     **{name: globals()[name] for name in __all__},
     **{f"curves.{name}": getattr(curves, name) for name in curves.__all__},
     **{f"noise.{name}": getattr(noise, name) for name in noise.__all__},
-    # The parts of a distribution, which users get without naming them.
-    **{
-        part.__name__: part
-        for part in (Mixture, MonotoneMap, TargetMaps, Transformed, TransformedPredictive)
-    },
+    **{part.__name__: part for part in _PARTS},
 }
 
 

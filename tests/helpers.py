@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import mpmath
 import numpy as np
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.base import is_regressor
 
@@ -34,11 +33,19 @@ class Ramp:
 
 
 def assert_close(actual, expected, digits=8):
-    """To this many digits of the largest expected value."""
+    """To this many digits of the largest value, and at most three fewer of each one's own.
+
+    Only an error as small as the rounding of the largest value is always allowed.
+    """
     expected = np.asarray(expected)
     assert np.shape(actual) == expected.shape
-    scale = np.abs(expected).max(initial=0)
-    assert_allclose(actual, expected, rtol=0, atol=10.0**-digits * scale, equal_nan=False)
+    sizes = np.abs(expected)
+    largest = sizes.max(initial=0)
+    allowed = 10.0**-digits * np.minimum(largest, 1e3 * sizes)
+    allowed = np.maximum(allowed, min(10.0**-digits, 1e-13) * largest)
+    errors = np.where(actual == expected, 0, np.abs(actual - expected))
+    wrong = ~(errors <= allowed)
+    assert not wrong.any(), f"{np.asarray(actual)[wrong]} should be {expected[wrong]}"
 
 
 def linear_data(seed=0, n=40, d=3, noise=0.5):

@@ -2,6 +2,8 @@
 
 import ast
 import doctest
+import inspect
+import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -50,3 +52,10 @@ def test_imports_point_one_way():
             if isinstance(node, ast.ImportFrom) and node.level:
                 target = ".".join([*parts[: -node.level], node.module or ""])
                 assert layer_of(target) <= layer_of(".".join(parts)), (path, target)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_source_can_be_shown(name):
+    assert re.search(
+        rf"^(class|def) {PUBLIC[name].__name__}\b", inspect.getsource(PUBLIC[name]), re.M
+    )

@@ -202,5 +202,5 @@ class PriorRegressor(LinearRegressor):
 
 def _is_empty(X: UserData) -> bool:
     """Whether `X` has columns, but no rows."""
-    shape = () if is_lazy(X) else getattr(X, "shape", ())
+    shape = [] if is_lazy(X) else list(getattr(X, "shape", ()))
     return len(shape) == 2 and shape[0] == 0

@@ -2,10 +2,12 @@
 
 import io
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import skops.io
 from sklearn.base import BaseEstimator, clone
 
 import sklearn_probreg as pr
@@ -95,6 +97,39 @@ def test_a_newer_format_is_refused(name, monkeypatch):
         newer = pickle.dumps(fit(name)[0])
     with pytest.raises(ValueError, match=r"stored in format \d+.*Upgrade sklearn_probreg"):
         pickle.loads(newer)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_round_trip_through_skops(name):
+    model, X, _ = fit(name)
+    data = skops.io.dumps(model)
+    again = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+    assert np.array_equal(outputs(again, X), outputs(model, X))
+
+
+def test_a_dictionary_inside_a_model_comes_back():
+    model = fit("mle")[0]
+    model._model = {"record": "of no class", 3: [{"tally": model._model.statistic.tally}]}
+    assert pickle.loads(pickle.dumps(model))._model == model._model
+
+
+def test_a_private_class_with_no_stored_form_is_refused():
+    model = fit("mle")[0]
+    model._model = replace(model._model, autocorrelation=[model._model.features])
+    with pytest.raises(TypeError, match="Features is private"):
+        pickle.dumps(model)
+
+
+def test_stored_models_get_the_old_meaning_of_new_parameters():
+    expected = pickle.loads((FOLDER / "format1" / "mle_quantile.pickle").read_bytes())
+    params = pickle.loads(expected["model"]).get_params()
+    assert (params["plug_in"], params["cov_type"], params["degree"]) == (True, "model", 1)
+
+
+def test_a_distribution_comes_back_read_only():
+    dist = pickle.loads(pickle.dumps(pr.Predictive([1.0], [2.0], pr.noise.StudentT(5))))
+    assert (dist.loc, dist.scale, dist.noise) == ([1.0], [2.0], pr.noise.StudentT(5))
+    assert not dist.loc.flags.writeable
 
 
 if __name__ == "__main__":

@@ -125,6 +125,7 @@ def test_one_hot_columns_get_the_minimum_norm_solution(rng, n):
 
 
 @pytest.mark.filterwarnings("ignore:The predictive spread is infinite")
+@pytest.mark.filterwarnings("ignore:The noise was learned as zero")
 @pytest.mark.parametrize(
     "kind", ["constant y", "zero y", "exact", "wide", "one row", "constant X"]
 )
@@ -138,8 +139,15 @@ def test_degenerate_data_has_an_answer(model, kind):
     model = clone(model).fit(X, y)
     mean, std = model.predict(X, return_std=True)
     assert np.isfinite(mean).all()
-    assert (std >= 0).all()
-    assert (model.coef_std_ >= 0).all()
+    # Only with no row to spare for a learned noise is the spread unknown.
+    no_freedom = kind == "one row" or (kind == "wide" and isinstance(model, MLERegressor))
+    for spread in (std, model.coef_std_):
+        if no_freedom and model.noise_var == "auto":
+            assert np.isinf(spread).all()
+        else:
+            assert ((spread >= 0) & (spread < 100)).all()
+    if kind in ("wide", "constant X") or model.noise_var != "auto":
+        assert (model.predict(X + 1, return_std=True)[1] > 0.01).all()
     assert "nan" not in str(model.summary())
     if kind in ("constant y", "zero y", "exact") and model.noise_var == "auto":
         assert_allclose(mean, y, atol=1e-6)

@@ -2,11 +2,20 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, TimeSeriesSplit
+from scipy.special import softmax
+from sklearn.metrics import r2_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    LeaveOneOut,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 
 from sklearn_probreg import (
     BayesianPolyRegressor,
     BayesianPolyRegressorCV,
+    MLERegressor,
     log_likelihood_scorer,
     neg_crps_scorer,
 )
@@ -123,3 +132,69 @@ def test_leave_one_out_of_a_row_that_decides_a_coefficient(criterion, wide):
     )
     assert np.isfinite(refitted[:2]).all()
     assert_allclose(ours, refitted, 1e-8)
+
+
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_the_average_is_the_mixture_of_separate_fits(rng, n_targets):
+    X, y = linear_data(1, 14, 1, noise=1.0)
+    y = y if n_targets == 1 else np.column_stack([y, rng.normal(size=14)])
+    search = BayesianPolyRegressorCV(range(4), prior_vars=["auto", 0.5], average=True).fit(X, y)
+    fits = [BayesianPolyRegressor(**p).fit(X, y) for p in search.cv_results_["params"]]
+    shares, new = softmax([np.sum(fit.log_evidence_) for fit in fits]), X[:3] + 0.5
+
+    def average(of):
+        return np.average([of(fit) for fit in fits], axis=0, weights=shares)
+
+    mean, density = (
+        average(lambda m: m.predict(new)),
+        average(lambda m: m.predict_dist(new).pdf(y[:3])),
+    )
+    squares = average(
+        lambda m: m.predict(new, return_cov=True)[1] + m.predict(new)[:, None] * m.predict(new)
+    )
+    covariance = squares - mean[:, None] * mean
+    assert_close(search.coef_, fits[search.best_index_].coef_)
+    assert_close(search.predict(new), mean)
+    assert_close(search.predict_dist(new).pdf(y[:3]), density)
+    assert_close(search.predict(new, return_cov=True)[1], covariance)
+    assert_close(search.predict(new, return_std=True)[1] ** 2, covariance.diagonal().T)
+    draws = search.sample_y(new, 200_000, 0).reshape(3, n_targets, -1)[:, 0]
+    assert_close(np.cov(draws), covariance.reshape(3, 3, -1)[..., 0], 1.5)
+
+
+@pytest.mark.parametrize("n", [8, 12])
+def test_the_average_covers_a_sine_on_few_rows(rng, n):
+    search, hits = BayesianPolyRegressorCV(range(8), average=True), []
+    for _ in range(150):
+        X = rng.uniform(0, 1, (n + 50, 1))
+        y = np.sin(2 * np.pi * X[:, 0]) + rng.normal(0, 0.2, n + 50)
+        levels = search.fit(X[:n], y[:n]).predict_dist(X[n:]).cdf(y[n:])
+        hits.append(np.abs(levels - 0.5) < 0.475)
+    assert 0.92 <= np.mean(hits) <= 0.98
+
+
+def test_the_average_needs_the_evidence():
+    with pytest.raises(ValueError, match="needs criterion='evidence'"):
+        BayesianPolyRegressorCV(average=True, criterion="neg_crps").fit(*linear_data())
+
+
+@pytest.mark.parametrize("criterion", ["evidence", "log_likelihood"])
+def test_routed_groups_may_be_for_an_outer_splitter(criterion):
+    (X, y), groups = linear_data(), np.arange(40) % 4
+    model, splits = BayesianPolyRegressorCV(criterion=criterion), GroupKFold(4)
+    expected = cross_val_score(model, X, y, cv=splits, groups=groups)
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert_close(
+            cross_val_score(model, X, y, cv=splits, params={"groups": groups}), expected
+        )
+
+
+def test_a_rayleigh_fit_is_scored_with_its_routed_error_bars(rng):
+    (X, y), sigma = linear_data(), rng.uniform(0.5, 2, 40)
+    model, (train, test) = MLERegressor(noise="rayleigh"), np.split(np.arange(40), 2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        [score] = cross_val_score(model, X, y, cv=[(train, test)], params={"sigma": sigma})
+    predicted = model.fit(X[train], y[train], sigma=sigma[train]).predict(
+        X[test], sigma=sigma[test]
+    )
+    assert_close(score, r2_score(y[test], predicted))

@@ -3,7 +3,13 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
+import sklearn_probreg as pr
 from sklearn_probreg import BayesianPolyRegressor, MLERegressor, NonlinearRegressor
 from tests.helpers import assert_close, linear_data
 
@@ -66,3 +72,75 @@ def test_autocorrelation_is_reported_where_the_rows_were_at_hand(rng, n):
     assert (
         "residual_autocorrelation" not in MLERegressor().partial_fit(X, y).summary().statistics
     )
+
+
+def test_strong_autocorrelation_names_the_remedy(rng):
+    X, shocks = np.arange(200.0)[:, None], rng.normal(size=201)
+    assert "CorrelatedNoise" in str(MLERegressor().fit(X, shocks[1:] + shocks[:-1]).summary())
+    assert "CorrelatedNoise" not in str(MLERegressor().fit(X, shocks[1:]).summary())
+
+
+def test_goodness_of_fit(rng):
+    (X, y), sigma = linear_data(), rng.uniform(0.3, 0.8, 40)
+    peer = sm.WLS(y, sm.add_constant(X), sigma**-2).fit()
+    figures = MLERegressor(noise_var=1.0).fit(X, y, sigma=sigma).summary().statistics
+    names = ["r_squared", "residual_dof", "reduced_chi2", "chi2_p_value"]
+    expected = [peer.rsquared, 36, peer.ssr / 36, stats.chi2(36).sf(peer.ssr)]
+    assert_allclose([figures[name] for name in names], expected)
+    learned = MLERegressor().fit(X, y, sigma=sigma).summary().statistics
+    assert_allclose(learned["aicc"], sm.tools.eval_measures.aicc(peer.llf, 40, 4))
+    assert "reduced_chi2" not in learned
+
+
+def test_a_derived_contrast_is_statsmodels_t_test():
+    X, y = linear_data()
+    peer = sm.OLS(y, sm.add_constant(X)).fit().t_test([[0, 1, -1, 0], [1, 0, 0, 5]])
+    table = (
+        MLERegressor()
+        .fit(X, y)
+        .derived(lambda b, w: {"gap": w[0] - w[1], "at 5": b + 5 * w[2]})
+    )
+    assert table.terms == ["gap", "at 5"]
+    assert_allclose(table.to_frame().iloc[:, :6], peer.summary_frame(), rtol=1e-7)
+
+
+def test_the_peak_of_a_parabola_in_raw_years(rng):
+    x = np.linspace(-20, 30, 60)
+    y = -0.01 * (x - 7) ** 2 + rng.normal(size=60)
+    peer = sm.OLS(y, x[:, None] ** [0, 1, 2]).fit()
+    _, b, a = peer.params
+    gradient = np.array([0, -1 / (2 * a), b / (2 * a**2)])
+    model = MLERegressor(degree=2).fit(2000 + x[:, None], np.column_stack([y, y]))
+    table = model.derived(lambda _, coef: -coef[0] / (2 * coef[1]))
+    assert table.terms == ["y0: value", "y1: value"]
+    assert_allclose(table.columns["estimate"], 2000 - b / (2 * a))
+    assert_allclose(
+        table.columns["std_error"] ** 2, gradient @ peer.cov_params() @ gradient, 1e-6
+    )
+
+
+def test_only_contrasts_of_one_hot_levels_are_identified(rng):
+    X = np.eye(3)[rng.integers(0, 3, 50)]
+    model = MLERegressor().fit(X, rng.normal(size=50))
+    columns = model.derived(lambda _, coef: [coef[0], coef[0] - coef[1]]).columns
+    assert columns["identified"].tolist() == [False, True]
+    expected = model.noise_var_ * 50 / 47 * (1 / X.sum(axis=0)[:2]).sum()
+    assert_allclose(columns["std_error"] ** 2, [np.inf, expected])
+
+
+def test_summary_through_wrappers_has_the_features_names(rng):
+    frame = pd.DataFrame({"size": rng.uniform(1, 9, 40), "town": rng.choice(["a", "b"], 40)})
+    y = np.exp(0.2 * frame["size"] + rng.normal(0, 0.1, 40))
+    columns = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["town"]),
+        remainder="passthrough",
+        verbose_feature_names_out=False,
+    )
+    inner = make_pipeline(StandardScaler(), "passthrough", MLERegressor())
+    mapped = TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp)
+    search = GridSearchCV(make_pipeline(columns, mapped), {}).fit(frame, y)
+    assert pr.summary(search).terms == ["intercept", "town_b", "size"]
+    unnamed = make_pipeline(columns, FunctionTransformer(np.sqrt), MLERegressor())
+    assert pr.summary(unnamed.fit(frame, y), 0.9).terms == ["intercept", "x0", "x1"]
+    with pytest.raises(TypeError, match="StandardScaler has no summary"):
+        pr.summary(StandardScaler().fit([[0], [1]]))
