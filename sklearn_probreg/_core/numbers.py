@@ -13,6 +13,9 @@ from .common import Array
 # A table, a column or a value, in whichever container the user holds it.
 UserData: TypeAlias = Any
 
+# narwhals' types that NumPy would read wrongly, slowly or not at all.
+NOT_IN_NUMPY = (nw.Categorical, nw.Decimal, nw.Int128, nw.UInt128)
+
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
 _MICROSECONDS_PER_DAY = 86_400_000_000
@@ -68,9 +71,13 @@ def require_quantity(kind: Kind, name: str) -> None:
 
 def read_column(column: UserData, name: str) -> Column:
     """The values as numbers, in the shape that they came in, and what they were."""
+    if type(column) is np.ndarray and column.dtype.kind in "fiub":
+        return Column(column, Kind.NUMBER)
     try:
         if isinstance(column, np.ma.MaskedArray):
             return _from_masked(column)
+        if _is_nullable_number(column):
+            return Column(column.to_numpy(np.float64, na_value=np.nan), Kind.NUMBER)
         series = as_series(column)
         return _from_array(np.asarray(column)) if series is None else _from_series(series)
     except (TypeError, ValueError) as error:
@@ -95,15 +102,19 @@ def from_days(values: Array, kind: Kind) -> Array:
     return _EPOCH + durations if kind is Kind.DATE else durations
 
 
+def _is_nullable_number(column: UserData) -> bool:
+    """pandas converts these four times faster than it can through narwhals."""
+    pandas = get_pandas()
+    if not (pandas and isinstance(column, pandas.Series)):
+        return False
+    return not isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub"
+
+
 def _from_series(series: nw.Series) -> Column:
-    dtype = series.dtype
-    if dtype.is_float():
-        return Column(series.to_numpy(), Kind.NUMBER)
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        is_plain = dtype not in (nw.Decimal, nw.Int128, nw.UInt128) and not series.null_count()
-        return Column((series if is_plain else series.cast(nw.Float64)).to_numpy(), Kind.NUMBER)
-    if dtype == nw.Categorical:
+    if series.dtype == nw.Categorical:
         return _from_categories(series)
+    if isinstance(series.dtype, NOT_IN_NUMPY):
+        series = series.cast(nw.Float64)
     native, pandas = series.to_native(), get_pandas()
     if pandas and isinstance(getattr(native, "dtype", None), pandas.PeriodDtype):
         return _from_array(native.dt.start_time.to_numpy())

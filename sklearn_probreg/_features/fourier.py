@@ -112,7 +112,7 @@ class FourierFeatures(Transformer[FourierMap]):
             require_room(size, f"One row of {size:,} features", "Lower n_harmonics.")
             require_steps(n_harmonics, "n_harmonics")
             self.period_ = read_only(self._model.periods)
-            self.n_output_features_ = int(self._model.is_kept.sum())
+            self.n_output_features_ = self._model.n_features
         return self
 
     def _entries(self) -> list[object]:

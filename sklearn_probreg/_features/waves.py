@@ -39,7 +39,8 @@ def read_period(given: object) -> Period:
         if length.ndim or kind not in (Kind.NUMBER, Kind.DURATION):
             raise ValueError(f"period must be a number or a duration, not {given!r}.")
         has_unit = kind is Kind.DURATION
-        period = Period(float(length), has_unit, f"{length:g}D" if has_unit else f"{length:g}")
+        value = float(length)
+        period = Period(value, has_unit, f"{value:g}D" if has_unit else f"{value:g}")
     if not 0 < period.length < math.inf:
         raise ValueError(f"period must be positive and finite, not {given!r}.")
     return period
@@ -74,6 +75,10 @@ class FourierMap:
         """Before repeated frequencies are left out."""
         return self.include_bias + len(self.periods) * self.n_harmonics * len(self.waves)
 
+    @property
+    def n_features(self) -> int:
+        return int(self.is_kept.sum()) if any(self.labels) else self.most_features
+
     @cached
     def is_kept(self) -> Array:
         """Of each feature: whether no earlier cycle of its column has its frequency."""
@@ -92,15 +97,17 @@ class FourierMap:
         x, period = X.T[self.columns].astype(np.float64, copy=False), self.periods[:, None]
         turns = np.rint(x / period)
         angle = (x - turns * period) * (2 * np.pi / period)
-        rounding = (np.abs(turns) + 1) * (4 * np.pi * EPS)
         first = harmonic = np.cos(angle) + 1j * np.sin(angle)
         out = np.ones((self.most_features, len(X)))
         waves = out[int(self.include_bias) :].reshape(len(x), -1, len(self.waves), len(X))
         for k in range(self.n_harmonics):
             for i, wave in enumerate(self.waves):
-                part = harmonic.real if wave == "cos" else harmonic.imag
-                waves[:, k, i] = np.where(np.abs(part) > (k + 1) * rounding, part, 0.0)
+                waves[:, k, i] = harmonic.real if wave == "cos" else harmonic.imag
             harmonic = harmonic * first
+        # The phase's rounding error grows with the turns, and with the harmonic.
+        harmonics = np.arange(1.0, self.n_harmonics + 1)[:, None, None]
+        rounding = (np.abs(turns) + 1)[:, None, None] * (4 * np.pi * EPS * harmonics)
+        waves[np.abs(waves) <= rounding] = 0.0
         return out[self.is_kept] if any(self.labels) else out
 
     def names(self, columns: Sequence[str]) -> list[str]:

@@ -1,8 +1,7 @@
 """The base of every estimator here."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from typing import Generic, Self, TypeVar
@@ -13,24 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.common import Array, NonFiniteError, Table
 from .._core.numbers import UserData
-from .._core.threads import serial_blas
 from .columns import KnownColumns
 from .format1.state import State
 from .inputs import explain_non_finite
 from .lazy import empty_block, is_lazy, map_lazily
 from .storage import pack, unpack
 from .tables import read_header, read_table
+from .transaction import Transaction
 
 Model = TypeVar("Model")
-
-# NumPy and SciPy each bring a BLAS whose idle threads spin, so going from one to the other,
-# or to the block loop, costs a fit more than those threads gain. Fits therefore run on
-# serial BLAS, unless they are too small to wake its threads or wide enough to need them.
-_UNTHREADED_CELLS = 4096
-_THREADED_WIDTH = 1500
-
-# The estimator whose transaction is open, and what it holds until that ends.
-_open: ContextVar[tuple[object, ExitStack | None]] = ContextVar("open", default=(None, None))
 
 
 class Estimator(KnownColumns, Generic[Model]):
@@ -88,22 +78,9 @@ class Estimator(KnownColumns, Generic[Model]):
         self._require_fitted()
         return self._model
 
-    @contextmanager
-    def _transaction(self, fresh: bool = False) -> Iterator[None]:
-        """Leave the estimator as it was if the block fails or is interrupted."""
-        before, held = vars(self).copy(), ExitStack()
-        token = _open.set((self, held))
-        try:
-            for name in before if fresh else ():
-                if name in ("_model", "_kinds") or (name.endswith("_") and name[0] != "_"):
-                    delattr(self, name)
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
-        finally:
-            _open.reset(token)
-            held.close()
+    def _transaction(self, fresh: bool = False) -> Transaction:
+        """The context of a fit. A `fresh` one starts by forgetting what was learned."""
+        return Transaction(self, fresh)
 
     def _read(self, X: object) -> Table:
         """The numbers of `X`. Its columns are recorded if they are the first, or compared."""
@@ -114,11 +91,10 @@ class Estimator(KnownColumns, Generic[Model]):
             )
         table, header = read_table(X)
         self._check_columns(X, header, table)
-        fitting, held = _open.get()
-        if fitting is self and held is not None:
+        if transaction := Transaction.of(self):
             self._learn_kinds(header.kinds)
-            if self._suits_serial_blas(*table.shape):
-                held.enter_context(serial_blas())
+            if (width := self._n_terms(header.n_columns)) is not None:
+                transaction.expect(table.shape[0], width)
         return table
 
     def _read_new(self, X: object) -> Table:
@@ -129,12 +105,6 @@ class Estimator(KnownColumns, Generic[Model]):
         """Record or compare the columns of a Dask collection, and read none of its rows."""
         block = empty_block(X)
         self._check_columns(block, read_header(block))
-
-    def _suits_serial_blas(self, n_rows: int, n_columns: int) -> bool:
-        width = self._n_terms(n_columns)
-        if width is None or width >= _THREADED_WIDTH:
-            return False
-        return (n_rows + width) * width > _UNTHREADED_CELLS  # with the rows of the factor
 
     @contextmanager
     def _explaining(self, X: Table, y: Array | None = None) -> Iterator[None]:

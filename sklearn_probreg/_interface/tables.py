@@ -10,7 +10,14 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._core.common import Array, Table
-from .._core.numbers import Kind, UserData, from_days, read_column, require_quantity
+from .._core.numbers import (
+    NOT_IN_NUMPY,
+    Kind,
+    UserData,
+    from_days,
+    read_column,
+    require_quantity,
+)
 from .._core.rows.table import Columns
 
 # Below this many cells, one copy of a data frame costs less than visiting its columns.
@@ -121,14 +128,16 @@ def _from_pandas(frame: UserData, name: str) -> tuple[Table, Header]:
 
 
 def _from_frame(frame: nw.DataFrame, name: str) -> tuple[Table, Header]:
-    schema = frame.schema
-    labels: list[Hashable] = list(schema)
-    is_plain = all(isinstance(dtype, nw.Float64) for dtype in schema.values())
-    if not labels:
-        return np.empty((len(frame), 0)), Header(0, {}, labels)
-    if is_plain and len(frame) * len(labels) <= _SMALL_FRAME:
-        return frame.to_numpy(), Header(len(labels), {}, labels)
-    return _from_columns(list(frame.iter_columns()), labels, name)
+    schema, native = frame.schema, frame.to_native()
+    if not schema:
+        return np.empty((len(frame), 0)), Header(0, {})
+    columns = [
+        frame.get_column(label)
+        if isinstance(dtype, NOT_IN_NUMPY)
+        else np.asarray(native[label])
+        for label, dtype in schema.items()
+    ]
+    return _from_columns(columns, list(schema), name)
 
 
 def _from_columns(
