@@ -114,7 +114,7 @@ def sample_classes(shape):
 
 CASES = [
     *(case(m, 2, linear_process, (500, 10), m) for m in ("predict with cov", "sample_y")),
-    case("sample_coef", None, sample_coef, (100_000, 10)),
+    case("sample_coef", 1.2, sample_coef, (100_000, 10)),
     *(case("predict_dist and logpdf", 2, log_density, s) for s in (SMALL, MID)),
     case("MLE fit and summary", 2, summary, SMALL),
     case("discount and merge", None, discount_and_merge, MID),

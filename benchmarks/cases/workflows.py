@@ -115,7 +115,7 @@ def import_time():
     peer = "sklearn.linear_model, sklearn.naive_bayes, sklearn.discriminant_analysis"
     return Job(
         partial(run, "sklearn_probreg"),
-        {"the peers' modules": partial(run, peer)},
+        {"scikit-learn's modules": partial(run, peer)},
         lambda ours, theirs: abs(ours) + abs(theirs),
     )
 
@@ -124,11 +124,11 @@ CASES = [
     case("PolynomialFeatures(3)", 2, polynomial, (50_000, 10), 3, quick=True),
     case("PolynomialFeatures(10)", 2, polynomial, (1_000_000, 1), 10),
     case("PolynomialFeatures(2)", 2, polynomial, (200, 5), 2),
-    case("PolynomialFeatures(10), Legendre", None, polynomial, (1_000_000, 1), 10, "legendre"),
+    case("PolynomialFeatures(10), Legendre", 1.2, polynomial, (1_000_000, 1), 10, "legendre"),
     *(case("FourierFeatures(5)", 2, fourier, s, quick=True) for s in [(200, 1), (500_000, 2)]),
     case("10 x 10 variances, five-fold", 200, variance_grid, (100_000, 50)),
     case("leave-one-out over 25 priors", 5, leave_one_out, TALL[1], quick=True),
-    case("leave-one-out over 25 priors", 2, leave_one_out, (200, 10)),
+    case("leave-one-out over 25 priors", 1.5, leave_one_out, (200, 10)),
     case("evidence of degrees 0 to 12", 0.67, degrees, (1_000_000, 1), quick=True),
     *(case(f"GridSearchCV, n_jobs={n}", 1, plain_grid_search, (442, 10), n) for n in (1, 2)),
     *(

@@ -216,7 +216,9 @@ def test_lazy_columns_keep_their_kind():
         pr.FourierFeatures().fit(frame[["chunks"]])
 
 
-@pytest.mark.parametrize("model", [pr.MLERegressor()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [pr.MLERegressor(), pr.GaussianNaiveBayes(), pr.GaussianDensity()], ids=repr
+)
 def test_a_score_reads_each_partition_once(model):
     source = Source()
     table, frame = source.table, source.frame

@@ -1,7 +1,7 @@
 """The block loop: cache-sized slices of rows, one thread per core, in a fixed order."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -60,10 +60,22 @@ def reduce_blocks(
     n_blocks = n_rows if split else -(-n_rows // step)
     if n_blocks < _MIN_BLOCKS_FOR_THREADS:
         return of_span(0, 1)
+    _keep_freed_blocks()
     try:
         return reduce(combine, in_parallel(of_span, n_blocks))
     finally:
         abandoned = True
+
+
+@cache
+def _keep_freed_blocks() -> None:
+    """Free one array of a few blocks' size, as any NumPy program soon does.
+
+    Until then, glibc hands each block's arrays back to the system and faults them in again,
+    which makes a process's first long loop four times slower (see M_MMAP_THRESHOLD in the
+    manual page of mallopt).
+    """
+    np.empty(4 * _BLOCK_CELLS)
 
 
 def each_block(function: Callable[[slice], None], n_rows: int, step: int) -> None:
