@@ -80,7 +80,7 @@ def test_laplace_reaches_the_linear_programme(name, quantile):
 def test_smooth_fit_is_a_strict_maximum(rng, noise, family):
     X, y = simulate(family, 200)
     sigma, weight = rng.uniform(0.8, 1.25, 200), rng.integers(1, 4, 200)
-    model = MLERegressor(noise=noise).fit(X, y, sample_weight=weight, sigma=sigma)
+    model = MLERegressor(noise=noise, plug_in=True).fit(X, y, sample_weight=weight, sigma=sigma)
 
     def cost(p):
         scale = np.exp(p[-1]) * sigma

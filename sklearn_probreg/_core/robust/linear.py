@@ -1,167 +1,128 @@
-"""Linear models with non-Gaussian noise. The Gaussian fit gives the coordinates and a start."""
+"""Linear models with non-Gaussian noise: from each target's mode to its posterior."""
 
 import math
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import replace
 
 import numpy as np
 
-from ..common import Array, or_one, require_room
+from ..common import Array
+from ..distributions.noise import Noise
 from ..inference.belief import ParameterBelief
 from ..linear.model import LinearModel
 from ..linear.posterior import Posterior
 from ..linear.problem import ReducedLeastSquares
-from ..linear.ridge import Ridge
-from ..linear.solve import make_ridge, prior_deviations, solve_ridge
-from ..linear.statistic import SufficientStatistic
-from ..prior import Penalty
-from ..rows.blocks import block_rows, each_block
+from ..linear.solve import make_ridges, solve_ridges
 from ..rows.sample import Sample
-from ..solvers.outliers import OUTLIER_RATIO, typical_size
-from ..solvers.rowwise import RowwiseFit
-from .mode import assess
+from ..solvers.rowwise import Optimum
+from .safeguards import is_tied, scale_for_ties, winsorized, with_usable_start
+from .target import TargetProblem
+from .uncertainty import Assessment, assess
 
 
-@dataclass(frozen=True)
-class _Coordinates:
-    """`weights = origin + directions @ b`, with independent priors on `b`, about 0."""
+def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bool]:
+    """The solved model, and whether every target converged."""
+    sample, settings = sample.subset(), model.settings
+    gaussians = solve_ridges(make_ridges(model.problem, settings), settings)
+    problems = [
+        with_usable_start(TargetProblem(model, sample, target, *gaussian, target))
+        for target, gaussian in enumerate(gaussians)
+    ]
+    noise = _choose_noise(model.noise, problems)
+    posteriors, converged = zip(*(_solve_target(problem, noise) for problem in problems))
+    if caveat := noise.caveat(model.problem.n_rows, posteriors[0].n_effective):
+        warnings.warn(caveat, UserWarning, stacklevel=5)
+    if noise is not model.noise:
+        model = replace(model, settings=replace(settings, noise=noise))
+    return model.solved(posteriors), all(converged)
 
-    origin: Array
-    directions: Array
-    deviations: Array
-    start: Array
+
+def _choose_noise(noise: Noise, problems: list[TargetProblem]) -> Noise:
+    """The residuals of an exact, a crowded or a tied fit say nothing of the noise's shape."""
+    if noise.initial is noise:
+        return noise
+    telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or is_tied(p))]
+    if not telling:
+        return noise.initial
+    return noise.choose(lambda family: sum(problem.cost(family) for problem in telling))
+
+
+def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool]:
+    if problem.has_no_scale:
+        return _without_scale(problem), True
+    optimum = problem.find_mode(noise)
+    clipped, resistant = winsorized(problem, noise, optimum)
+    if clipped is not problem and problem.has_prior:
+        problem = problem.with_prior_of(clipped)
+        optimum = noise.find_mode(problem.fit, problem.axes.start, resistant.scale)
+    assessment = _assess(problem, noise, optimum)
+    scale = resistant.scale * math.sqrt(assessment.inflation)
+    if problem.model.settings.noise_var is None:
+        scale = scale_for_ties(problem, noise, optimum.b, scale)
+    gaussian, axes, reduced = problem.gaussian, problem.axes, problem.model.problem
+    noise_dof = problem.unspent if problem.learns_scale else gaussian.noise_dof
+    belief = ParameterBelief.of_root(
+        axes.working_coef(optimum.b),
+        axes.directions @ assessment.root,
+        min(noise_dof, assessment.dof),
+        () if problem.is_termwise else gaussian.belief.null_spaces,
+    )
+    if problem.borrows_scale:
+        belief = _moved(gaussian.belief, belief.mean)
+    posterior = replace(
+        gaussian,
+        belief=belief,
+        noise_var=scale**2 * noise.variance,
+        noise_dof=noise_dof,
+        point_noise_var=optimum.scale**2 * noise.variance,
+        residual_squares=_residual_squares(reduced, belief.mean, problem.index),
+        log_evidence=None,
+        log_likelihood=assessment.log_likelihood - reduced.log_sigma,
+    )
+    return posterior, optimum.converged and resistant.converged
+
+
+def _without_scale(problem: TargetProblem) -> Posterior:
+    """Every family has the Gaussian fit, at which the likelihood has no bound."""
+    gaussian = problem.gaussian
+    interpolates = problem.model.is_maximum_likelihood and not gaussian.noise_dof
+    return replace(
+        gaussian,
+        point_noise_var=0.0 if interpolates else gaussian.noise_var,
+        log_evidence=None,
+        log_likelihood=math.inf,
+    )
+
+
+def _moved(gaussian: ParameterBelief, mode: Array) -> ParameterBelief:
+    """The Gaussian fit's belief, widened to be about another mode.
+
+    So few rows neither show the noise's shape nor repay a fit that relies on it. The level
+    stands for another point of the noise, so its change is no error.
+    """
+    change = np.append(0.0, (mode - gaussian.mean)[1:])
+    directions = np.column_stack([gaussian.directions, change])
+    variances = np.append(gaussian.variances, 1.0)
+    return replace(gaussian, mean=mode, directions=directions, variances=variances)
+
+
+def _assess(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Assessment:
+    """A Laplace prior has no curvature, so a Gaussian one of its variance stands in."""
+    precision = np.diag(problem.axes.deviations**-2.0)
+    unspent = problem.unspent if problem.learns_scale else None
+    trusts_noise = problem.model.settings.cov_type == "model" or problem.borrows_scale
+    sandwich_of = None if trusts_noise else problem.sample
+    return assess(problem.fit, noise, optimum, precision, unspent, sandwich_of)
+
+
+def _residual_squares(problem: ReducedLeastSquares, working_coef: Array, target: int) -> float:
+    """From the statistic: those about the best level, plus the distance from that level."""
+    level, coef = working_coef[0], working_coef[1:]
+    residuals = problem.targets[:, target] - problem.design @ coef
+    shift = level - problem.working_coef(coef, target)[0]
+    return float(residuals @ residuals + problem.total_precision * shift**2)
 
 
 def solve_iteratively(model: LinearModel, sample: Sample) -> tuple[tuple[Posterior, ...], bool]:
-    """One posterior a target, and whether all converged."""
-    sample = sample.subset()
-    ridge, gaussians = _gaussian_fits(model, sample)
-    fits = [
-        _solve_target(model, sample, ridge, g, target) for target, g in enumerate(gaussians)
-    ]
-    return tuple(posterior for posterior, _ in fits), all(converged for _, converged in fits)
-
-
-def _gaussian_fits(model: LinearModel, sample: Sample) -> tuple[Ridge, tuple[Posterior, ...]]:
-    """A wild target would drag them so far that the other rows' residuals had no digits."""
-    assert sample.y is not None
-    settings, problem = model.settings, model.problem
-    ridge = make_ridge(problem, settings)
-    gaussians = solve_ridge(ridge, settings)
-    few = sample.part(slice(0, None, len(sample) // 1000 + 1)).y
-    assert few is not None
-    centers = np.sort(few, axis=0)[len(few) // 2]
-    sizes = np.array([typical_size(column) for column in (few - centers).T])
-    misses = np.sqrt(
-        [gaussian.residual_squares / problem.total_precision for gaussian in gaussians]
-    )
-    if (misses <= OUTLIER_RATIO * sizes).all():
-        return ridge, gaussians
-    reach = np.where(misses > OUTLIER_RATIO * sizes, 10 * sizes, np.inf)
-    tame = replace(sample, y=sample.y.clip(centers - reach, centers + reach))
-    statistic = SufficientStatistic.of(tame, model.basis.degree, settings.intercept)
-    ridge = make_ridge(ReducedLeastSquares.of(statistic, settings), settings)
-    return ridge, solve_ridge(ridge, settings)
-
-
-def _solve_target(
-    model: LinearModel, sample: Sample, ridge: Ridge, gaussian: Posterior, target: int
-) -> tuple[Posterior, bool]:
-    problem, settings, noise = ridge.problem, model.settings, model.noise
-    exact = gaussian.residual_squares <= (10 * problem.target_rounding[target]) ** 2
-    learn = settings.noise_var is None
-    if learn and (exact or gaussian.noise_var == math.inf):
-        fitted = (
-            gaussian.noise_var if gaussian.noise_dof or not settings.maximum_likelihood else 0.0
-        )
-        return replace(
-            gaussian, log_evidence=None, log_likelihood=math.inf, point_noise_var=fitted
-        ), True
-    penalised = gaussian.n_effective - ridge.n_flat
-    # With under two rows a coefficient, a penalised fit can pass through most of them
-    # and drive the scale to zero. The Gaussian evidence has no such weakness.
-    crowded = 2 * (ridge.rank - ridge.n_flat) > gaussian.noise_dof
-    learn = learn and not (penalised > 0 and crowded)
-    sparse = settings.sparse_prior and ridge.prior.root is not None
-    axes = (_term_coordinates if sparse else _ridge_coordinates)(ridge, gaussian, target)
-    precisions = axes.deviations**-2.0
-    penalty = (Penalty.laplace if sparse else Penalty.gaussian)(axes.deviations)
-    task = _make_task(model, sample, axes, target, penalty, problem.n_rows - penalised)
-    scale = None if learn else math.sqrt(gaussian.noise_var / noise.variance)
-    optimum = noise.find_mode(task, axes.start, scale)
-    root, log_likelihood = assess(task, noise, optimum, np.diag(precisions), learn)
-    null_spaces = () if sparse else gaussian.belief.null_spaces
-    residuals = task.residuals(optimum.b)
-    posterior = replace(
-        gaussian,
-        belief=ParameterBelief.of_root(
-            axes.origin + axes.directions @ optimum.b,
-            axes.directions @ root,
-            gaussian.noise_dof,
-            null_spaces,
-        ),
-        noise_var=optimum.scale**2 * noise.variance,
-        point_noise_var=optimum.scale**2 * noise.variance,
-        residual_squares=float(task.weight @ residuals**2),
-        log_evidence=None,
-        log_likelihood=log_likelihood - problem.log_sigma,
-    )
-    return posterior, optimum.converged
-
-
-def _ridge_coordinates(ridge: Ridge, gaussian: Posterior, target: int) -> _Coordinates:
-    """The Gaussian fit's own directions: orthogonal, and never more than the rows."""
-    scale = float(gaussian.prior_scale)
-    shrunk = ridge.shrink(target, scale, gaussian.noise_var)
-    start = np.append(np.zeros(ridge.n_flat), shrunk.coordinates)
-    deviations = np.full(len(start), math.sqrt(scale))
-    deviations[: ridge.n_flat] = np.inf
-    free = deviations > 0
-    origin = ridge.problem.working_coef(ridge.start_of(target), target)
-    return _Coordinates(origin, shrunk.directions[:, free], deviations[free], start[free])
-
-
-def _term_coordinates(ridge: Ridge, gaussian: Posterior, target: int) -> _Coordinates:
-    """One coordinate a term, as the L1 penalty needs."""
-    problem = ridge.problem
-    require_room(
-        problem.n_terms**2,
-        f"A Laplace prior with this noise, on {problem.n_terms:,} columns,",
-        "Use Gaussian noise or a Gaussian prior, or select columns first.",
-    )
-    sizes = np.append(problem.intercept * math.sqrt(problem.total_precision), problem.sizes)
-    deviations = np.append(np.inf, prior_deviations(ridge.prior, gaussian))
-    free = (sizes > 0) & (deviations > 0)
-    origin = problem.working_coef(ridge.prior.mean, target)
-    start = (gaussian.belief.mean - origin) * sizes
-    directions = np.diag(1 / or_one(sizes))[:, free]
-    return _Coordinates(origin, directions, deviations[free] * sizes[free], start[free])
-
-
-def _make_task(
-    model: LinearModel,
-    sample: Sample,
-    axes: _Coordinates,
-    target: int,
-    penalty: Penalty,
-    dof: float,
-) -> RowwiseFit:
-    n_rows = len(sample)
-    combinations = np.vstack([axes.directions.T, axes.origin])
-    require_room(
-        n_rows * len(combinations),
-        "This noise is fitted iteratively, and its working copy of X",
-        "Use fewer rows, or Gaussian noise.",
-    )
-
-    def fill(rows: slice) -> None:
-        part = sample.part(rows)
-        assert part.y is not None
-        values = np.matmul(combinations, model.features(part.X), out=table[:, rows])
-        values[-1] = part.y[:, target] - values[-1]
-        values[:] = part.whitening.whiten(values)
-
-    table = np.empty((len(combinations), n_rows))
-    each_block(fill, n_rows, block_rows(len(axes.origin)))
-    weight = sample.weights()
-    weight = weight * (model.problem.n_rows / weight.sum())
-    return RowwiseFit(table[:-1], table[-1], weight, penalty, dof)
+    solved, converged = fit_iteratively(model, sample)
+    return solved.posteriors, converged

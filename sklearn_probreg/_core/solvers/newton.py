@@ -14,7 +14,7 @@ from ..tolerances import EPS
 from .lasso import lasso
 from .loss import Loss
 from .outliers import clip_outliers, typical_size
-from .rowwise import Expansion, Optimum, RowwiseFit
+from .rowwise import Expansion, Optimum, Rowwise, RowwiseFit
 
 _MAX_STEPS = 300
 # Newton's step is taken in full, and is the last, once it promises this little.
@@ -26,7 +26,7 @@ _COLLAPSED = 1e-10
 
 
 def minimize_smooth(
-    fit: RowwiseFit,
+    fit: Rowwise,
     loss: Loss,
     start: Array,
     scale: float | None,
@@ -61,7 +61,7 @@ def minimize_smooth(
     return Optimum(b, scale, False)
 
 
-def _without_maximum(fit: RowwiseFit, loss: Loss, b: Array, least_scale: float) -> Optimum:
+def _without_maximum(fit: Rowwise, loss: Loss, b: Array, least_scale: float) -> Optimum:
     """So many rows lie exactly on the fit that the likelihood grows as the scale shrinks.
 
     A scale of zero would call the other rows impossible, so match their variance.
@@ -71,9 +71,7 @@ def _without_maximum(fit: RowwiseFit, loss: Loss, b: Array, least_scale: float) 
     return Optimum(b, scale, converged=scale <= 1e3 * least_scale)
 
 
-def _warm_start(
-    fit: RowwiseFit, loss: Loss, b: Array, scale: float | None
-) -> tuple[Array, float]:
+def _warm_start(fit: Rowwise, loss: Loss, b: Array, scale: float | None) -> tuple[Array, float]:
     n_rows = len(fit.target)
     if n_rows > max(_WARM_START_ROWS, 400 * len(b)):
         rough = minimize_smooth(fit.thinned(n_rows // 8), loss, b, scale, last=100.0)
@@ -91,11 +89,11 @@ def _land(b: Array, step: Array) -> Array:
     return moved * (np.abs(moved) > 8 * EPS * np.abs(b))
 
 
-def _longest_step(fit: RowwiseFit, loss: Loss, b: Array, move: Array, rescale: float) -> float:
+def _longest_step(fit: Rowwise, loss: Loss, b: Array, move: Array, rescale: float) -> float:
     """A step that stays clear of the edge of the support, and of an infinite scale."""
 
     def strain_of(rows: slice) -> float:
-        fitted, change = np.array([b, move]) @ fit.design[:, rows]
+        fitted, change = np.array([b, move]) @ fit.block(rows)
         return float((change / (fit.target[rows] - fitted)).max())
 
     strain = -rescale
@@ -104,13 +102,13 @@ def _longest_step(fit: RowwiseFit, loss: Loss, b: Array, move: Array, rescale: f
     return 0.8 / strain if strain > 0.8 else 1.0
 
 
-def expand(fit: RowwiseFit, loss: Loss, b: Array, scale: float) -> Expansion:
+def expand(fit: Rowwise, loss: Loss, b: Array, scale: float) -> Expansion:
     """One pass over the rows."""
     size = len(b)
 
     def of_block(rows: slice) -> Array:
         weight, columns = fit.weight[rows], np.empty((size + 1, rows.stop - rows.start))
-        columns[:-1] = fit.design[:, rows]
+        columns[:-1] = fit.block(rows)
         z = np.multiply(fit.target[rows] - np.dot(b, columns[:-1]), 1 / scale, out=columns[-1])
         slope, curvature = loss.derivatives(z)
         sums = np.empty((size + 3, size + 1))
@@ -159,7 +157,7 @@ def _newton_step(
     return step, float(l1 @ (np.abs(here) - np.abs(there)) - gradient @ step)
 
 
-def _inside_support(fit: RowwiseFit, loss: Loss, b: Array) -> Array:
+def _inside_support(fit: Rowwise, loss: Loss, b: Array) -> Array:
     """Lower the function until it is under every row, if the noise is one-sided."""
     if loss.lower == -math.inf:
         return b
@@ -168,10 +166,9 @@ def _inside_support(fit: RowwiseFit, loss: Loss, b: Array) -> Array:
         return b
     spread = float(np.sqrt(fit.weight @ residuals**2 / fit.weight.sum())) or 1.0
     lift = np.eye(1, len(b))[0] if len(b) else b
-    if not (lift @ fit.design > 0).all():
-        lift = _lifting_direction(fit, residuals / spread)
-        return b + spread * lift
-    heights = lift @ fit.design
+    heights = fit.fitted(lift, slice(None))
+    if not (heights > 0).all():
+        return b + spread * _lifting_direction(fit.loaded, residuals / spread)
     margin = spread * 2 / math.sqrt(fit.weight.sum())
     return b - lift * float(((margin - residuals) / heights).max())
 

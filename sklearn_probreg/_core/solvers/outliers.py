@@ -1,10 +1,11 @@
-"""Wild values, such as a file's fill value, which would otherwise set every tolerance."""
+"""The sizes of residuals: the typical, the wild, and those that are zero but for rounding."""
 
 import math
 
 import numpy as np
 
 from ..common import Array
+from ..tolerances import DISTINCT, NEGLIGIBLE
 
 # Beside a value this many times the typical size, the others' squares lose half their digits.
 OUTLIER_RATIO = 1e4
@@ -19,5 +20,26 @@ def typical_size(values: Array) -> float:
 
 
 def clip_outliers(residuals: Array) -> Array:
+    """Without wild values, such as a file's fill value, which would set every tolerance."""
     limit = OUTLIER_RATIO * typical_size(residuals)
     return residuals.clip(-limit, limit)
+
+
+def exact_rows(residuals: Array, target: Array) -> Array:
+    """Which rows lie on the fit, as nearly as a solver can tell."""
+    reach = max(DISTINCT * typical_size(residuals), NEGLIGIBLE * typical_size(target))
+    return np.abs(residuals) <= reach
+
+
+def weighted_quantiles(values: Array, weight: Array, levels: Array | float) -> Array:
+    """Each is one of the values, so that a weight and a repeat give the same."""
+    if weight.min() == weight.max():
+        ranks = np.ceil(np.maximum(levels * len(values) - NEGLIGIBLE, 1)).astype(np.intp) - 1
+        return np.partition(values, ranks)[ranks]
+    order = np.argsort(values)
+    totals = np.cumsum(weight[order])
+    return values[
+        order[
+            np.searchsorted(totals, levels * totals[-1] - NEGLIGIBLE).clip(max=len(order) - 1)
+        ]
+    ]

@@ -1,43 +1,119 @@
-"""One linear fit under any noise, in well-scaled coordinates."""
+"""One linear fit under any loss, in well-scaled coordinates `b`."""
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import iadd
 
 import numpy as np
 
-from ..common import Array
+from ..common import Array, cached
 from ..prior import Penalty
-from ..rows.blocks import block_rows
+from ..rows.blocks import block_rows, fill_blocks, reduce_blocks
 
 
-@dataclass(frozen=True)
-class RowwiseFit:
-    """`target = b @ design + noise`. Each row is already divided by its `sigma`."""
+class Rowwise(ABC):
+    """`target = b @ design + noise`. Each row of data is already divided by its `sigma`.
 
-    design: Array  # one row a coordinate, one column an observation
+    The design has one row per coordinate and one column per observation. It is read a
+    block at a time, so it need not be in memory.
+    """
+
     target: Array
     weight: Array
     penalty: Penalty
     dof: float  # the observations that count towards a learned scale
 
+    @abstractmethod
+    def block(self, rows: slice | Array) -> Array:
+        """The design at these observations."""
+
+    @abstractmethod
+    def fitted(self, b: Array, rows: slice) -> Array:
+        """`b @ block(rows)`, perhaps by a faster way that keeps fewer digits."""
+
+    @abstractmethod
+    def project(self, values: Array, rows: slice) -> Array:
+        """`block(rows) @ values`, likewise."""
+
+    @property
+    @abstractmethod
+    def loaded(self) -> "RowwiseFit":
+        """The same fit, with its design in memory."""
+
+    @property
+    def size(self) -> int:
+        return len(self.penalty.rhs)
+
     @property
     def block_rows(self) -> int:
-        return 2 * block_rows(len(self.design) + 1)
+        return 2 * block_rows(self.size + 1)
+
+    def total(self, of_block: Callable[[slice], Array]) -> Array:
+        return reduce_blocks(of_block, iadd, len(self.target), self.block_rows)
 
     def residuals(self, b: Array) -> Array:
-        return self.target - b @ self.design
+        def of_block(rows: slice) -> Array:
+            return self.target[rows] - np.dot(b, self.block(rows))
 
-    def rows(self, picked: Array) -> "RowwiseFit":
-        design = self.design.take(picked, axis=1)
-        return replace(
-            self, design=design, target=self.target[picked], weight=self.weight[picked]
+        return fill_blocks(of_block, np.empty(len(self.target)), self.block_rows)
+
+    @cached
+    def gram(self) -> Array:
+        def of_block(rows: slice) -> Array:
+            rooted = self.block(rows) * np.sqrt(self.weight[rows])
+            return np.dot(rooted, rooted.T)
+
+        return self.total(of_block)
+
+    def rows(self, picked: Array, stand_for: float | Array = 1.0) -> "RowwiseFit":
+        """These observations, each weighted to stand for some number of them."""
+        weight = self.weight[picked] * stand_for
+        return RowwiseFit(
+            self.block(picked), self.target[picked], weight, self.penalty, self.dof
         )
 
     def thinned(self, n_rows: int) -> "RowwiseFit":
-        """A repeatable random row from each of `n_rows` runs, weighted to stand for all."""
-        stride = len(self.target) / n_rows
-        places = np.arange(n_rows) + np.random.default_rng(0).random(n_rows)
-        few = self.rows(np.minimum(places * stride, len(self.target) - 1).astype(np.intp))
-        return replace(few, weight=few.weight * (self.weight.sum() / few.weight.sum()))
+        """About as if it were the whole, in only `n_rows`."""
+        picked = spread_rows(len(self.target), n_rows)
+        return self.rows(picked, self.weight.sum() / self.weight[picked].sum())
+
+
+def spread_rows(n_rows: int, n_picked: int) -> Array:
+    """A repeatable random row from each of `n_picked` runs. A stride could meet a cycle."""
+    if n_picked >= n_rows:
+        return np.arange(n_rows)
+    places = np.arange(n_picked) + np.random.default_rng(0).random(n_picked)
+    return np.minimum(places * (n_rows / n_picked), n_rows - 1).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class RowwiseFit(Rowwise):
+    """One whose design is in memory."""
+
+    design: Array
+    target: Array
+    weight: Array
+    penalty: Penalty
+    dof: float
+
+    def block(self, rows: slice | Array) -> Array:
+        return (
+            self.design[:, rows] if isinstance(rows, slice) else self.design.take(rows, axis=1)
+        )
+
+    def fitted(self, b: Array, rows: slice) -> Array:
+        return b @ self.design[:, rows]
+
+    def project(self, values: Array, rows: slice) -> Array:
+        return self.design[:, rows] @ values
+
+    @property
+    def loaded(self) -> "RowwiseFit":
+        return self
+
+    def residuals(self, b: Array) -> Array:
+        return self.target - b @ self.design
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy import stats
 
 from ...common import Array, Random
 from ...solvers.newton import expand, minimize_smooth
-from ...solvers.rowwise import Expansion, Optimum, RowwiseFit
+from ...solvers.rowwise import Expansion, Optimum, Rowwise
 from ..quadrature import crps_from_quantiles
 
 ScipyDistribution: TypeAlias = Any  # SciPy does not export the type of a frozen one
@@ -106,22 +108,6 @@ class Noise(ABC):
         """Independent draws."""
         return self.ppf(random.uniform(size=size))
 
-    def find_mode(self, fit: RowwiseFit, start: Array, scale: float | None) -> Optimum:
-        """Solve a linear fit under this noise, with the scale learned too if it is None."""
-        return minimize_smooth(fit, self, start, scale)
-
-    def information(self, fit: RowwiseFit, optimum: Optimum) -> Expansion:
-        """The loss and its curvature at the mode: by default, the observed information."""
-        return optimum.expansion or expand(fit, self, optimum.b, optimum.scale)
-
-    def widened(self, dof: float) -> "Noise":
-        """The predictive family, if the scale was learned from `dof` degrees of freedom."""
-        return self
-
-    def scale_draws(self, random: Random, dof: float, size: tuple[int, ...]) -> Array:
-        """Draws of the true scale over the learned one, which turn it into `widened`."""
-        return np.ones(size)
-
     def to_scipy(self, loc: Array, scale: Array) -> ScipyDistribution:
         """The frozen SciPy distribution at this location and scale."""
         methods = {
@@ -132,3 +118,61 @@ class Noise(ABC):
         }
         family = type(type(self).__name__, (stats.rv_continuous,), methods)
         return family(a=self.lower)(loc, scale)
+
+    # What the estimators ask of a family. The defaults suit any smooth one.
+
+    @property
+    def initial(self) -> "Noise":
+        """This family, with a first guess for any parameter that is to be learned."""
+        return self
+
+    def choose(self, cost: Callable[["Noise"], float]) -> "Noise":
+        """This family, with any parameter that is to be learned set to minimise ``cost``."""
+        return self
+
+    def find_mode(self, fit: Rowwise, start: Array, scale: float | None) -> Optimum:
+        """Solve a linear fit under this noise, with the scale learned too if it is None."""
+        return minimize_smooth(fit, self, start, scale)
+
+    def information(self, fit: Rowwise, optimum: Optimum) -> Expansion:
+        """The loss and its curvature at the mode: by default, the observed information."""
+        return optimum.expansion or expand(fit, self, optimum.b, optimum.scale)
+
+    def robust_curvature(self, fit: Rowwise, optimum: Optimum) -> Array:
+        """The same curvature, estimated without trusting the family: a sandwich's bread."""
+        return self.information(fit, optimum).hessian
+
+    def robust_slopes(self, z: Array, leverage: Array) -> Array:
+        """The size of the loss's slope at each row, corrected as in HC3: a sandwich's meat."""
+        return self.derivatives(z)[0] / (1 - leverage)
+
+    def caveat(self, n_rows: float, n_parameters: float) -> str | None:
+        """Why standard errors from so few rows cannot be trusted, if that is so."""
+        return None
+
+    def widened(self, dof: float) -> "Noise":
+        """The predictive family, if the scale was learned from ``dof`` degrees of freedom."""
+        return self
+
+    def scale_draws(self, random: Random, dof: float, size: tuple[int, ...]) -> Array:
+        """Draws of the true scale over the learned one, which turn it into ``widened``."""
+        return np.ones(size)
+
+
+@dataclass(frozen=True)
+class Widened(Noise):
+    """A family mixed over its uncertain scale. It describes predictions, and is not fitted."""
+
+    base: Noise
+    dof: float
+
+    def __reduce__(self) -> tuple[Callable[[float], Noise], tuple[float]]:
+        return self.base.widened, (self.dof,)  # which names no private class
+
+    def derivatives(self, z: Array) -> tuple[Array, Array]:
+        raise ValueError(f"{self} describes a prediction. To fit, use noise={self.base}.")
+
+
+def inverse_chi_draws(random: Random, dof: float, size: tuple[int, ...]) -> Array:
+    """The true scale over one that was learned from a sum of `dof` squares."""
+    return np.ones(size) if dof == math.inf else np.sqrt(dof / random.chisquare(dof, size))

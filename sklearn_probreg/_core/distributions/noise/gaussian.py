@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from ...common import LOG_2PI, Array, Random
-from .base import Noise, ScipyDistribution
+from .base import Noise, ScipyDistribution, inverse_chi_draws
 from .student import StudentT
 
 
@@ -51,7 +51,7 @@ class Gaussian(Noise):
         return gaussian_or_t(dof)
 
     def scale_draws(self, random: Random, dof: float, size: tuple[int, ...]) -> Array:
-        return np.ones(size) if dof == math.inf else np.sqrt(dof / random.chisquare(dof, size))
+        return inverse_chi_draws(random, dof, size)
 
     def to_scipy(self, loc: Array, scale: Array) -> ScipyDistribution:
         return stats.norm(loc, scale)

@@ -1,14 +1,20 @@
 """Student-t noise."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from ...common import Array, Random
-from ...tolerances import SMALLEST
-from .base import Noise, ScipyDistribution
+from ...tolerances import ROUGH, SMALLEST
+from .base import Noise, ScipyDistribution, inverse_chi_draws
+
+# A learned df keeps the variance finite, and stops where the noise is as good as Gaussian.
+_LEAST_DF, _MOST_DF = 2.1, 1000.0
 
 
 @dataclass(frozen=True)
@@ -17,8 +23,10 @@ class StudentT(Noise):
 
     Parameters
     ----------
-    df : float, default=4
-        Degrees of freedom. A fit needs more than 2, so that the variance exists.
+    df : float or "auto", default=4
+        Degrees of freedom. A fit needs more than 2, so that the variance exists. With
+        "auto", the fit learns them by maximum likelihood, between 2.1 and 1000, and the
+        estimator's ``noise_`` holds the result. Several targets share one value.
 
     Examples
     --------
@@ -27,38 +35,48 @@ class StudentT(Noise):
     3.0
     """
 
-    df: float = 4
+    df: float | Literal["auto"] = 4
 
     def __post_init__(self) -> None:
-        if not 0 < self.df < math.inf:
-            raise ValueError(f"df must be positive and finite, not {self.df!r}.")
+        is_number = isinstance(self.df, Real) and 0 < float(self.df) < math.inf
+        if not (is_number or self.df == "auto"):
+            raise ValueError(f"df must be 'auto', or positive and finite, not {self.df!r}.")
+
+    @property
+    def _df(self) -> float:
+        if self.df == "auto":
+            raise ValueError(
+                "StudentT(df='auto') is no distribution until a fit has learned df. Use the "
+                "fitted estimator's noise_, or give df a number."
+            )
+        return self.df
 
     @property
     def variance(self) -> float:
-        return self.df / (self.df - 2) if self.df > 2 else math.inf
+        return self._df / (self._df - 2) if self._df > 2 else math.inf
 
     def logpdf(self, z: Array) -> Array:
-        df = self.df
+        df = self._df
         constant = 0.5 * math.log(df) + special.betaln(0.5, df / 2)
         return np.log1p(z * z / df) * (-(df + 1) / 2) - constant
 
     def derivatives(self, z: Array) -> tuple[Array, Array]:
-        inverse = 1 / (self.df + z * z)
-        weight = (self.df + 1) * inverse
-        return weight * z, weight * (2 * self.df * inverse - 1)
+        df = self._df
+        weight = (df + 1) / (df + z * z)
+        return weight * z, weight * (2 * df / (df + 1) * weight - 1)
 
     def cdf(self, z: Array) -> Array:
-        return special.stdtr(self.df, z)
+        return special.stdtr(self._df, z)
 
     def sf(self, z: Array) -> Array:
-        return special.stdtr(self.df, -z)
+        return special.stdtr(self._df, -z)
 
     def ppf(self, q: Array) -> Array:
         ends = np.where(q == 0, -np.inf, np.inf)
-        return np.where((q == 0) | (q == 1), ends, special.stdtrit(self.df, q))
+        return np.where((q == 0) | (q == 1), ends, special.stdtrit(self._df, q))
 
     def crps(self, z: Array) -> Array:
-        df = self.df
+        df = self._df
         if df <= 1:
             return super().crps(z) if df > 0.5 else np.full(np.shape(z), np.inf)
         betas = special.betaln(0.5, df - 0.5) - 2 * special.betaln(0.5, df / 2)
@@ -67,7 +85,31 @@ class StudentT(Noise):
         return z * (2 * self.cdf(z) - 1) + 2 * tails / (df - 1)
 
     def draw(self, random: Random, size: tuple[int, ...]) -> Array:
-        return random.standard_t(self.df, size)
+        return random.standard_t(self._df, size)
 
     def to_scipy(self, loc: Array, scale: Array) -> ScipyDistribution:
-        return stats.t(self.df, loc, scale)
+        return stats.t(self._df, loc, scale)
+
+    @property
+    def initial(self) -> Noise:
+        return StudentT() if self.df == "auto" else self
+
+    def choose(self, cost: Callable[[Noise], float]) -> Noise:
+        """The profile likelihood is searched in ``1 / df``, where it is about a parabola."""
+        if self.df != "auto":
+            return self
+        best = optimize.minimize_scalar(
+            lambda inverse: cost(StudentT(1 / inverse)),
+            bounds=(1 / _MOST_DF, 1 / _LEAST_DF),
+            options={"xatol": ROUGH / 10},
+        )
+        return StudentT(float(1 / best.x))
+
+    def widened(self, dof: float) -> Noise:
+        """The Student-t that has the variance of the mixture over scales."""
+        if not 0 < dof < math.inf:
+            return self
+        return StudentT(self._df * dof / (self._df + dof - 2) if dof > 2 else dof)
+
+    def scale_draws(self, random: Random, dof: float, size: tuple[int, ...]) -> Array:
+        return inverse_chi_draws(random, dof, size)

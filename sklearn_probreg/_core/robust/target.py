@@ -1,0 +1,137 @@
+"""One target under non-Gaussian noise: what is learned, from how many rows, and its mode."""
+
+import math
+from dataclasses import dataclass, replace
+
+from ..common import Array, cached
+from ..distributions.noise import Noise
+from ..linear.model import LinearModel
+from ..linear.posterior import Posterior
+from ..linear.problem import ReducedLeastSquares
+from ..linear.ridge import Ridge
+from ..linear.solve import make_ridges, solve_ridges
+from ..linear.statistic import SufficientStatistic
+from ..prior import Penalty
+from ..rows.sample import Sample
+from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
+from .design import Coordinates, StreamedFit, residuals_of
+
+# A design of up to this many numbers (16 MiB) is made once, and kept.
+_KEPT_CELLS = 2**21
+ENOUGH_ROWS = 2000  # to place a quantile of the residuals to a few percent
+
+
+@dataclass(frozen=True)
+class TargetProblem:
+    """The Gaussian fit gives the coordinates, a start, and any prior that is learned."""
+
+    model: LinearModel
+    sample: Sample
+    index: int  # of the target, in the model and the sample
+    ridge: Ridge
+    gaussian: Posterior
+    column: int  # of the target, in the ridge
+
+    @property
+    def y(self) -> Array:
+        assert self.sample.y is not None
+        return self.sample.y[:, self.index]
+
+    def with_y(self, y: Array) -> "TargetProblem":
+        """For other values of this target, with the Gaussian fit to those."""
+        model, sample = self.model, replace(self.sample, y=y[:, None])
+        given = model.settings.noise_var
+        settings = replace(
+            model.settings, noise_var=given if given is None else given[[self.index]]
+        )
+        statistic = SufficientStatistic.of(
+            sample, model.basis.degree, settings.intercept, settings.standardises_terms
+        )
+        ridges = make_ridges(ReducedLeastSquares.of(statistic, settings), settings)
+        ((ridge, gaussian),) = solve_ridges(ridges, settings)
+        model = LinearModel(statistic, settings, True)
+        return TargetProblem(model, sample, 0, ridge, gaussian, 0)
+
+    def with_prior_of(self, other: "TargetProblem") -> "TargetProblem":
+        return replace(self, ridge=other.ridge, gaussian=other.gaussian, column=other.column)
+
+    @property
+    def has_no_scale(self) -> bool:
+        """Whether the fit is exact, or leaves no row to learn the noise from."""
+        gaussian, rounding = self.gaussian, self.ridge.problem.target_rounding[self.column]
+        exact = gaussian.residual_squares <= (10 * rounding) ** 2
+        learned = self.model.settings.noise_var is None
+        return learned and (exact or gaussian.noise_var == math.inf)
+
+    @property
+    def has_prior(self) -> bool:
+        return self.ridge.prior.root is not None
+
+    @cached
+    def is_crowded(self) -> bool:
+        """With under three rows per coefficient, a fit can pass through most of them, and
+        maximum likelihood drives the scale towards zero.
+        """
+        return 3 * self.ridge.rank > self.ridge.problem.n_rows
+
+    @property
+    def borrows_scale(self) -> bool:
+        """Under a prior, a crowded fit takes the Gaussian evidence's, which cannot collapse."""
+        penalised = self.gaussian.n_effective > self.ridge.n_flat
+        return self.model.settings.noise_var is None and self.is_crowded and penalised
+
+    @property
+    def learns_scale(self) -> bool:
+        return self.model.settings.noise_var is None and not self.borrows_scale
+
+    @property
+    def unspent(self) -> float:
+        """The rows, less the coefficients that they determine."""
+        return self.ridge.problem.n_rows - self.gaussian.n_effective
+
+    @cached
+    def is_termwise(self) -> bool:
+        settings = self.model.settings
+        return self.has_prior and (settings.sparse_prior or settings.prior_is("ard"))
+
+    @cached
+    def axes(self) -> Coordinates:
+        build = Coordinates.of_terms if self.is_termwise else Coordinates.of_ridge
+        return build(self.ridge, self.gaussian, self.column)
+
+    @cached
+    def fit(self) -> Rowwise:
+        model, sample, axes = self.model, self.sample, self.axes
+        prior = Penalty.laplace if model.settings.sparse_prior else Penalty.gaussian
+        weight = sample.weights()
+        fit = StreamedFit(
+            sample=sample,
+            features=model.features,
+            directions=axes.directions,
+            target=residuals_of(sample, model.features, axes.origin, self.index),
+            weight=weight
+            if sample.weight is None
+            else weight * (model.problem.n_rows / weight.sum()),
+            penalty=prior(axes.deviations),
+            # Coefficients with a prior are integrated out. If rows are few, so are the rest,
+            # which makes this the restricted likelihood (Patterson and Thompson, 1971).
+            dof=self.unspent + (0 if self.is_crowded else self.ridge.n_flat),
+        )
+        return fit.loaded if len(sample) * fit.size <= _KEPT_CELLS else fit
+
+    @cached
+    def few(self) -> RowwiseFit:
+        """Enough of the rows to judge the residuals by."""
+        fit, n_rows = self.fit, max(ENOUGH_ROWS, 10 * self.fit.size)
+        return fit.loaded if len(fit.target) <= n_rows else fit.thinned(n_rows)
+
+    def find_mode(self, noise: Noise) -> Optimum:
+        scale = (
+            None if self.learns_scale else math.sqrt(self.gaussian.noise_var / noise.variance)
+        )
+        return noise.find_mode(self.fit, self.axes.start, scale)
+
+    def cost(self, noise: Noise) -> float:
+        """The least negative log of likelihood times prior, under this family."""
+        optimum = self.find_mode(noise)
+        return noise.information(self.fit, optimum).loss + self.fit.penalty(optimum.b)
