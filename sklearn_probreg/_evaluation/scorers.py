@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from .._core.common import Array
 from .._core.distributions.base import Distribution
 from .._core.distributions.foreign import as_distribution
 from .._interface.inputs import as_targets, per_row, require_some_weight
+from .._interface.lazy import compute_beside
 from .._interface.parameters import check_fraction
 from .wrappers import predict_dist
 
@@ -60,15 +62,21 @@ class Scorer:
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
     ) -> float:
-        dist = as_distribution(predict_dist(estimator, X, sigma))
-        scores = self._of_rows(dist, observed(y, dist)).reshape(len(dist), -1).mean(axis=1)
-        weight = per_row(sample_weight, len(dist), "sample_weight")
+        of_rows = partial(self._of_rows, estimator)
+        scores, sample_weight = compute_beside(of_rows, X, sample_weight, y=y, sigma=sigma)
+        weight = per_row(sample_weight, len(scores), "sample_weight")
         if weight is None:
             return float(scores.mean())
         require_some_weight(weight.sum())
         return float(np.average(scores[weight > 0], weights=weight[weight > 0]))
 
-    def _of_rows(self, dist: Distribution, y: Array) -> Array:
+    def _of_rows(
+        self, estimator: BaseEstimator, X: ArrayLike, y: ArrayLike, sigma: ArrayLike | None
+    ) -> Array:
+        dist = as_distribution(predict_dist(estimator, X, sigma))
+        return self._of_entries(dist, observed(y, dist)).reshape(len(dist), -1).mean(axis=1)
+
+    def _of_entries(self, dist: Distribution, y: Array) -> Array:
         if self.kind == "coverage":
             return covered(dist, y, self.coverage)
         return dist.logpdf(y) if self.kind == "log_likelihood" else -dist.crps(y)

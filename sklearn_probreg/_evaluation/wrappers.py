@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,10 +19,13 @@ from .._core.distributions.base import Distribution
 from .._core.distributions.foreign import as_distribution
 from .._core.distributions.predictive import Predictive
 from .._core.distributions.transformed import transform
+from .._core.numbers import UserData
 from .._core.tolerances import CONVERGED
 
 
-def unwrap(model: BaseEstimator, X: Any) -> tuple[BaseEstimator, Any, list[TransformerMixin]]:
+def unwrap(
+    model: BaseEstimator, X: UserData
+) -> tuple[BaseEstimator, UserData, list[TransformerMixin]]:
     """The estimator inside, `X` as it sees it, and the target maps, outermost first."""
     transformers = []
     while True:

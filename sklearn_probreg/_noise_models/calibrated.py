@@ -19,9 +19,11 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._core.common import Array
 from .._core.numbers import UserData
 from .._core.rows.sample import Sample
+from .._evaluation.tables import named_summary
 from .._evaluation.wrappers import accepts
 from .._interface.inputs import as_targets, per_row, require_some_weight, require_y
 from .._interface.lazy import is_lazy
+from .._regression.summary import Summary
 from .conformal import CalibratedModel, Calibration, HeldOut
 from .wrapping import Metadata, Wrapper
 
@@ -155,6 +157,9 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
     @property
     def _predictor(self) -> CalibratedModel:
         return CalibratedModel(self._fitted, self.estimator_)
+
+    def _summary(self, input_names: list[str], coverage: float) -> Summary:
+        return named_summary(self.estimator_, input_names, coverage)
 
     def _rows(self, X: UserData, sigma: ArrayLike | None) -> Sample:
         self._require_fitted()

@@ -1,5 +1,6 @@
 import pickle
 
+import dask.array as da
 import numpy as np
 import pytest
 import sklearn
@@ -121,3 +122,10 @@ def test_a_users_own_distribution_is_scored():
     expected = [dist.logpdf(target), -crps, np.abs(dist.cdf(target) - 0.5) < 0.25]
     for scorer, scores in zip(SCORERS.values(), expected):
         assert_close(scorer(Gamma(), X, target), scores.mean())
+
+
+def test_scorers_read_dask_collections(rng):
+    model, weight = BayesianPolyRegressor().fit(X, y), rng.uniform(size=40)
+    lazy = [da.from_array(part, chunks=(15, -1)[: part.ndim]) for part in (X, y, weight)]
+    for scorer in SCORERS.values():
+        assert_close(scorer(model, *lazy), scorer(model, X, y, weight))

@@ -1,16 +1,21 @@
-"""What the displays share."""
+"""What the displays share in drawing."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._core.common import Array
 from ..._interface.extras import import_extra
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def axes_for(display: Any, ax: Any) -> Any:
-    """`ax`, or new axes, recorded on the display as scikit-learn's do."""
+
+def axes_for(display: Any, ax: "Axes | None", **figure: object) -> "Axes":
+    """`ax`, or those of a new figure, recorded on the display as scikit-learn's do."""
     if ax is None:
-        _, ax = import_extra("matplotlib.pyplot", "Plotting").subplots(layout="constrained")
+        pyplot = import_extra("matplotlib.pyplot", "Plotting")
+        ax = pyplot.figure(layout="constrained", **figure).add_subplot()
     display.ax_, display.figure_ = ax, ax.figure
     return ax
 
@@ -21,12 +26,12 @@ def literal(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def column_names(X: Any, n_columns: int) -> list[str]:
-    return [str(name) for name in getattr(X, "columns", [f"x{i}" for i in range(n_columns)])]
+def shorten_dates(ax: "Axes", x: Array) -> None:
+    """Matplotlib's default labels for dates overlap."""
+    if x.dtype.kind == "M":
+        dates = import_extra("matplotlib.dates", "Plotting")
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 
-def like(X: Any, columns: list[Any]) -> Any:
-    """New rows in the kind of table that `X` is, as a Pipeline may need its names."""
-    if not hasattr(X, "columns"):
-        return np.column_stack(columns)
-    return type(X)(dict(zip(X.columns, columns)))
+def marker_size(n_points: int) -> float:
+    return float(np.clip(2000 / n_points, 2, 18))

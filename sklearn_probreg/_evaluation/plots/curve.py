@@ -2,34 +2,40 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from ..._core.common import Array, Seed
 from ..._core.distributions.base import Distribution
 from ..._core.distributions.foreign import as_distribution
-from ..._core.numbers import as_array
-from ..._core.rows.table import load
-from ..._interface.inputs import as_table, as_targets
+from ..._core.numbers import UserData
+from ..._interface.inputs import as_targets
 from ..._interface.parameters import check_count, check_fraction
+from ..scorers import observed
 from ..wrappers import TargetMaps, accepts, predict_dist, unwrap
-from .axes import axes_for, column_names, like, literal
+from .axes import axes_for, literal, marker_size, shorten_dates
+from .features import Features
+from .grid import first_grid, refine
 
-_GRID_POINTS = 400
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False)
 class PredictiveDisplay:
-    """A regressor of one column: its curve, the data, two bands, and posterior draws.
+    """A regressor's curve along one column, with the data, two bands and posterior draws.
 
     Make one with :meth:`from_estimator`.
 
     Parameters
     ----------
     grid, curve : ndarray of shape (n_points,)
-        Where the curve is drawn, and its prediction there.
+        Where the curve is drawn, and its prediction there. The grid is finer where the
+        data is dense or the curve bends, and suits a logarithmic axis too.
     band : pair of ndarray
         The ends of the interval for a new observation.
     function_band : pair of ndarray or None
@@ -42,6 +48,8 @@ class PredictiveDisplay:
         The bands' probability.
     labels : pair of str
         The names of the axes.
+    data_label : str, default="data"
+        The name of the points.
 
     Attributes
     ----------
@@ -64,20 +72,22 @@ class PredictiveDisplay:
     data: tuple[Array, Array] | None
     coverage: float
     labels: tuple[str, str]
+    data_label: str = "data"
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: ArrayLike,
         y: ArrayLike | None = None,
         *,
+        feature: int | str | None = None,
         coverage: float = 0.95,
         n_draws: int = 5,
-        x_range: tuple[Any, Any] | None = None,
+        x_range: tuple[UserData, UserData] | None = None,
         sigma: float | None = None,
         random_state: Seed = 0,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw a fitted regressor, or a Pipeline or a search that holds one.
 
@@ -85,10 +95,15 @@ class PredictiveDisplay:
         ----------
         estimator : estimator
             The fitted model.
-        X : array-like of shape (n_samples, 1)
-            The rows: numbers or dates.
+        X : array-like of shape (n_samples, n_features)
+            The rows.
         y : array-like of shape (n_samples,), default=None
             The targets, to draw as points.
+        feature : int or str, default=None
+            The column of numbers or dates to draw along, if ``X`` has several. The others
+            are held at a typical row: each quantity's median, and the most common
+            combination of text and 0/1 columns. Each point is moved to that row too, and
+            keeps its place within its own band.
         coverage : float, default=0.95
             The bands' probability.
         n_draws : int, default=5
@@ -111,59 +126,75 @@ class PredictiveDisplay:
         n_draws = check_count(n_draws, "n_draws")
         if sigma is not None and np.ndim(sigma):
             raise ValueError("sigma must be one number here: a new observation's error bar.")
-        x = _only_column(X)
-        grid = _grid(x, x_range)
-        rows = like(X, [grid])
-        dist = as_distribution(predict_dist(estimator, rows, sigma))
-        if math.prod(dist.shape) != len(grid):
-            raise ValueError("PredictiveDisplay draws a model of one target.")
-        inner, inner_rows, transformers = unwrap(estimator, rows)
-        function_band, draws = (
-            _function_band(estimator, rows, coverage),
-            np.empty((len(grid), 0)),
-        )
-        if n_draws and function_band and np.isfinite(function_band).all():
-            draws = inner.sample_y(inner_rows, n_draws, random_state, sigma=0.0)
-            draws = TargetMaps(tuple(transformers), 1).inverse(draws.reshape(len(grid), -1))
-        if transformers:
-            curve = dist.median().ravel()
-        else:
-            options = {"sigma": sigma} if accepts(inner, "predict", "sigma") else {}
-            curve = inner.predict(inner_rows, **options).ravel()
-        data = None if y is None else (x, as_targets(y, len(x)).ravel())
-        labels = column_names(X, 1)[0], str(getattr(y, "name", None) or "y")
-        band = _ends(dist, coverage)
-        return cls(grid, curve, band, function_band, draws, data, coverage, labels).plot(ax)
+        features = Features(X)
+        if feature is None and len(features) != 1:
+            raise ValueError(
+                f"PredictiveDisplay draws along one column, and X has {len(features)}. Pick "
+                "one with feature=."
+            )
+        position = features.position(0 if feature is None else feature, "feature")
+        x, typical = features[position], features.typical_rows()
 
-    def plot(self, ax: Any = None) -> Self:
+        def along(values: Array) -> Distribution:
+            return _one_target(estimator, features.varying(position, values, typical), sigma)
+
+        grid = refine(
+            first_grid(x, x_range), lambda values: np.array(_ends(along(values), coverage))
+        )
+        rows = features.varying(position, grid, typical)
+        dist, data = _one_target(estimator, rows, sigma), None
+        if y is not None and len(features) == 1:
+            data = x.for_axis(x.values), as_targets(y, len(x.values)).ravel()
+        elif y is not None:
+            own = _one_target(estimator, X, sigma)
+            data = x.for_axis(x.values), _moved(observed(y, own), own, along(x.values))
+        function_band = _function_band(estimator, rows, coverage)
+        has_draws = function_band is not None and np.isfinite(function_band).all()
+        return cls(
+            grid=x.for_axis(grid),
+            curve=_curve(estimator, rows, sigma, dist),
+            band=_ends(dist, coverage),
+            function_band=function_band,
+            draws=_draws(estimator, rows, n_draws if has_draws else 0, random_state),
+            data=data,
+            coverage=coverage,
+            labels=(x.name, str(getattr(y, "name", None) or "y")),
+            data_label="data" if len(features) == 1 else "data, moved to the typical row",
+        ).plot(ax)
+
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         ax, share = axes_for(self, ax), f"{100 * self.coverage:g}%"
-        shading = {"color": "C0", "linewidth": 0}
-        ax.fill_between(
-            self.grid, *self.band, alpha=0.15, label=f"{share} of new data", **shading
-        )
+        shade = partial(ax.fill_between, self.grid, color="C0", linewidth=0)
+        shade(*self.band, alpha=0.15, label=f"{share} of new data")
         if self.function_band is not None:
-            label = f"{share} for the function"
-            ax.fill_between(self.grid, *self.function_band, alpha=0.3, label=label, **shading)
+            shade(*self.function_band, alpha=0.3, label=f"{share} for the function")
         for i, draw in enumerate(self.draws.T):
             ax.plot(
                 self.grid, draw, color="C1", lw=0.7, alpha=0.8, label=None if i else "draws"
             )
         ax.plot(self.grid, self.curve, color="C0", lw=2, label="prediction")
         if self.data is not None:
-            size = float(np.clip(2000 / len(self.data[0]), 2, 18))
-            ax.scatter(*self.data, s=size, color="0.15", linewidths=0, zorder=3, label="data")
+            size = marker_size(len(self.data[0]))
+            ax.scatter(
+                *self.data,
+                s=size,
+                color="0.15",
+                linewidths=0,
+                zorder=3,
+                label=literal(self.data_label),
+            )
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))
+        shorten_dates(ax, self.grid)
         ax.legend(fontsize="small")
         return self
 
 
-def _function_band(estimator: Any, rows: Any, coverage: float) -> tuple[Array, Array] | None:
-    """The band without the noise, if the model has one of any width."""
-    if not accepts(unwrap(estimator, None)[0], "predict_dist", "sigma"):
-        return None
-    lower, upper = _ends(as_distribution(predict_dist(estimator, rows, 0.0)), coverage)
-    return (lower, upper) if (lower < upper).any() else None
+def _one_target(estimator: BaseEstimator, rows: UserData, sigma: float | None) -> Distribution:
+    dist = as_distribution(predict_dist(estimator, rows, sigma))
+    if math.prod(dist.shape[1:]) != 1:
+        raise ValueError("PredictiveDisplay draws a model of one target.")
+    return dist
 
 
 def _ends(dist: Distribution, coverage: float) -> tuple[Array, Array]:
@@ -171,20 +202,39 @@ def _ends(dist: Distribution, coverage: float) -> tuple[Array, Array]:
     return lower.ravel(), upper.ravel()
 
 
-def _only_column(X: Any) -> Array:
-    """The column as numbers, or as dates if that is what it holds."""
-    table = as_table(X)
-    if table.shape[1] != 1:
-        raise ValueError(
-            f"PredictiveDisplay draws a model of one column, not {table.shape[1]}."
-        )
-    values = as_array(X.iloc[:, 0] if hasattr(X, "iloc") else X).ravel()
-    return values if values.dtype.kind == "M" else load(table)[:, 0]
+def _curve(
+    estimator: BaseEstimator, rows: UserData, sigma: float | None, dist: Distribution
+) -> Array:
+    """What `predict` gives, which need not be the median. A target map may not undo it."""
+    regressor, X, transformers = unwrap(estimator, rows)
+    if transformers or not hasattr(regressor, "predict"):
+        return dist.median().ravel()
+    takes_sigma = sigma is not None and accepts(regressor, "predict", "sigma")
+    return np.ravel(regressor.predict(X, **({"sigma": sigma} if takes_sigma else {})))
 
 
-def _grid(x: Array, x_range: tuple[Any, Any] | None) -> Array:
-    ends = np.array((x.min(), x.max()) if x_range is None else x_range)
-    if x.dtype.kind != "M":
-        return np.linspace(ends[0], ends[1], _GRID_POINTS)
-    ticks = ends.astype("M8[us]").astype(np.int64)
-    return np.linspace(ticks[0], ticks[1], _GRID_POINTS).astype(np.int64).astype("M8[us]")
+def _function_band(
+    estimator: BaseEstimator, rows: UserData, coverage: float
+) -> tuple[Array, Array] | None:
+    """The band without the noise, if the model has one of any width."""
+    try:
+        lower, upper = _ends(_one_target(estimator, rows, 0.0), coverage)
+    except (TypeError, ValueError):  # these rows were fine, so it is sigma that it refuses
+        return None
+    return (lower, upper) if (lower < upper).any() else None
+
+
+def _draws(estimator: BaseEstimator, rows: UserData, n_draws: int, seed: Seed) -> Array:
+    regressor, X, transformers = unwrap(estimator, rows)
+    if not (n_draws and accepts(regressor, "sample_y", "sigma")):
+        return np.empty((len(rows), 0))
+    draws = regressor.sample_y(X, n_draws, seed, sigma=0.0).reshape(len(rows), -1)
+    return TargetMaps(tuple(transformers), 1).inverse(draws)
+
+
+def _moved(y: Array, source: Distribution, target: Distribution) -> Array:
+    """Partial residuals: as far from one median as from the other, in interquartile ranges."""
+    with np.errstate(all="ignore"):
+        stretch = np.subtract(*target.interval(0.5)) / np.subtract(*source.interval(0.5))
+    stretch = np.where(np.isfinite(stretch), stretch, 1)
+    return np.ravel(target.median() + stretch * (y - source.median()))

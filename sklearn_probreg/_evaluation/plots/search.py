@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.common import Array
 from ..wrappers import unwrap
 from .axes import axes_for, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False)
@@ -49,7 +53,11 @@ class SearchDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, params: str | list[str] | None = None, ax: Any = None
+        cls,
+        estimator: BaseEstimator,
+        *,
+        params: str | list[str] | None = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw a :class:`BayesianPolyRegressorCV`, or a search of scikit-learn's.
 
@@ -85,7 +93,7 @@ class SearchDisplay:
         name = getattr(search, "criterion", metric)
         return cls(ticks, scores, "log evidence" if name == "evidence" else name).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         ax, scores = axes_for(self, ax), np.ma.masked_invalid(self.scores)
         best = np.unravel_index(self.scores.argmax(), scores.shape)
@@ -107,7 +115,7 @@ class SearchDisplay:
         return self
 
 
-def _find_search(model: Any) -> Any:
+def _find_search(model: BaseEstimator) -> BaseEstimator:
     check_is_fitted(model)
     if isinstance(model, FrozenEstimator):
         return _find_search(model.estimator)
@@ -119,5 +127,5 @@ def _find_search(model: Any) -> Any:
     return search
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     return f"{float(value):.4g}" if isinstance(value, Real) else str(value)
