@@ -7,13 +7,14 @@ it is the peer's model.
 from functools import partial
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, special, stats
 from sklearn.base import clone
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
-from sklearn.impute import SimpleImputer
-from sklearn.naive_bayes import GaussianNB
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, SimpleImputer
+from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import sklearn_probreg as pr
@@ -62,19 +63,82 @@ def predict(shape, kind, n_classes=10, method="predict_proba"):
     )
 
 
-def with_gaps(shape, kind, method):
+def with_gaps(shape, kind, method, imputer=SimpleImputer):
     """No peer marginalises, so the rival imputes, and only the accuracies can agree."""
     (ours, peers), (X, y) = RIVALS[kind], classes(shape)
     X[np.random.default_rng(1).random(shape) < 0.05] = np.nan
     name, peer = list(peers.items())[-1]
-    ours, peer = clone(ours).fit(X, y), make_pipeline(SimpleImputer(), clone(peer)).fit(X, y)
+    ours, peer = clone(ours).fit(X, y), make_pipeline(imputer(), clone(peer)).fit(X, y)
     arguments = (X, y) if method == "fit" else (X,)
     return Job(
         partial(getattr(ours, method), *arguments),
-        {f"SimpleImputer, {name}": partial(getattr(peer, method), *arguments)},
+        {f"{imputer.__name__}, {name}": partial(getattr(peer, method), *arguments)},
         lambda *_: peer.score(X, y) - ours.score(X, y),
         1e-3,
     )
+
+
+def one_hot(shape, form, n_classes=10):
+    """Ten numeric columns, and categories of ten levels whose shares depend on the class."""
+    rng, (numbers, y) = np.random.default_rng(2), classes((shape[0], 10), n_classes)
+    favourites = rng.integers(0, 10, (n_classes, shape[1] // 10 - 1))[y]
+    levels = np.where(
+        rng.random(favourites.shape) < 0.3, favourites, rng.integers(0, 10, favourites.shape)
+    )
+    X = np.column_stack([numbers, np.eye(10)[levels].reshape(len(y), -1)])
+    return sparse.csr_array(X) if form == "sparse" else X, X, y
+
+
+def mixed(shape, kind, form, method):
+    """The rivals take flags as Gaussian, and dense, so only the accuracies can agree."""
+    X, as_dense, y = one_hot(shape, form)
+    name, peer = {
+        "naive Bayes": ("GaussianNB", GaussianNB()),
+        "full": ("QDA eigen", QDA(solver="eigen", shrinkage=0.01)),
+        "tied": ("LDA lsqr", LDA(solver="lsqr")),
+    }[kind]
+    ours, peer = clone(RIVALS[kind][0]).fit(X, y), peer.fit(as_dense, y)
+    sides = (y,) if method == "fit" else ()
+    return Job(
+        partial(getattr(ours, method), X, *sides),
+        {name: lambda: getattr(peer, method)(X.toarray() if form == "sparse" else X, *sides)},
+        lambda *_: peer.score(as_dense, y) - ours.score(X, y),
+        1e-2,
+    )
+
+
+def words(shape, method):
+    """Sparse flags alone. BernoulliNB does less: it takes its smoothing as given."""
+    rng, y = np.random.default_rng(0), np.arange(shape[0]) % 10
+    ranks = (shape[1] ** rng.random((shape[0], 50))).astype(int)
+    ranks[:, :5] = (ranks[:, :5] + 100 * y[:, None]) % shape[1]
+    cells = np.arange(shape[0]).repeat(50), ranks.ravel()
+    X = sparse.csr_array((np.ones(ranks.size), cells), shape=shape).sign()
+    ours, peer = pr.GaussianNaiveBayes().fit(X, y), BernoulliNB().fit(X, y)
+    arguments = (X, y) if method == "fit" else (X,)
+    return Job(
+        partial(getattr(ours, method), *arguments),
+        {"BernoulliNB (fixed smoothing)": partial(getattr(peer, method), *arguments)},
+        lambda *_: peer.score(X, y) - ours.score(X, y),
+        0.05,
+    )
+
+
+def heavy_tails(shape, kind):
+    X, y = classes(shape)
+    ours = clone(RIVALS[kind][0]).set_params(df=5).fit(X, y)
+    if kind == "naive Bayes":
+        name, each = "t", map(partial(stats.t, 5), ours.means_, np.sqrt(ours.variances_))
+    else:
+        name = "multivariate_t"
+        each = map(partial(stats.multivariate_t, df=5), ours.means_, ours.covariances_)
+    densities = list(each)
+
+    def by_scipy():
+        logs = np.transpose([d.logpdf(X).reshape(len(X), -1).sum(axis=1) for d in densities])
+        return special.softmax(logs + np.log(ours.class_prior_), axis=1)
+
+    return Job(partial(ours.predict_proba, X), {f"{name}, softmax": by_scipy}, gap)
 
 
 def density(shape, method):
@@ -137,6 +201,26 @@ CASES = [
         for k in ("naive Bayes", "full")
         for method in ("fit", "predict_proba")
     ),
+    case(
+        "full fit by EM, 5% missing",
+        5,
+        with_gaps,
+        (100_000, 20),
+        "full",
+        "fit",
+        IterativeImputer,
+    ),
+    *(
+        case(f"{k} {method}, one-hot, {form}", 2, mixed, (100_000, 100), k, form, method)
+        for k in RIVALS
+        for form in ("dense", "sparse")
+        for method in ("fit", "predict_proba")
+    ),
+    *(
+        case(f"naive Bayes {method}, sparse flags", None, words, (100_000, 50_000), method)
+        for method in ("fit", "predict_proba")
+    ),
+    *(case(f"{k} predict_proba, df=5", 2, heavy_tails, (100_000, 20), k) for k in RIVALS),
     *(
         case(f"density {method}", 2, density, MID, method)
         for method in ("fit", "score_samples")

@@ -226,15 +226,21 @@ def _lower_to_zero(joint: Array) -> Array:
 
 
 def _probabilities(joint: Array) -> Array:
-    if len(joint) == 2 and (odds := joint[1] - joint[0]).max() < _MOST_LOG_ODDS:
-        np.exp(odds, out=odds)
-        np.reciprocal(odds + 1, out=joint[0])
-        np.multiply(odds, joint[0], out=joint[1])
-        return joint.T
+    if len(joint) == 2 and (log_odds := joint[1] - joint[0]).max() < _MOST_LOG_ODDS:
+        return _from_log_odds(log_odds)
     _lower_to_zero(joint)
     np.exp(joint, out=joint)
     joint *= 1 / joint.sum(axis=0)
     return joint.T
+
+
+def _from_log_odds(log_odds: Array) -> Array:
+    """Two classes need one exponential per row."""
+    odds, out = np.exp(log_odds, out=log_odds), np.empty((len(log_odds), 2))
+    total = odds + 1
+    np.divide(1, total, out=out[:, 0])
+    np.divide(odds, total, out=out[:, 1])
+    return out
 
 
 def _log_probabilities(joint: Array) -> Array:

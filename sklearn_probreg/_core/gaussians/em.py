@@ -10,13 +10,13 @@ from itertools import count, islice
 import numpy as np
 
 from ..common import Array
-from ..linalg import covariance_root, triangle
+from ..linalg import covariance_root, safe_cholesky, triangle
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows
 from ..rows.moments import Moments
 from ..rows.sample import Sample
 from ..rows.scan import scan
-from ..rows.table import load
+from ..rows.table import load, shifted
 from ..tolerances import NEGLIGIBLE
 from .densities import Gaussians
 from .estimate import Blend, ColumnSummary, Scatter, independent_gaussians
@@ -25,7 +25,9 @@ from .scan import pool_factors, rows_by_class
 from .statistic import ClassStatistic, diagonal_of, require_covariance_room, stack_classes
 
 _MAX_STEPS = 1000
-_WARM_UP_STEPS = 8
+_MAX_WARM_UP_STEPS = 8
+# The blend is held once a step changes it by less than this share.
+_SETTLED = 0.01
 
 
 class _ClassRows:
@@ -33,12 +35,11 @@ class _ClassRows:
 
     def __init__(self, sample: Sample, used: Array) -> None:
         part = sample.part()
-        X, weight = np.where(used, load(part.X), 0.0), sample.weights()
-        whole = ~np.isnan(X).any(axis=1)
-        self.complete = scan(
-            Sample(X, weight=weight, index=np.flatnonzero(whole)), Basis.raw(len(used))
-        )
-        X, weight = X[~whole], weight[~whole]
+        X = load(part.X) if used.all() else np.where(used, load(part.X), 0.0)
+        part, incomplete = replace(part, X=X), np.isnan(X @ np.ones(len(used)))
+        self.complete = scan(part.subset(np.flatnonzero(~incomplete)), Basis.raw(len(used)))
+        X, weight = X.compress(incomplete, axis=0), part.weights()[incomplete]
+        self.is_weighted = part.weight is not None
         step = 4 * block_rows(len(used))
         blocks = [slice(i, i + step) for i in range(0, len(X), step)]
         self.blocks = [(X[b], weight[b], Gaps(np.isnan(X[b]))) for b in blocks]
@@ -54,9 +55,11 @@ class _ClassRows:
         hidden, peaks = np.zeros_like(scatter), 0.0
         for X, weight, gaps in self.blocks:
             given = gaps.given(precision)
-            residuals = given.complete(X - mean)
+            residuals = given.complete(shifted(X, mean) if mean.any() else X.copy())
             total, sums = total + weight.sum(), sums + weight @ residuals
-            scatter += (residuals.T * weight) @ residuals
+            if self.is_weighted:
+                residuals *= np.sqrt(weight)[:, None]
+            scatter += residuals.T @ residuals
             hidden += given.scatter(weight)
             peaks += float(weight @ given.log_peaks)
         if not total:
@@ -64,7 +67,7 @@ class _ClassRows:
         fit = total * gaussians.constants[position] - np.vdot(precision, scatter) / 2
         centred = scatter + hidden - np.outer(sums, sums) / total
         np.fill_diagonal(centred, np.abs(centred.diagonal()))
-        factor = triangle(covariance_root(centred).T)
+        factor = _upper_root(centred)
         return Moments(total, gaussians.means[position], sums / total, factor), fit - peaks
 
 
@@ -115,8 +118,8 @@ class EM:
         ]
         independent = independent_gaussians(columns, None)
         matrices = np.array([np.diag(whitener) for whitener in independent.whiteners])
-        gaussians, blend = replace(independent, whiteners=matrices), None
-        for number in count():
+        gaussians, blend, warming_up = replace(independent, whiteners=matrices), None, True
+        for number in count(1):
             moments, fits = zip(*(c.expect(gaussians, i) for i, c in enumerate(classes)))
             factors = [m.factor for m in moments]
             statistic = replace(
@@ -128,12 +131,28 @@ class EM:
                 else tuple(factors),
             )
             scatter = Scatter(statistic, columns)
-            if blend is None or number < _WARM_UP_STEPS:
-                blend = scatter.choose_blend(shrinkage)
+            if blend is None or warming_up:
+                last, blend = blend, scatter.choose_blend(shrinkage)
+                warming_up = number < _MAX_WARM_UP_STEPS and not (
+                    last and _is_near(blend, last)
+                )
             else:
                 penalty = _penalty(gaussians, blend, scatter.counts)
                 yield Step(gaussians, statistic, sum(fits) - penalty)
             gaussians = scatter.gaussians(blend)
+
+
+def _upper_root(scatter: Array) -> Array:
+    factor = safe_cholesky(scatter)
+    return triangle(covariance_root(scatter).T) if factor is None else factor
+
+
+def _is_near(blend: Blend, other: Blend) -> bool:
+    spreads = np.sqrt(blend.targets.diagonal(axis1=1, axis2=2))
+    moves = np.abs(blend.targets - other.targets) / spreads[:, None] / spreads[:, :, None]
+    return bool((moves <= _SETTLED).all()) and np.allclose(
+        blend.shares, other.shares, _SETTLED, 0
+    )
 
 
 def _penalty(gaussians: Gaussians, blend: Blend, counts: Array) -> float:

@@ -129,8 +129,7 @@ class Scatter:
     def _learn_pooled_share(self, pooled: Array, variances: Array) -> float:
         spreads, total = np.sqrt(variances), self.counts.sum()
         eigenvalues = np.linalg.eigvalsh(pooled / spreads / spreads[:, None])[None]
-        every = np.ones(eigenvalues.shape, dtype=bool)
-        k = matrix_pseudo_count(eigenvalues, self.dofs.sum(keepdims=True), every, total)
+        k = matrix_pseudo_count(eigenvalues, self.dofs.sum(keepdims=True), total)
         return k / (total + k)
 
     def _learn_class_blend(self, target: Array, plain_evidence: bool) -> Blend:
@@ -147,7 +146,7 @@ class Scatter:
         # Far below the one row of the target that is always added, or else rounding.
         constant = eigenvalues < np.maximum(ROUGH, DISTINCT * dofs)
         constant &= (dofs > len(target)) & (not plain_evidence)
-        k = matrix_pseudo_count(eigenvalues, self.dofs, ~constant, self.counts.max())
+        k = matrix_pseudo_count(eigenvalues, self.dofs, self.counts.max(), ~constant)
         shares = k / (self.counts + k)
         if not constant.any():
             return Blend(shares, target[None])

@@ -13,30 +13,35 @@ import numpy as np
 
 from ..common import LOG_2PI, Array
 
+# Up to this order, LAPACK's cost per matrix exceeds that of sweeping them all together.
+_SWEPT_ORDER = 8
+
 
 @dataclass(frozen=True)
 class _Group:
-    """Rows that miss the same number of columns."""
+    """Rows that miss the same number of columns, `m`. Cells are flat indices."""
 
     rows: Array
-    patterns: Array  # the distinct sets of missing columns
-    which: Array  # each row's pattern
+    which: Array  # each row's pattern: its set of missing columns
+    row_cells: Array  # (m, rows), in the block
+    matrix_cells: Array  # (m, m, patterns), in a covariance or precision
 
 
 class Gaps:
     """Where a block's values are missing."""
 
     def __init__(self, missing: Array) -> None:
-        self.missing = missing
-        packed = np.ascontiguousarray(np.packbits(missing, axis=1))
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
-        sizes = missing.sum(axis=1)
+        self.n_rows, width = missing.shape
+        self.cells = np.flatnonzero(missing)
+        sizes = np.bincount(self.cells // width, minlength=self.n_rows)
+        starts = sizes.cumsum() - sizes
         self.groups = []
-        for size in np.unique(sizes[sizes > 0]):
+        for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:
             rows = np.flatnonzero(sizes == size)
-            _, first, which = np.unique(keys[rows], return_index=True, return_inverse=True)
-            patterns = missing[rows[first]].nonzero()[1].reshape(-1, size)
-            self.groups.append(_Group(rows, patterns, which))
+            row_cells = self.cells[starts[rows] + np.arange(size)[:, None]]
+            patterns, which = _distinct(row_cells - rows * width, width)
+            matrix_cells = patterns[:, None] * width + patterns
+            self.groups.append(_Group(rows, which, row_cells, matrix_cells))
 
     def given(self, precision: Array) -> "Conditional":
         return Conditional(self, precision)
@@ -49,30 +54,60 @@ class Conditional:
         self.gaps, self.precision = gaps, precision
         self.covariances = []
         # The conditional log density at its mean. The joint, less this, is the marginal.
-        self.log_peaks = np.zeros(len(gaps.missing))
+        self.log_peaks = np.zeros(gaps.n_rows)
         for group in gaps.groups:
-            blocks = precision[group.patterns[:, :, None], group.patterns[:, None, :]]
-            self.covariances.append(np.linalg.inv(blocks))
-            peaks = np.linalg.slogdet(blocks)[1] - blocks.shape[1] * LOG_2PI
-            self.log_peaks[group.rows] = peaks[group.which] / 2
+            covariances, log_determinants = _invert(precision.take(group.matrix_cells))
+            self.covariances.append(covariances)
+            peaks = (log_determinants - len(covariances) * LOG_2PI) / 2
+            self.log_peaks[group.rows] = peaks[group.which]
 
     def complete(self, residuals: Array) -> Array:
-        """Fill the gaps in `x - mean` with their conditional means, in place."""
-        residuals[self.gaps.missing] = 0.0
-        gradients = residuals @ self.precision
+        """`x - mean` with its gaps filled by their conditional means. It may be in place."""
+        residuals = np.ascontiguousarray(residuals)
+        flat = residuals.reshape(-1)
+        flat[self.gaps.cells] = 0.0
+        gradients = residuals @ -self.precision
         for group, covariances in zip(self.gaps.groups, self.covariances):
-            cells = group.rows[:, None], group.patterns[group.which]
-            residuals[cells] = -np.einsum(
-                "ijk,ik->ij", covariances[group.which], gradients[cells]
+            of_rows = covariances.take(group.which, axis=2)
+            flat[group.row_cells] = np.einsum(
+                "ijn,jn->in", of_rows, gradients.take(group.row_cells)
             )
         return residuals
 
     def scatter(self, weight: Array) -> Array:
         """The weighted sum of the conditional covariances, which filling leaves out."""
-        d = len(self.precision)
-        total = np.zeros(d * d)
+        total = np.zeros(self.precision.size)
         for group, covariances in zip(self.gaps.groups, self.covariances):
-            cells = group.patterns[:, :, None] * d + group.patterns[:, None, :]
-            amounts = covariances * np.bincount(group.which, weight[group.rows])[:, None, None]
-            total += np.bincount(cells.ravel(), amounts.ravel(), d * d)
-        return total.reshape(d, d)
+            amounts = covariances * np.bincount(group.which, weight[group.rows])
+            total += np.bincount(group.matrix_cells.ravel(), amounts.ravel(), len(total))
+        return total.reshape(self.precision.shape)
+
+
+def _distinct(patterns: Array, width: int) -> tuple[Array, Array]:
+    """The distinct columns of `patterns`, and each column's position among them."""
+    if width ** len(patterns) < 2**63:
+        keys = width ** np.arange(len(patterns), dtype=np.int64) @ patterns
+    else:
+        keys = patterns.T.copy().view(f"V{patterns.itemsize * len(patterns)}").ravel()
+    distinct, which = np.unique(keys, return_inverse=True)
+    examples = np.empty(len(distinct), dtype=np.intp)
+    examples[which] = np.arange(len(which))
+    return patterns.take(examples, axis=1), which
+
+
+def _invert(matrices: Array) -> tuple[Array, Array]:
+    """The inverses and log determinants of positive definite matrices, along the last axis.
+
+    Small ones are overwritten, by Gauss-Jordan elimination.
+    """
+    if len(matrices) > _SWEPT_ORDER:
+        stack = matrices.transpose(2, 0, 1)
+        return np.linalg.inv(stack).transpose(1, 2, 0).copy(), np.linalg.slogdet(stack)[1]
+    pivots = np.empty(matrices.shape[1:])
+    for i in range(len(matrices)):
+        pivots[i], column = matrices[i, i], matrices[:, i].copy()
+        matrices[:, i], matrices[i, i] = 0.0, 1.0
+        row = matrices[i] / pivots[i]
+        matrices -= column[:, None] * row
+        matrices[i] = row
+    return matrices, np.log(np.abs(pivots)).sum(axis=0)

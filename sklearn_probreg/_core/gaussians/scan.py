@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ..common import Array, or_one, require_finite, require_room
-from ..linalg import gram_of, safe_cholesky, triangle
+from ..linalg import compact, gram_of, safe_cholesky, triangle
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, reduce_blocks
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments
 from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
+from ..rows.table import load
 from .flags import find_binary, find_complements
 from .statistic import ClassStatistic, diagonal_of, require_covariance_room, stack_classes
 
@@ -21,6 +23,8 @@ from .statistic import ClassStatistic, diagonal_of, require_covariance_room, sta
 _CHUNK_ROWS = 2**19
 # A tied model pools its classes' factors whenever they reach this many cells.
 _UNPOOLED_CELLS = 2**23
+# Up to this many cells of X and of the class indicators, one call serves all the classes.
+_SMALL_CELLS = 2**14
 
 
 def scan_classes(
@@ -37,21 +41,12 @@ def scan_classes(
     )
 
     def of_chunk(rows: slice) -> ClassStatistic:
-        if covariance == "diag" and sparse.issparse(sample.X):
-            chunk = sample.part(rows)
-            totals = np.bincount(codes[rows], chunk.weights(), n_classes)
-            diagonal, tally = _scan_sparse(chunk, codes[rows], totals), chunk.subset().tally()
-            factors: list[Array] = []
-        else:
-            parts = [sample.subset(index) for index in rows_by_class(codes, n_classes, rows)]
-            diagonal, factors = _scan_parts(parts, covariance)
-            tallies = [part.tally() for part in parts]
-            totals, tally = np.array([t.total for t in tallies]), reduce(Tally.merge, tallies)
+        totals, tally, diagonal, factors = _scan_chunk(
+            sample, codes, n_classes, rows, covariance
+        )
         binary = find_binary(diagonal)
         complements = find_complements(diagonal, binary, sample, rows)
-        return ClassStatistic(
-            covariance, diagonal, tuple(factors), totals, tally, binary, complements
-        )
+        return ClassStatistic(covariance, diagonal, factors, totals, tally, binary, complements)
 
     # Splitting repeats each class's fixed cost, so it needs large classes to pay.
     split = n_rows > block_rows(width) * max(4, n_classes / 4)
@@ -66,9 +61,54 @@ def rows_by_class(codes: Array, n_classes: int, rows: slice = slice(0, None)) ->
     return [order[start:end] for start, end in zip([0, *ends], ends)]
 
 
-def _scan_parts(parts: list[Sample], covariance: str) -> tuple[ColumnMoments, list[Array]]:
+class _Sums(NamedTuple):
+    """As in `ClassStatistic`."""
+
+    totals: Array
+    tally: Tally
+    diagonal: ColumnMoments
+    factors: tuple[Array, ...] = ()
+
+
+def _scan_chunk(
+    sample: Sample, codes: Array, n_classes: int, rows: slice, covariance: str
+) -> _Sums:
+    if covariance == "diag" and sparse.issparse(sample.X):
+        return _scan_sparse(sample.part(rows), codes[rows], n_classes)
+    if (rows.stop - rows.start) * (sample.X.shape[1] + n_classes) <= _SMALL_CELLS:
+        sums = _scan_small(sample.part(rows), codes[rows], n_classes, covariance)
+        if np.isfinite(sums.diagonal.squares.sum()):
+            return sums
+    parts = [sample.subset(index) for index in rows_by_class(codes, n_classes, rows)]
+    tallies = [part.tally() for part in parts]
+    totals = np.array([tally.total for tally in tallies])
+    return _Sums(totals, reduce(Tally.merge, tallies), *_scan_parts(parts, covariance))
+
+
+def _scan_small(part: Sample, codes: Array, n_classes: int, covariance: str) -> _Sums:
+    """All the classes at once, where calls cost more than arithmetic. NaN spoils the result."""
+    X, weights = load(part.X), np.zeros((n_classes, len(codes)))
+    weights[codes, np.arange(len(codes))] = 1.0 if part.weight is None else part.weight
+    totals = weights.sum(axis=1)
+    shares = weights / or_one(totals)[:, None]
+    origin = shares @ X
+    centred = X - origin.take(codes, axis=0)
+    offset = shares @ centred
+    centred -= offset.take(codes, axis=0)
+    diagonal = ColumnMoments(totals[:, None], origin, offset, weights @ np.square(centred))
+    if part.weight is not None:
+        centred *= np.sqrt(part.weight)[:, None]
+    groups = weights.sum(axis=0, keepdims=True) if covariance == "tied" else weights
+    factors = (compact(centred.compress(group, axis=0)) for group in groups > 0)
+    tally = part.subset().tally()
+    return _Sums(totals, tally, diagonal, () if covariance == "diag" else tuple(factors))
+
+
+def _scan_parts(
+    parts: list[Sample], covariance: str
+) -> tuple[ColumnMoments, tuple[Array, ...]]:
     if covariance == "diag":
-        return stack_classes([scan_columns(part, skip_nan=True) for part in parts]), []
+        return stack_classes([scan_columns(part, skip_nan=True) for part in parts]), ()
     basis, diagonals = Basis.raw(parts[0].X.shape[1]), []
 
     def factor_of(part: Sample) -> Array:
@@ -77,7 +117,7 @@ def _scan_parts(parts: list[Sample], covariance: str) -> tuple[ColumnMoments, li
         return moments.factor
 
     each = map(factor_of, parts)
-    factors = [pool_factors(each)] if covariance == "tied" else list(each)
+    factors = (pool_factors(each),) if covariance == "tied" else tuple(each)
     return stack_classes(diagonals), factors
 
 
@@ -100,10 +140,10 @@ def _factor_of(rows: Array) -> Array:
     return triangle(rows) if factor is None else factor
 
 
-def _scan_sparse(part: Sample, codes: Array, totals: Array) -> ColumnMoments:
+def _scan_sparse(part: Sample, codes: Array, n_classes: int) -> _Sums:
     """The two-pass formulas on the stored values, with all of a column's zeros as one term."""
     X = sparse.csr_array(part.X)
-    shape, lengths, row_weights = (len(totals), X.shape[1]), np.diff(X.indptr), part.weights()
+    shape, lengths, row_weights = (n_classes, X.shape[1]), np.diff(X.indptr), part.weights()
     cells = (codes.astype(np.intp) * shape[1]).repeat(lengths) + X.indices
     values, weights = X.data.astype(np.float64), row_weights.repeat(lengths)
 
@@ -111,6 +151,7 @@ def _scan_sparse(part: Sample, codes: Array, totals: Array) -> ColumnMoments:
         return np.bincount(cells, terms, shape[0] * shape[1]).reshape(shape)
 
     # Both sums add the same weights in the same order, so a full column has no zeros left.
+    totals = np.bincount(codes, row_weights, n_classes)
     total = totals[:, None]
     zeros = np.maximum(total - sums(weights), 0)
     if not (seen := ~np.isnan(values) & (weights > 0)).all():
@@ -121,4 +162,5 @@ def _scan_sparse(part: Sample, codes: Array, totals: Array) -> ColumnMoments:
     weights *= values
     offset = (sums(weights) - zeros * origin) / or_one(total)
     squares = sums(weights * values) + zeros * origin**2 - total * offset**2
-    return ColumnMoments(total, origin, offset, require_finite(np.abs(squares)))
+    diagonal = ColumnMoments(total, origin, offset, require_finite(np.abs(squares)))
+    return _Sums(totals, part.subset().tally(), diagonal)

@@ -7,14 +7,13 @@ inference for a normal dispersion matrix, J. R. Stat. Soc. B 41, 235-248.
 """
 
 import math
-from operator import add
 
 import numpy as np
 from scipy.special import gammaln
 
 from ..common import Array
 from ..maximize import maximize
-from ..rows.blocks import block_rows, reduce_blocks
+from ..rows.blocks import block_rows
 
 # Past this many times the rows, a larger pseudo-count changes no covariance by over 1%.
 _MOST_PER_ROW = 100
@@ -23,47 +22,51 @@ _FEW = 20
 
 
 def matrix_pseudo_count(
-    eigenvalues: Array, dofs: Array, counted: Array, n_rows: float
+    eigenvalues: Array, dofs: Array, n_rows: float, counted: Array | None = None
 ) -> float:
     """A row of `eigenvalues` holds one matrix's. Only those `counted` are evidence."""
-    ranks = counted.cumsum(axis=1)
-    owners = counted.nonzero()[0]
+    counted = np.ones(eigenvalues.shape, dtype=bool) if counted is None else counted
+    owners, ranks = counted.nonzero()[0], counted.cumsum(axis=1)
+    sizes, dofs, ranks = ranks[owners, -1], dofs[owners], ranks[counted]
+    gammas = _GammaRatios((ranks + 1) / 2, dofs, repeats=1)
     most = _MOST_PER_ROW * (n_rows + eigenvalues.shape[1])
-    return _maximize(
-        eigenvalues[counted], dofs[owners], ranks[counted], ranks[owners, -1], most
-    )
+    return _maximize(gammas, eigenvalues[counted], dofs + sizes + 1, most)
 
 
 def variance_pseudo_count(ratios: Array, dofs: Array, n_rows: float) -> float:
     """Each of `ratios` is a 1 x 1 scatter matrix. `dofs` broadcasts against them."""
-    ones = np.ones(ratios.shape)
-    most = _MOST_PER_ROW * (n_rows + 1)
-    return _maximize(ratios.ravel(), (dofs * ones).ravel(), ones.ravel(), ones.ravel(), most)
+    gammas = _GammaRatios(np.ones(dofs.size), dofs.ravel(), repeats=ratios.size // dofs.size)
+    powers = np.broadcast_to(dofs + 2, ratios.shape)
+    return _maximize(gammas, ratios, powers, _MOST_PER_ROW * (n_rows + 1))
 
 
-def _maximize(values: Array, dofs: Array, ranks: Array, sizes: Array, most: float) -> float:
-    """The best `k >= 1`. Each eigenvalue has its rank, from 1, in a matrix of its size."""
-    if not dofs.any():
+class _GammaRatios:
+    """The log of the product of `gamma((k + n) / 2 + start) / gamma(k / 2 + start)`."""
+
+    def __init__(self, starts: Array, dofs: Array, repeats: int) -> None:
+        self.total_dof = repeats * float(dofs.sum())
+        self.shifts: Array = np.concatenate([starts + dofs / 2, starts])
+        self.signs: Array = np.array([repeats, -repeats], dtype=np.float64).repeat(len(dofs))
+        if len(dofs) > _FEW:
+            self.shifts, which = np.unique(self.shifts, return_inverse=True)
+            self.signs = np.bincount(which, self.signs)
+
+    def __call__(self, k: Array) -> Array:
+        return gammaln(k[:, None] / 2 + self.shifts) @ self.signs
+
+
+def _maximize(gammas: _GammaRatios, eigenvalues: Array, powers: Array, most: float) -> float:
+    """The best `k >= 1`. Each eigenvalue gives `(1 + eigenvalue / k) ** -((k + power) / 2)`."""
+    if not gammas.total_dof:
         return 1.0
-    # The multivariate gamma functions, as a signed sum of `gammaln(k / 2 + shift)`.
-    shifts = np.concatenate([ranks + 1 + dofs, ranks + 1]) / 2
-    signs = np.repeat([1.0, -1.0], len(dofs))
-    if len(dofs) > _FEW:
-        shifts, which = np.unique(shifts, return_inverse=True)
-        signs = np.bincount(which, signs)
-    positive = values > 0
-    values = values[positive]
-    weights = np.array([np.ones(len(values)), (dofs + sizes + 1)[positive]]).T / 2
+    positive = eigenvalues > 0
+    eigenvalues, powers = eigenvalues[positive], powers[positive]
 
     def log_evidence(log_k: Array) -> Array:
-        k = np.exp(log_k)
-
-        def log_determinants(rows: slice) -> Array:
-            return np.dot(np.log1p(values[rows] / k[:, None]), weights[rows])
-
-        step = block_rows(len(k))
-        per_k, fixed = reduce_blocks(log_determinants, add, max(len(values), 1), step).T
-        gammas = gammaln(k[:, None] / 2 + shifts) @ signs
-        return gammas - log_k * (dofs.sum() / 2) - k * per_k - fixed
+        k, falls, step = np.exp(log_k), log_k * gammas.total_dof, block_rows(len(log_k))
+        for start in range(0, len(powers), step):
+            logs = np.log1p(eigenvalues[start : start + step] / k[:, None])
+            falls += k * logs.sum(axis=1) + logs @ powers[start : start + step]
+        return gammas(k) - falls / 2
 
     return math.exp(maximize(log_evidence, 0.0, math.log(most)))
