@@ -2,34 +2,43 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import Bounds
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, column_or_1d
 
-from .._core.common import Array, Seed, as_random, read_only, require_finite
-from .._core.curves.curve import Curve, as_argument
-from .._core.curves.model import NonlinearModel, finish
-from .._core.curves.nonlinear import best_estimate
-from .._core.curves.objective import CurveProblem
+from .._core.common import Array, Seed, read_only
+from .._core.curves.curve import Curve, Function, ParameterSpace
+from .._core.curves.data import CurveData
+from .._core.curves.finish import finish
+from .._core.curves.model import NonlinearModel
+from .._core.curves.problem import CurveProblem, Solution
+from .._core.curves.profile import profile_intervals
+from .._core.curves.solve import beats_a_constant, best_solution, random_starts
 from .._core.distributions.noise import Noise
-from .._core.rows.sample import Sample
-from .._core.rows.table import load
-from .._core.threads import serial_blas_for
+from .._core.tolerances import ROUGH
+from .._interface.clusters import as_clusters
 from .._interface.inputs import require_some_weight
-from .._interface.parameters import check_count, check_noise
+from .._interface.parameters import check_count, check_cov_type, check_fraction, check_noise
 from .nonlinear_parameters import (
-    check_bounds,
+    check_jac,
     check_noise_cov,
+    check_parameters,
     check_prior,
-    check_start,
-    find_start,
-    parameter_names,
+    check_sigma_matrix,
+    require_defined,
 )
 from .parametric import ParametricRegressor
+
+PerParameter: TypeAlias = ArrayLike | Mapping[str, float]
+Ends: TypeAlias = tuple[float | None, float | None]
+
+_USUAL_PARAMETERS = 4  # enough to tell whether a fit is too small to wake BLAS's threads
 
 
 class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
@@ -37,31 +46,38 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
 
     The predictive distribution is the noise's, widened by the linearised uncertainty
     of the parameters. With learned Gaussian noise it is the classical Student-t. A
-    warning names the parameters in which the optimum is not a strict one.
+    warning says if the fit stopped short of an optimum, is no better than a constant, or
+    has parameters in which the optimum is not a strict one.
 
     Parameters
     ----------
     model : callable
         ``model(x, *params)``, where ``x`` is 1-D for one column and ``X.T``
         otherwise. It returns an array shaped like ``y``.
-    p0 : array-like of shape (n_params,), default=None
-        The start. Only a model with a ``start(x, y, weight)`` method, like those of
-        :mod:`sklearn_probreg.curves`, can do without.
-    jac : callable, default=None
-        ``jac(x, *params)``, of shape ``(*y.shape, n_params)``. By default, central
-        differences with a step tuned to each parameter.
-    bounds : pair of float or array-like, default=None
-        Lower and upper bounds of the parameters.
+    p0 : array-like of shape (n_params,) or dict, default=None
+        The start. A model with a ``start(x, y, weight)`` method, like those of
+        :mod:`sklearn_probreg.curves`, finds what is left out. A dict or a labelled Series
+        is read by the parameters' names, here and below.
+    jac : callable or {"2-point", "3-point", "cs"}, default=None
+        ``jac(x, *params)``, of shape ``(*y.shape, n_params)``. By default, and for SciPy's
+        names, central differences with a step tuned to each parameter.
+    bounds : pair of array-like, scipy.optimize.Bounds or dict, default=None
+        ``(lower, upper)``, or ``{name: (lower, upper)}``. None leaves an end open.
+    fixed : dict, list of str or mask, default=None
+        ``{name: value}``, or the parameters to hold at ``p0``. They stay in ``params_``,
+        with a standard error of 0, and cost no degree of freedom.
     noise : {"gaussian", "laplace", "rayleigh", "student_t"} or Noise, default="gaussian"
         The noise family.
     noise_var : "auto", float or array-like, default="auto"
         The noise's variance. For a vector-valued model, also one an output or, with
         Gaussian noise, a covariance matrix, which "auto" then learns.
-    prior_var : float or array-like, default=inf
+    prior_var : float, array-like or dict, default=inf
         The variance of a Gaussian prior on the parameters: a number, a vector or a
         matrix.
-    prior_mean : float or array-like of shape (n_params,), default=0.0
+    prior_mean : float, array-like of shape (n_params,) or dict, default=0.0
         Its mean.
+    cov_type : {"auto", "model", "robust"}, default="auto"
+        How to find the standard errors, as in :class:`MLERegressor`.
     n_starts : int, default=1
         The number of starts, of which the best fit is kept. After ``p0``, they are
         drawn within the bounds, or around ``p0`` where there are none.
@@ -76,6 +92,8 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
         Their covariance: ``curve_fit``'s, for Gaussian noise.
     params_names_ : list of str
         Their names, from the model's signature.
+    noise_ : Noise
+        The noise family, with any parameter of its own that was learned.
     noise_var_ : float or ndarray of shape (n_targets,)
         The noise's variance: ``RSS / n`` if learned, for Gaussian noise.
     noise_cov_ : ndarray of shape (n_targets, n_targets)
@@ -99,17 +117,21 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
     (['start', 'rate'], array([10.1,  0.5]))
     """
 
+    __metadata_request__fit = {"clusters": True}
+
     def __init__(
         self,
-        model: Callable[..., Any],
-        p0: ArrayLike | None = None,
+        model: Function,
+        p0: PerParameter | None = None,
         *,
-        jac: Callable[..., Any] | None = None,
-        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        jac: Function | str | None = None,
+        bounds: tuple[PerParameter, PerParameter] | Bounds | Mapping[str, Ends] | None = None,
+        fixed: Mapping[str, float] | Sequence[str] | Sequence[bool] | None = None,
         noise: str | Noise = "gaussian",
         noise_var: str | ArrayLike = "auto",
-        prior_var: ArrayLike = math.inf,
-        prior_mean: ArrayLike = 0.0,
+        prior_var: PerParameter = math.inf,
+        prior_mean: PerParameter = 0.0,
+        cov_type: str = "auto",
         n_starts: int = 1,
         random_state: Seed = None,
     ) -> None:
@@ -117,10 +139,12 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
         self.p0 = p0
         self.jac = jac
         self.bounds = bounds
+        self.fixed = fixed
         self.noise = noise
         self.noise_var = noise_var
         self.prior_var = prior_var
         self.prior_mean = prior_mean
+        self.cov_type = cov_type
         self.n_starts = n_starts
         self.random_state = random_state
 
@@ -137,6 +161,7 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
     ) -> Self:
         """Fit the parameters.
 
@@ -147,9 +172,13 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row was observed.
-        sigma : array-like of shape (n_samples,), default=None
-            Each row's error bar: its noise variance is ``sigma**2 * noise_var``.
+            Whole numbers count how often each row was observed. Others are relative.
+        sigma : array-like of shape (n_samples,) or (n_samples, n_samples), default=None
+            Each row's error bar: its noise variance is ``sigma**2 * noise_var``. A matrix
+            is the errors' covariance between rows, which ``noise_var`` multiplies.
+        clusters : array-like of shape (n_samples,), default=None
+            A label for each row, such as its plate or animal. The standard errors then
+            allow any correlation within a cluster, whatever ``cov_type`` is.
 
         Returns
         -------
@@ -157,48 +186,121 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
             The fitted estimator.
         """
         n_starts = check_count(self.n_starts, "n_starts", 1)
+        noise = check_noise(self.noise)
+        is_robust = check_cov_type(self.cov_type, noise) == "robust" or clusters is not None
         with self._transaction(fresh=True):
-            sample, y_is_1d = self._read_sample(X, y, sample_weight, sigma)
-            if not y_is_1d and sample.n_targets == 1:
-                y_is_1d = column_or_1d(sample.y, warn=True).ndim == 1
-            objective, start = self._objective(sample, y_is_1d)
-            with serial_blas_for(len(sample), len(start)):
-                best = best_estimate(objective, start, n_starts, as_random(self.random_state))
-                self._model = finish(objective, best, has_sigma=sigma is not None)
-            self.params_names_ = parameter_names(self.model, len(start))
-            self._warn(best.converged)
+            data = self._read_data(X, y, sample_weight, sigma, noise)
+            sample = replace(
+                data.sample, clusters=as_clusters(clusters, data.sample.X.shape[0])
+            )
+            parameters = check_parameters(
+                self.model, self.p0, self.bounds, self.fixed, data, noise
+            )
+            self.params_names_ = parameters.names
+            problem = self._problem(data, parameters.bounds, noise)
+            start = parameters.start[problem.space.free]
+            require_defined(problem.curve, start)
+            others = random_starts(problem.space, start, n_starts - 1, self.random_state)
+            best = best_solution(problem, start, others)
+            self._model = finish(
+                problem, best, sigma is not None, sample if is_robust else None
+            )
+            self._warn(problem, best)
         return self
 
-    def _objective(self, sample: Sample, y_is_1d: bool) -> tuple[CurveProblem, Array]:
-        require_some_weight(sample.weights().sum())
-        part = sample.subset().part()
-        with self._explaining(sample.X, sample.y):
-            x = as_argument(require_finite(load(part.X)))
-            assert part.y is not None
-            y = require_finite(load(part.y))
-        noise = check_noise(self.noise)
-        sigma = np.ones(len(y)) if part.sigma is None else part.sigma
-        noise_cov = check_noise_cov(self.noise_var, y.shape[1], noise)
-        weight = part.weights() * part.tally().weight_rescaling(noise_cov is None)
-        start = find_start(self.model, self.p0, x, y, weight / sigma**2)
-        jac = self.jac or getattr(self.model, "jacobian", None)
-        shape = y.shape[:1] if y_is_1d else y.shape
-        curve = Curve(self.model, jac, x, shape, check_bounds(self.bounds, len(start)))
-        start = check_start(curve, start, given=self.p0 is not None)
-        prior = check_prior(self.prior_var, self.prior_mean, len(start))
-        return CurveProblem(curve, y, weight, part.whitening, prior, noise, noise_cov), start
+    def _n_terms(self, n_columns: int) -> int:
+        return _USUAL_PARAMETERS
 
-    def _warn(self, converged: bool) -> None:
-        if not converged:
-            message = "The fit did not converge. Try another p0, bounds, or more n_starts."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        elif self._model.unidentified.any():
-            names = ", ".join(np.array(self.params_names_)[self._model.unidentified])
+    def _read_data(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        sigma: ArrayLike | None,
+        noise: Noise,
+    ) -> CurveData:
+        is_matrix = sigma is not None and np.ndim(sigma) == 2
+        sample, y_is_1d = self._read_sample(X, y, sample_weight, None if is_matrix else sigma)
+        if not y_is_1d and sample.n_targets == 1:
+            y_is_1d = column_or_1d(sample.y, warn=True).ndim == 1
+        if sample.weight is not None:
+            require_some_weight(sample.weight.sum())
+        errors = (
+            check_sigma_matrix(sigma, len(sample), noise, sample_weight) if is_matrix else None
+        )
+        with self._explaining(sample.X, sample.y):
+            return CurveData.of(sample, y_is_1d, errors)
+
+    def _problem(self, data: CurveData, bounds: Array, noise: Noise) -> CurveProblem:
+        noise_cov = check_noise_cov(self.noise_var, len(data.y), noise)
+        jac = check_jac(self.jac, self.model)
+        return CurveProblem(
+            curve=Curve(self.model, jac, data.x, data.y_shape, ParameterSpace(bounds)),
+            y=data.y,
+            weight=data.weight(learns_variance=noise_cov is None),
+            whitening=data.whitening,
+            prior=check_prior(self.prior_var, self.prior_mean, self.params_names_),
+            noise=noise,
+            noise_cov=noise_cov,
+        )
+
+    def _warn(self, problem: CurveProblem, best: Solution) -> None:
+        model, remedy = self._model, "Try another p0, bounds, or more n_starts."
+        r_squared = model.goodness["r_squared"]
+        may_be_flat = r_squared is None or not np.min(r_squared) > ROUGH
+        if not best.converged:
+            warnings.warn(
+                f"The fit did not converge. {remedy}", ConvergenceWarning, stacklevel=3
+            )
+            return
+        if model.unidentified.any():
+            names = ", ".join(np.array(self.params_names_)[model.unidentified])
             message = (
                 f"The optimum is not a strict one in {names}: other values fit as well "
-                "or better. Try another p0, a prior, or fewer parameters."
+                "or better. Try another p0, a prior, or fixing some parameters."
             )
             warnings.warn(message, UserWarning, stacklevel=3)
+        if may_be_flat and len(best.params) and not beats_a_constant(problem, best):
+            message = (
+                "The fit is no better than a constant: either the model does not suit the "
+                f"data, or this is a poor local optimum. {remedy}"
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
+        if caveat := best.noise.caveat(model.n_rows, model.n_fitted):
+            warnings.warn(caveat, UserWarning, stacklevel=3)
+
+    def profile_interval(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        coverage: float = 0.95,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+    ) -> Array:
+        """Each parameter's interval from its profile likelihood, with the others refitted.
+
+        Unlike the intervals of :meth:`summary`, these follow the model's curvature, so they
+        hold on few rows and need not be symmetric. A learned noise makes the test an F test.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The rows that :meth:`fit` was given, which the model does not keep.
+        coverage : float, default=0.95
+            The probability, between 0 and 1.
+        sample_weight, sigma : array-like, default=None
+            As they were given to :meth:`fit`.
+
+        Returns
+        -------
+        interval : ndarray of shape (n_params, 2)
+            Lower and upper ends. An end that the data does not set is the parameter's
+            bound, or infinite.
+        """
+        model, coverage = self._fitted, check_fraction(coverage, "coverage")
+        data = self._read_data(X, y, sample_weight, sigma, model.noise)
+        problem = self._problem(data, model.bounds, model.noise)
+        return profile_intervals(problem, model, coverage)
 
     @property
     def params_(self) -> Array:
@@ -213,11 +315,15 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
         return np.sqrt(self.params_cov_.diagonal())
 
     @property
+    def noise_(self) -> Noise:
+        return self._fitted.noise
+
+    @property
     def noise_cov_(self) -> Array:
         return read_only(self._fitted.noise_cov)
 
     @property
-    def noise_var_(self) -> Any:
+    def noise_var_(self) -> float | Array:
         return self._fitted.shaped(self.noise_cov_.diagonal(), axis=0)
 
     @property

@@ -1,99 +1,222 @@
 """`NonlinearRegressor`'s parameters, checked against the model and the data."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any
+import math
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
+from scipy.optimize import Bounds
 
 from .._core.common import Array
-from .._core.curves.curve import Curve
-from .._core.distributions.noise import Gaussian, Noise
+from .._core.curves.correlated_errors import CorrelatedErrors
+from .._core.curves.curve import Curve, Function, no_bounds
+from .._core.curves.data import CurveData
+from .._core.distributions.noise import Noise
+from .._core.numbers import UserData
 from .._core.prior import Prior
 from .._core.tolerances import SMALLEST
+from .._curves.base import ReadyCurve
 from .._interface.parameters import (
     check_array_of,
     check_covariance,
     check_noise_var,
+    check_option,
     check_prior_mean,
     check_prior_var,
     require_instance,
 )
+from .nonlinear_names import ModelSignature, as_keyed, in_order, require_known
 
 
-def find_start(model: Any, p0: Any, x: Array, y: Array, weight: Array) -> Array:
+@dataclass(frozen=True)
+class Parameters:
+    names: list[str]
+    start: Array
+    bounds: Array  # of shape (2, parameters), with equal ends for a fixed one
+
+
+def check_parameters(
+    model: object, p0: object, bounds: object, fixed: object, data: CurveData, noise: Noise
+) -> Parameters:
+    """A model with a `start` method finds what `p0` and `fixed` leave out."""
     require_instance(model, "model")
     if not callable(model):
         raise ValueError(f"model must be a function model(x, *params), not {model!r}.")
-    if p0 is not None:
-        return check_array_of(np.atleast_1d(p0), "p0", (max(np.size(p0), 1),))
-    if not hasattr(model, "start"):
+    values = as_keyed(fixed) or {}
+    own = _own_start(model, p0, data)
+    names, start = _names_and_start(model, p0, values, own)
+    ends = _check_bounds(
+        bounds, names, model.limits() if isinstance(model, ReadyCurve) else None
+    )
+    if fixed is not None:
+        require_known(values, names, "fixed")
+        for name, value in values.items():
+            start[names.index(name)] = check_array_of(value, f"fixed[{name!r}]", ())
+        is_fixed = _which_fixed(list(values) if as_keyed(fixed) is not None else fixed, names)
+        if lacking := _named(names, is_fixed & np.isnan(start)):
+            raise ValueError(f"fixed has no value for {lacking}. Give it as {{name: value}}.")
+        ends[:, is_fixed] = start[is_fixed]
+    if not hasattr(model, "start") and (lacking := _named(names, np.isnan(start))):
         raise ValueError(
-            "p0 is required: give a starting value for each parameter. Only the "
-            "models of sklearn_probreg.curves find their own."
+            f"p0 is required: give a starting value for {lacking}. Only the models of "
+            "sklearn_probreg.curves find their own."
         )
-    return model.start(x, y[:, 0], weight)
+    if outside := _named(names, (start < ends[0]) | (start > ends[1]) | np.isinf(start)):
+        raise ValueError(f"p0 or fixed is infinite or outside the bounds for {outside}.")
+    if own is None and isinstance(model, ReadyCurve) and np.isnan(start).any():
+        pinned = np.where(np.isnan(start), ends, start)
+        own = model.start(*data.for_start(), pinned, robust=not noise.has_closed_form)
+    if own is not None:
+        start = np.where(np.isnan(start), own.clip(*ends), start)
+    return Parameters(names, start, ends)
 
 
-def check_start(curve: Curve, start: Array, given: bool) -> Array:
-    """A start that the model found for itself is moved inside the bounds."""
-    names, inside = parameter_names(curve.model, len(start)), start.clip(*curve.bounds)
-    outside = np.array(names)[(inside != start) | ~np.isfinite(start)]
-    if len(outside) and given:
-        raise ValueError(f"p0 is infinite or outside the bounds for {', '.join(outside)}.")
-    if not (np.abs(curve(inside)) < 1 / SMALLEST).all():
+def _own_start(model: object, p0: object, data: CurveData) -> Array | None:
+    """Of a user's model. It knows no bounds, and tells how many parameters there are."""
+    if isinstance(model, ReadyCurve) or not hasattr(model, "start"):
+        return None
+    if p0 is not None and as_keyed(p0) is None:
+        return None
+    return np.asarray(model.start(*data.for_start()), dtype=np.float64)
+
+
+def _named(names: list[str], mask: Array) -> str:
+    return ", ".join(name for name, is_named in zip(names, mask.tolist()) if is_named)
+
+
+def _names_and_start(
+    model: Function, p0: object, fixed: dict[str, object], own: Array | None
+) -> tuple[list[str], Array]:
+    signature, keyed = ModelSignature(model), {} if p0 is None else as_keyed(p0)
+    if keyed is None:
+        values = np.atleast_1d(cast(Array, p0))
+        start = check_array_of(values, "p0", (max(values.size, 1),))
+        return signature.names(len(start)), start
+    if own is not None:
+        names = signature.names(len(own))
+        require_known(keyed, names, "p0")
+    else:
+        names = signature.names_covering(keyed | fixed, "p0 or fixed")
+    if not names:
+        raise ValueError("p0 is required: give a starting value for each parameter.")
+    start = np.full(len(names), np.nan)
+    for name, value in keyed.items():
+        start[names.index(name)] = check_array_of(value, f"p0[{name!r}]", ())
+    return names, start
+
+
+def _which_fixed(fixed: UserData, names: list[str]) -> Array:
+    """From names, or from a mask."""
+    chosen = np.atleast_1d(list(fixed) if isinstance(fixed, set | frozenset) else fixed)
+    if chosen.dtype.kind == "b" and chosen.shape == (len(names),):
+        return chosen
+    if chosen.ndim > 1 or not all(isinstance(name, str) for name in chosen):
         raise ValueError(
-            f"The model returned NaN or infinity at the start, {inside.tolist()}, or a value "
-            "whose square overflows. Choose a p0 at which it is defined for every row."
+            f"fixed must be {{name: value}}, or else names or a mask of the parameters {names} "
+            f"to hold at p0, not {fixed!r}."
         )
-    return inside
+    require_known(chosen.tolist(), names, "fixed")
+    return np.isin(names, chosen.astype(str))
 
 
-def check_bounds(value: Any, n_params: int) -> Array:
+def _check_bounds(value: UserData, names: list[str], limits: Array | None) -> Array:
+    bounds = no_bounds(len(names)) if limits is None else limits
     if value is None:
-        return np.outer([-np.inf, np.inf], np.ones(n_params))
-    if not hasattr(value, "__len__") or len(value) != 2:
-        raise ValueError(f"bounds must be a pair (lower, upper), not {value!r}.")
-    ends = [check_array_of(end, "Each end of bounds", (), (n_params,)) for end in value]
-    bounds = np.array([end + np.zeros(n_params) for end in ends])
-    if (bounds[0] >= bounds[1]).any():
-        raise ValueError("Each lower end of bounds must be below its upper end.")
+        return bounds
+    if isinstance(value, Bounds):
+        value = np.squeeze(value.lb), np.squeeze(value.ub)
+    elif as_keyed(value) is not None:
+        pairs = cast(list[UserData], in_order(value, names, "bounds", (None, None)))
+        value = list(zip(*map(_as_pair, pairs)))
+    low, high = _as_pair(value)
+    bounds[0] = np.maximum(bounds[0], _check_end(low, names, -math.inf))
+    bounds[1] = np.minimum(bounds[1], _check_end(high, names, math.inf))
+    if closed := _named(names, bounds[0] >= bounds[1]):
+        raise ValueError(
+            f"Each lower end of bounds must be below its upper end, and leave room within the "
+            f"model's own limits, unlike for {closed}. To hold a parameter, use fixed."
+        )
     return bounds
 
 
-def check_noise_cov(noise_var: Any, n_outputs: int, noise: Noise) -> Array | None:
-    if np.ndim(noise_var) < 2:
+def _as_pair(value: UserData) -> UserData:
+    if not hasattr(value, "__len__") or len(value) != 2:
+        raise ValueError(
+            f"bounds must be a pair (lower, upper), or one per name, not {value!r}."
+        )
+    return value
+
+
+def _check_end(end: object, names: list[str], unbounded: float) -> Array:
+    """None stands for no bound."""
+    end = in_order(end, names, "bounds", None)
+    if isinstance(end, list | tuple):
+        end = [unbounded if value is None else value for value in end]
+    return check_array_of(
+        unbounded if end is None else end, "Each end of bounds", (), (len(names),)
+    )
+
+
+def require_defined(curve: Curve, start: Array) -> None:
+    with np.errstate(all="ignore"):
+        values = curve(start)
+    if not np.vdot(values, values) < SMALLEST**-2:
+        raise ValueError(
+            f"The model returned NaN or infinity at the start, "
+            f"{curve.space.complete(start).tolist()}, or a value whose square overflows. "
+            "Choose a p0 at which it is defined for every row."
+        )
+
+
+def check_jac(jac: object, model: Function) -> Function | None:
+    """SciPy's names all ask for numerical derivatives, of which there is one kind here."""
+    if callable(jac):
+        return jac
+    if jac is not None:
+        check_option(jac, "jac, if not a function,", ("2-point", "3-point", "cs"))
+    return getattr(model, "jacobian", None)
+
+
+def check_noise_cov(noise_var: UserData, n_outputs: int, noise: Noise) -> Array | None:
+    if isinstance(noise_var, str) or np.ndim(noise_var) < 2:
         variances = check_noise_var(noise_var, n_outputs)
         return None if variances is None else np.diag(variances)
-    if not isinstance(noise, Gaussian):
+    if not noise.has_closed_form:
         raise ValueError("noise_var can be a matrix only with Gaussian noise.")
     matrix = check_array_of(noise_var, "noise_var", (n_outputs, n_outputs))
     return check_covariance(matrix, "noise_var", definite=True)
 
 
-def check_prior(prior_var: Any, prior_mean: Any, n_params: int) -> Prior:
-    variance = check_prior_var(prior_var, n_params)
+def check_sigma_matrix(
+    sigma: object, n_rows: int, noise: Noise, sample_weight: object
+) -> CorrelatedErrors:
+    if not noise.has_closed_form or sample_weight is not None:
+        raise ValueError(
+            "sigma can be a covariance matrix only with Gaussian noise and no sample_weight."
+        )
+    matrix = check_array_of(sigma, "sigma, as a covariance matrix,", (n_rows, n_rows))
+    check_covariance(matrix, "sigma", definite=True)
+    return CorrelatedErrors(np.linalg.cholesky(matrix).T)
+
+
+def check_prior(prior_var: UserData, prior_mean: object, names: list[str]) -> Prior:
+    mean = check_prior_mean(in_order(prior_mean, names, "prior_mean", 0.0), len(names))
+    if isinstance(prior_var, float) and prior_var == math.inf:
+        return Prior(np.zeros(len(names)), None)
+    variance = check_prior_var(_prior_var_in_order(prior_var, names), len(names))
     if isinstance(variance, str) or (np.ndim(variance) == 1 and not np.all(variance)):
         raise ValueError(
-            f"prior_var must be positive numbers here, not {prior_var!r}. To fix "
-            "a parameter, write its value into the model."
+            f"prior_var must be positive numbers here, not {prior_var!r}. To hold a "
+            "parameter at one value, use fixed."
         )
     if np.ndim(variance) == 2:
         check_covariance(np.asarray(variance), "prior_var", definite=True)
-    mean = check_prior_mean(prior_mean, n_params) + np.zeros(n_params)
-    return Prior.of(mean, variance)
+    return Prior.of(mean + np.zeros(len(names)), variance)
 
 
-def parameter_names(model: Callable[..., Any], n_params: int) -> list[str]:
-    signature = inspect.signature(model)
-    try:
-        _, *bound = signature.bind(None, *range(n_params)).arguments.items()
-    except TypeError as error:
-        raise ValueError(
-            f"p0 has {n_params} values, which do not suit the model{signature}: {error}."
-        ) from None
-    return [
-        f"{name}{i}" if isinstance(value, tuple) else name
-        for name, value in bound
-        for i in range(np.size(value))
-    ]
+def _prior_var_in_order(prior_var: UserData, names: list[str]) -> object:
+    """A data frame is keyed twice: it maps each name to a labelled column."""
+    ordered = in_order(prior_var, names, "prior_var", math.inf)
+    if np.ndim(prior_var) < 2 or not isinstance(ordered, list):
+        return ordered
+    return [in_order(column, names, "prior_var", math.nan) for column in ordered]

@@ -8,6 +8,7 @@ from .state import State, Steps
 
 
 def _nonlinear(state: State) -> None:
+    state.update(fixed=None, cov_type="model")
     if not (model := state.get("_model")):
         return
     root, blind = model.pop("root"), model.pop("blind")
@@ -17,10 +18,16 @@ def _nonlinear(state: State) -> None:
         "mean": model.pop("params"),
         "directions": root,
         "variances": np.ones(root.shape[1]),
-        "dof": model.pop("noise_dof"),
+        "dof": model["noise_dof"],
         "null_spaces": tuple({"record": "null space", **vars(s)} for s in null_spaces),
     }
     model["is_maximum_likelihood"] = not model.pop("has_prior")
+    model.update(
+        interval_bounds=None, design_effects=1.0, goodness={"record": "dict", "items": {}}
+    )
+    # Only Gaussian noise was widened for a learned scale, and any scale needed some freedom.
+    dof = model.pop("noise_dof")
+    model["residual_dof"] = dof if model["noise"].has_closed_form or not dof else np.inf
     renamed = {
         "function": "model",
         "weak": "unidentified",

@@ -1,0 +1,160 @@
+"""The linear least-squares problem that approximates a curve fit at one point.
+
+With J the whitened derivatives and r the residuals, the prior's rows included, all that
+Gauss-Newton needs is the triangle of a QR factorisation of [J | r]. Long data is reduced to
+it block by block, so that J is never held whole.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from ..common import Array, cached, or_one
+from ..inference.belief import NullSpace, ParameterBelief
+from ..linalg import column_norms, invert_triangle, triangle
+from ..rows.blocks import block_rows
+from ..tolerances import ROUGH
+from . import differences
+from .curve import Curve, ParameterSpace
+from .problem import CurveProblem
+
+Differences: TypeAlias = Callable[[Curve, Array, Array, Array], Array]
+
+# Differences give about ten digits, so a singular value below this is zero.
+_RANK_CUT = 1e-8
+# A parameter with a smaller share in a null direction is there by rounding.
+_NULL_SHARE = 1e-4
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Columns of directions in the parameters."""
+
+    seen: Array  # `J @ seen` is orthonormal, so that each is one standard error long
+    null: Array  # `J @ null` is zero
+
+    @classmethod
+    def of(cls, upper: Array) -> "Axes":
+        """From the square triangle of J."""
+        sizes = column_norms(upper)
+        if upper.diagonal().all():
+            inverse = invert_triangle(upper)
+            scaled = inverse * sizes[:, None]
+            if np.vdot(scaled, scaled) < _RANK_CUT**-2:
+                return cls(inverse, inverse[:, :0])
+        sizes = or_one(sizes)
+        _, values, right = np.linalg.svd(upper / sizes)
+        rank = np.count_nonzero(values > _RANK_CUT)
+        null = np.where(np.abs(right[rank:]) > _NULL_SHARE, right[rank:], 0)
+        return cls((right[:rank] / sizes).T / values[:rank], (null / sizes).T)
+
+    @property
+    def unidentified(self) -> Array:
+        return np.asarray(self.null.any(axis=1))
+
+    def belief(self, params: Array, root: Array, dof: float) -> ParameterBelief:
+        null_spaces = (NullSpace.spanned_by(self.null, ROUGH),) if self.null.size else ()
+        return ParameterBelief.of_root(params, root, dof, null_spaces)
+
+
+@dataclass(frozen=True)
+class Linearization:
+    params: Array
+    steps: Array  # for the derivatives
+    upper: Array  # the square triangle of [J | r]
+
+    @cached
+    def axes(self) -> Axes:
+        return Axes.of(self.upper[:-1, :-1])
+
+    @cached
+    def squares(self) -> float:
+        """The sum of the squared residuals."""
+        return float(self.upper[:, -1] @ self.upper[:, -1])
+
+    @cached
+    def descent(self) -> Array:
+        """The Gauss-Newton step, along the axes."""
+        return self.upper[:-1, -1] @ self.upper[:-1, :-1] @ self.axes.seen
+
+    def gauss_newton(self, space: ParameterSpace) -> Array:
+        """The parameters that are best for the linear problem, within the bounds."""
+        params = self.params + self.axes.seen @ self.descent
+        if space.contains(params):
+            return params
+        units = (self.squares**0.5 or 1.0) / or_one(column_norms(self.upper[:, :-1]))
+        room = (space.low - self.params) / units, (space.high - self.params) / units
+        scaled = self.upper * np.append(units, 1) / (self.squares**0.5 or 1.0)
+        best = lsq_linear(scaled[:, :-1], scaled[:, -1], room, method="bvls")
+        on_bounds = [best.active_mask < 0, best.active_mask > 0]
+        inside = space.clip(self.params + best.x * units)
+        return np.select(on_bounds, [space.low, space.high], inside)
+
+    def distance(self, params: Array) -> float:
+        """To other parameters, as the norm of the change in the whitened curve."""
+        change = self.upper[:-1, :-1] @ (params - self.params)
+        return float(change @ change) ** 0.5
+
+
+def linearize(problem: CurveProblem, params: Array, steps: Array) -> Linearization:
+    """By central differences, whose steps are tuned first."""
+    if problem.in_blocks:
+        steps = differences.tuned_steps(problem.curve, params, steps)
+        return linearize_by(differences.central, problem, params, steps)
+    here, jacobian, steps = differences.tuned(problem.curve, params, steps)
+    return _reduced(problem, params, steps, [_rows(problem, here, jacobian)])
+
+
+def linearize_by(
+    differentiate: Differences, problem: CurveProblem, params: Array, steps: Array
+) -> Linearization:
+    """Block by block, with the steps as they are."""
+    triangles = []
+    for part in blocks_of(problem):
+        here = part.curve(params)
+        jacobian = differentiate(part.curve, params, here, steps)
+        triangles.append(triangle(_rows(part, here, jacobian)))
+    return _reduced(problem, params, steps, triangles)
+
+
+def blocks_of(problem: CurveProblem) -> Iterator[CurveProblem]:
+    """They are evaluated in this thread, as a user's model need not be thread-safe."""
+    n_outputs, n_rows = problem.y.shape
+    step = block_rows(2 * n_outputs * (len(problem.space.free) + 1))
+    for start in range(0, n_rows, step):
+        yield problem.part(slice(start, start + step))
+
+
+def _rows(problem: CurveProblem, here: Array, jacobian: Array) -> Array:
+    """[J | r], in the column order that LAPACK wants."""
+    columns = np.concatenate([jacobian, (problem.y - here)[None]])
+    return problem.weighted(problem.whiten(columns)).T
+
+
+def _reduced(
+    problem: CurveProblem, params: Array, steps: Array, rows: list[Array]
+) -> Linearization:
+    if not problem.prior.is_flat:
+        prior = problem.free_prior
+        rows.append(np.column_stack([prior.whitener, prior.residuals(params)]))
+    upper = square_triangle(np.concatenate(rows) if len(rows) > 1 else rows[0])
+    require_derivatives(upper, problem.space.complete(params))
+    return Linearization(params, steps, upper)
+
+
+def square_triangle(rows: Array) -> Array:
+    """`rows` may be overwritten."""
+    upper = triangle(rows) if rows.size else rows[:0]
+    missing = rows.shape[1] - len(upper)
+    return np.pad(upper, ((0, missing), (0, 0))) if missing else upper
+
+
+def require_derivatives(values: Array, params: Array) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"The model's derivatives are NaN or infinite at {params}. Set bounds "
+            "that keep the parameters where the model is defined."
+        )

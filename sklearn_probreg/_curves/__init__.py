@@ -1,0 +1,1 @@
+"""The ready curves, and the search that finds their starts."""

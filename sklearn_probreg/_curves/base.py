@@ -1,0 +1,151 @@
+"""What the ready curves share: their names, their limits and the way to their start."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from .._core.common import Array
+from .._interface.parameters import check_count
+from .search import Layout, Search
+
+# Longer data is averaged over this many runs of neighbouring rows, for the search.
+_SEARCH_ROWS = 1000
+# From this many rows, a running median of five keeps a curve's shape.
+_ROWS_FOR_FIVE = 40
+
+
+class ReadyCurve:
+    """A model that finds its own start. Subclasses give the members of `Separable`."""
+
+    _layout: ClassVar[Layout]
+    _positive: ClassVar[tuple[str, ...]] = ()  # the parameters that cannot be negative
+    __call__: Callable[..., Array]
+    jacobian: Callable[..., Array]
+    _terms: Callable[..., list[Array]]
+    _grid: Callable[..., Array]
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        """Each parameter's name, without the number of its component."""
+        return self._layout.shared + self._layout.linear + self._layout.nonlinear
+
+    def limits(self) -> Array:
+        """The bounds that the curve itself sets, of shape (2, n_params)."""
+        low = [0.0 if kind in self._positive else -np.inf for kind in self._kinds]
+        return np.array([low, [np.inf] * len(low)])
+
+    def start(
+        self,
+        x: Array,
+        y: Array,
+        weight: Array,
+        bounds: Array | None = None,
+        robust: bool = False,
+    ) -> Array:
+        """Search for the parameters.
+
+        Parameters
+        ----------
+        x, y, weight : ndarray of shape (n_samples,)
+            The data.
+        bounds : ndarray of shape (2, n_params), default=None
+            Where to search: by default, within :meth:`limits`. Equal ends fix a parameter.
+        robust : bool, default=False
+            Whether to look past outliers.
+
+        Returns
+        -------
+        params : ndarray of shape (n_params,)
+            A start that is close to the least-squares optimum.
+        """
+        if x.ndim != 1 or not np.ptp(x):
+            raise ValueError(
+                f"{type(self).__name__} needs X to have one column, and more than 1 sample "
+                "value in it."
+            )
+        bounds, order = (
+            self.limits() if bounds is None else bounds,
+            np.argsort(x, kind="stable"),
+        )
+        x, y, weight = x[order], y[order], weight[order]
+        with np.errstate(all="ignore"):
+            found = self._search(x, self._without_outliers(y) if robust else y, weight, bounds)
+        usual = self._conventional(found)
+        return usual if ((bounds[0] <= usual) & (usual <= bounds[1])).all() else found
+
+    def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        """`x` is sorted."""
+        return Search(self, *_averaged(x, y, weight), bounds).best().params
+
+    def _without_outliers(self, y: Array) -> Array:
+        return median_filter(y, 5 if len(y) >= _ROWS_FOR_FIVE else 3, mode="mirror")
+
+    def _conventional(self, params: Array) -> Array:
+        """The usual one, among the sets of parameters that give the same curve."""
+        return params
+
+    def _require_not_negative(self, x: Array, remedy: str = "") -> None:
+        if x[0] < 0:
+            raise ValueError(
+                f"{type(self).__name__} needs x >= 0, but X holds {x[0]:g}. {remedy}".strip()
+            )
+
+
+@dataclass(frozen=True)
+class SumOfComponents(ReadyCurve):
+    """An offset and `n_components` like terms, whose parameters are numbered from 1."""
+
+    n_components: int = 1
+
+    def __post_init__(self) -> None:
+        check_count(self.n_components, "n_components", 1)
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        layout = self._layout
+        return layout.shared + (layout.linear + layout.nonlinear) * self.n_components
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kinds = self._layout.linear + self._layout.nonlinear
+        numbered = [f"{kind}{i + 1}" for i in range(self.n_components) for kind in kinds]
+        names, kind = ["x", *self._layout.shared, *numbered], inspect.Parameter.POSITIONAL_ONLY
+        return inspect.Signature([inspect.Parameter(name, kind) for name in names])
+
+    def _each(self, params: tuple[float, ...]) -> Iterable[tuple[float, ...]]:
+        """One component's parameters at a time."""
+        size = len(self._layout.linear) + len(self._layout.nonlinear)
+        if len(params) != size * self.n_components:
+            raise ValueError(
+                f"{self} has {len(self._kinds)} parameters, but was given {len(params) + 1}."
+            )
+        return (params[i : i + size] for i in range(0, len(params), size))
+
+    def _conventional(self, params: Array) -> Array:
+        """In the order of each component's first nonlinear parameter."""
+        components = params[self._layout.positions(self.n_components)]
+        order = np.argsort(components[:, len(self._layout.linear)], kind="stable")
+        return np.append(params[0], components[order])
+
+
+def as_jacobian(x: Array, columns: Iterable[Array | float]) -> Array:
+    """Of shape (rows, parameters), with each column contiguous."""
+    columns = list(columns)
+    jacobian = np.empty((len(columns), len(x)))
+    for j, column in enumerate(columns):
+        jacobian[j] = column
+    return jacobian.T
+
+
+def _averaged(x: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """Unlike a subsample, averages keep a narrow feature."""
+    if len(x) <= _SEARCH_ROWS:
+        return x, y, weight
+    firsts = np.arange(_SEARCH_ROWS) * len(x) // _SEARCH_ROWS
+    totals = np.add.reduceat(weight, firsts)
+    x_means, y_means = (np.add.reduceat(weight * (v - v[0]), firsts) / totals for v in (x, y))
+    return np.sort(x[0] + x_means), y[0] + y_means, totals

@@ -1,0 +1,168 @@
+"""Periodic curves of unknown frequency."""
+
+import warnings
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from .._core.common import Array
+from .._core.curves.curve import no_bounds
+from .._interface.parameters import check_array_of
+from .base import SumOfComponents, as_jacobian
+from .periodogram import MAX_CYCLES, false_alarm, highest_frequency, highest_peaks
+from .search import Layout, Search, Trial
+
+_FALSE_ALARM = 0.01
+# A periodogram misjudges less than about one cycle, so these are always tried.
+_SLOW_CYCLES = (0.25, 0.5, 1.0)
+_OUTLIER_DEVIATIONS = 4  # median absolute ones: a sinusoid reaches 1.4
+
+
+@dataclass(frozen=True)
+class Sinusoids(SumOfComponents):
+    """``offset + sum(amplitude * sin(2 * pi * frequency * x + phase))``.
+
+    The parameters are ``offset``, then ``amplitude1``, ``frequency1``, ``phase1`` and so on,
+    from the lowest frequency up. The start comes from periodograms. It warns of a sinusoid
+    that noise alone would match in over 1% of data sets, given the range that was searched.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        The number of sinusoids.
+    frequency_range : pair of float, default=None
+        The lowest and highest frequency, in cycles per unit of ``x``. By default the search
+        reaches five cycles per median gap between the values of ``x``, but stops at half a
+        cycle per step of a grid on which they all lie.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_probreg import NonlinearRegressor
+    >>> from sklearn_probreg.curves import Sinusoids
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(0, 50, 200)
+    >>> y = np.sin(2 * np.pi * 0.3 * x) + 2 * np.cos(2 * np.pi * 0.7 * x)
+    >>> model = NonlinearRegressor(Sinusoids(2)).fit(x[:, None], y + rng.normal(0, 0.1, 200))
+    >>> model.params_[2::3].round(2)
+    array([0.3, 0.7])
+    """
+
+    frequency_range: tuple[float, float] | None = None
+
+    _layout = Layout(("offset",), ("amplitude",), ("frequency", "phase"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frequency_range is not None:
+            low, high = check_array_of(self.frequency_range, "frequency_range", (2,))
+            if not 0 <= low < high:
+                raise ValueError(
+                    "frequency_range must be (low, high), with 0 <= low < high, not "
+                    f"{self.frequency_range!r}."
+                )
+
+    def __call__(self, x: Array, offset: float, *params: float) -> Array:
+        waves = (a * np.sin(2 * np.pi * (x * f) + phase) for a, f, phase in self._each(params))
+        return np.asarray(sum(waves, offset))
+
+    def jacobian(self, x: Array, offset: float, *params: float) -> Array:
+        """The derivatives, of shape (n_samples, 1 + 3 * n_components)."""
+        columns: list[Array | float] = [1]
+        for amplitude, frequency, phase in self._each(params):
+            angle = 2 * np.pi * (x * frequency) + phase
+            by_phase = amplitude * np.cos(angle)
+            columns += [np.sin(angle), by_phase * (2 * np.pi * x), by_phase]
+        return as_jacobian(x, columns)
+
+    def limits(self) -> Array:
+        """The bounds that the curve itself sets, of shape (2, n_params)."""
+        limits = super().limits()
+        if self.frequency_range is not None:
+            limits[:, 2::3] = np.reshape(self.frequency_range, (2, 1))
+        return limits
+
+    def _without_outliers(self, y: Array) -> Array:
+        """Neighbours may be cycles apart, so a running median would not do."""
+        middle = np.median(y)
+        reach = _OUTLIER_DEVIATIONS * np.median(np.abs(y - middle)) or np.inf
+        return y.clip(middle - reach, middle + reach)
+
+    def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        span, center = x[-1] - x[0], (x[0] + x[-1]) / 2
+        time = (x - center) / span
+        wave_bounds = no_bounds(bounds.shape[1])
+        wave_bounds[:, 0], wave_bounds[:, 3::3] = (
+            bounds[:, 0],
+            _bands(time, bounds[:, 2::3] * span),
+        )
+        search = Search(_Waves(), time, y, weight, wave_bounds)
+        best = search.best()
+        sines, cosines, cycles = best.params[1:].reshape(-1, 3).T
+        frequencies = (cycles / span).clip(*bounds[:, 2::3])
+        _warn_of_false_alarms(search, best, frequencies)
+        phases = np.arctan2(cosines, sines) - 2 * np.pi * frequencies * center
+        lowest = np.maximum(bounds[0, 3::3], np.minimum(bounds[1, 3::3], np.pi) - 2 * np.pi)
+        phases = lowest + (phases - lowest) % (2 * np.pi)
+        return np.append(
+            best.params[0], np.transpose([np.hypot(sines, cosines), frequencies, phases])
+        )
+
+
+class _Waves:
+    """The same curve as sines and cosines, in which only the frequencies are not linear."""
+
+    _layout: ClassVar[Layout] = Layout(("offset",), ("sine", "cosine"), ("frequency",))
+
+    def jacobian(self, x: Array, /, *params: float) -> Array:
+        columns: list[Array | float] = [1]
+        for a, b, frequency in np.reshape(params[1:], (-1, 3)):
+            sine, cosine = self._terms(x, frequency[None])
+            columns += [sine, cosine, 2 * np.pi * x * (a * cosine - b * sine)]
+        return as_jacobian(x, columns)
+
+    def _terms(self, x: Array, nonlinear: Array) -> list[Array]:
+        angle = 2 * np.pi * nonlinear[0] * x
+        return [np.sin(angle), np.cos(angle)]
+
+    def _grid(self, x: Array, residuals: Array, weight: Array, bounds: Array) -> Array:
+        low, high = bounds[:, 0]
+        peaks = highest_peaks(x, weight * residuals, low, high)
+        return np.append(peaks, [c for c in _SLOW_CYCLES if low <= c <= high])[None]
+
+
+def _bands(time: Array, bounds: Array) -> Array:
+    """Where to search for each frequency, in cycles over the data. Its sign has no meaning."""
+    low, high = np.maximum(bounds[0], 0), bounds[1]
+    if (high <= 0).any():
+        raise ValueError("The bounds of a frequency must allow positive values.")
+    if np.isinf(high).any():
+        default = highest_frequency(time)
+        high = np.where(np.isinf(high), np.where(low < default, default, low + default), high)
+    if (high - low).max() > MAX_CYCLES:
+        raise ValueError(
+            f"The range of frequencies spans {(high - low).max():,.0f} cycles over X, and the "
+            f"limit is {MAX_CYCLES:,}. Narrow frequency_range or bounds, or give p0."
+        )
+    return np.array([low, high])
+
+
+def _warn_of_false_alarms(search: Search, best: Trial, frequencies: Array) -> None:
+    """The errors and p values of the fit do not know how many frequencies were tried."""
+    share = search.root_weight**2
+    variance = share @ (search.x - share @ search.x) ** 2
+    dof = len(search.x) - 3 * len(frequencies)
+    for component, (low, high) in enumerate(search.bounds[:, 3::3].T):
+        without = search.with_only(best.params, [c for c in best.components if c != component])
+        unexplained = best.squares / without.squares if without.squares else 1.0
+        chance = false_alarm(unexplained, dof, high - low, variance)
+        if low < high and chance > _FALSE_ALARM:
+            warnings.warn(
+                f"The sinusoid of frequency {frequencies[component]:.6g} may be noise: over "
+                f"the range searched, noise alone fits as well in about {chance:.0%} of data "
+                "sets. Its errors and p values ignore that search. Narrow frequency_range, or "
+                "use fewer components.",
+                UserWarning,
+                stacklevel=7,
+            )
