@@ -24,6 +24,7 @@ from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures
 from ._interface.storage import PUBLIC_PATHS
 from ._noise_models.calibrated import CalibratedRegressorCV
+from ._noise_models.correlated import CorrelatedNoiseRegressor
 from ._regression.bayesian import BayesianPolyRegressor
 from ._regression.map import MAPRegressor
 from ._regression.mle import MLERegressor
@@ -37,6 +38,7 @@ __all__ = [
     "BayesianPolyRegressor",
     "BayesianPolyRegressorCV",
     "CalibratedRegressorCV",
+    "CorrelatedNoiseRegressor",
     "CoverageDisplay",
     "Distribution",
     "EllipseDisplay",

@@ -136,7 +136,7 @@ def check_noise(value: object) -> Noise:
     require_instance(value, "noise")
     if not isinstance(value, Noise):
         return _NOISES[check_option(value, "noise", _NOISES)]
-    if not 0 < value.variance < math.inf:
+    if not 0 < value.initial.variance < math.inf:
         raise ValueError(
             f"noise must have a finite variance (df > 2, for StudentT), unlike {value!r}."
         )

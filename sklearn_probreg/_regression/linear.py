@@ -13,12 +13,11 @@ from .._core.common import Array, read_only
 from .._core.inference.fitted import FittedModel
 from .._core.inference.residuals import lag_one_autocorrelation
 from .._core.linear.model import LinearModel
-from .._core.linear.posterior import Posterior
 from .._core.linear.robust_errors import with_robust_errors
 from .._core.linear.settings import Settings
 from .._core.linear.statistic import SufficientStatistic
 from .._core.numbers import UserData
-from .._core.robust.linear import solve_iteratively
+from .._core.robust.linear import fit_iteratively
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
 from .._interface.inputs import require_some_weight
@@ -126,23 +125,11 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
         """Solve now, with the rows if they are at hand."""
         model = self._model
         require_some_weight(model.statistic.tally.total)
-        if sample is None:
-            self._model = model.solved(model.posteriors)
-            return
-        model = model.solved(self._posteriors(model, sample))
-        if sample.clusters is None:  # which allow for correlated noise
+        model = model.settled() if sample is None else _solved_with_rows(model, sample)
+        if sample is not None and sample.clusters is None:  # which allow for correlated noise
             autocorrelation = lag_one_autocorrelation(sample.subset(), model.function)
-            model = model.solved(model.posteriors, autocorrelation)
+            model = model.with_autocorrelation(autocorrelation)
         self._model = model
-
-    def _posteriors(self, model: LinearModel, sample: Sample) -> tuple[Posterior, ...]:
-        if model.noise.has_closed_form:
-            robust = model.settings.cov_type != "model"
-            return with_robust_errors(model, sample) if robust else model.posteriors
-        posteriors, converged = solve_iteratively(model, sample)
-        if not converged:
-            warnings.warn(_NO_MAXIMUM.format(model.noise), ConvergenceWarning, stacklevel=4)
-        return posteriors
 
     @property
     def _predictor(self) -> FittedModel:
@@ -204,3 +191,14 @@ def _is_empty(X: UserData) -> bool:
     """Whether `X` has columns, but no rows."""
     shape = [] if is_lazy(X) else list(getattr(X, "shape", ()))
     return len(shape) == 2 and shape[0] == 0
+
+
+def _solved_with_rows(model: LinearModel, sample: Sample) -> LinearModel:
+    if not model.noise.has_closed_form:
+        model, converged = fit_iteratively(model, sample)
+        if not converged:
+            warnings.warn(_NO_MAXIMUM.format(model.noise), ConvergenceWarning, stacklevel=4)
+        return model
+    if model.settings.cov_type == "model":
+        return model.settled()
+    return model.solved(with_robust_errors(model, sample))

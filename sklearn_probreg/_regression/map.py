@@ -59,6 +59,8 @@ class MAPRegressor(PriorRegressor):
         no curvature, so a Gaussian prior of the same variance stands in for it.
     prior_var_ : float or ndarray
         The prior's variance, in a form that ``prior_var`` accepts.
+    noise_ : Noise
+        The noise family, with ``df`` learned if it was ``StudentT(df="auto")``.
     noise_var_ : float
         The noise's variance.
     powers_ : ndarray of shape (n_terms, n_features)
@@ -110,12 +112,18 @@ class MAPRegressor(PriorRegressor):
                 "With prior='laplace' the coefficients are independent: prior_var must "
                 "be a number or a vector, not a matrix."
             )
+        noise = check_noise(self.noise)
         return Settings(
             prior_var=prior_var,
             prior_mean=check_prior_mean(self.prior_mean, n_terms),
             noise_var=check_noise_var(self.noise_var, n_targets),
             intercept=check_flag(self.fit_intercept, "fit_intercept"),
-            noise=check_noise(self.noise),
+            noise=noise,
+            cov_type=noise.default_cov_type,
             sparse_prior=sparse,
             plug_in=check_flag(self.plug_in, "plug_in"),
         )
+
+    @property
+    def noise_(self) -> Noise:
+        return self._fitted.noise

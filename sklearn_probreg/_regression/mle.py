@@ -57,6 +57,8 @@ class MLERegressor(LinearRegressor):
     coef_cov_ : ndarray of shape (n_terms, n_terms)
         The coefficients' covariance, by ``cov_type``. For Gaussian noise the model's own
         comes from ``RSS / (n - rank_)``.
+    noise_ : Noise
+        The noise family, with ``df`` learned if it was ``StudentT(df="auto")``.
     noise_var_ : float
         The noise's variance: ``RSS / n`` if learned, for Gaussian noise.
     noise_cov_ : ndarray of shape (n_targets, n_targets)
@@ -148,6 +150,10 @@ class MLERegressor(LinearRegressor):
             plug_in=check_flag(self.plug_in, "plug_in"),
             cov_type=check_cov_type(self.cov_type, noise),
         )
+
+    @property
+    def noise_(self) -> Noise:
+        return self._fitted.noise
 
     @property
     def noise_cov_(self) -> Array:

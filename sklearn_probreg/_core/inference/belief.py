@@ -128,7 +128,9 @@ class ParameterBelief:
 
     def deviations(self, random: Random, n_draws: int) -> Array:
         """Gaussian draws about the mean, of shape (parameters, draws)."""
-        draws = self.root @ random.standard_normal((len(self.variances), n_draws))
+        normal = random.standard_normal((len(self.variances), n_draws))
+        normal *= np.sqrt(self.variances)[:, None]
+        draws = self.directions @ normal
         for space in self.at_prior:
             draws[-len(space.root) :] += space.draw(random, n_draws)
         return draws

@@ -9,6 +9,7 @@ from ..common import Array, Random, cached, require_room
 from ..inference.belief import NullSpace, ParameterBelief, variances_of
 from ..inference.delta import delta_method
 from ..inference.estimates import Estimates
+from ..rows.blocks import block_rows
 from ..rows.table import dense
 from .function import Features
 from .posterior import Posterior
@@ -25,7 +26,9 @@ class CoefficientUncertainty:
 
     @cached
     def errors(self) -> Array:
-        variances = variances_of(self.beliefs, self.features.to_raw.T)
+        to_raw, step = self.features.to_raw, block_rows(len(self.beliefs[0].variances) + 1)
+        blocks = (to_raw[i : i + step].T for i in range(0, to_raw.shape[0], step))
+        variances = np.hstack([variances_of(self.beliefs, block) for block in blocks])
         if not self.intercept:
             variances[:, 0] = 0.0
         return np.sqrt(variances)

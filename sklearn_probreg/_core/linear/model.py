@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ from ..rows.basis import Basis
 from ..rows.table import dense
 from .coefficients import CoefficientUncertainty
 from .function import Features
+from .mean import direct_estimate
 from .posterior import Posterior
 from .problem import ReducedLeastSquares
 from .scales import own_scales
@@ -67,13 +69,18 @@ class LinearModel(AdditiveModel):
     def predictor(self) -> FittedModel:
         return PlugIn(self) if self.settings.plug_in else self
 
-    def solved(
-        self, solution: tuple[Posterior, ...], autocorrelation: Array | None = None
-    ) -> "LinearModel":
-        model = LinearModel(
-            self.statistic, self.settings, self.y_is_1d, solution, autocorrelation
-        )
+    def solved(self, solution: tuple[Posterior, ...]) -> "LinearModel":
+        model = LinearModel(self.statistic, self.settings, self.y_is_1d, solution)
         vars(model)["problem"] = self.problem  # the same, and costly to find again
+        return model
+
+    def settled(self) -> "LinearModel":
+        """With its solution, unless given variances fix the coefficients by a formula."""
+        return self.solved(self.posteriors) if self._direct_estimate is None else self
+
+    def with_autocorrelation(self, autocorrelation: Array) -> "LinearModel":
+        model = copy(self)  # with all that it has cached
+        vars(model)["autocorrelation"] = autocorrelation
         return model
 
     def merge(self, other: "LinearModel") -> "LinearModel":
@@ -113,12 +120,14 @@ class LinearModel(AdditiveModel):
 
     @cached
     def point_noise_vars(self) -> Array:
+        if self.settings.noise_var is not None:
+            return self.settings.noise_var
         return np.array([self._point_noise_var(posterior) for posterior in self.posteriors])
 
     def _point_noise_var(self, posterior: Posterior) -> float:
         if posterior.point_noise_var is not None:
             return posterior.point_noise_var
-        if not self.is_maximum_likelihood or self.settings.noise_var is not None:
+        if not self.is_maximum_likelihood:
             return posterior.noise_var
         share = posterior.noise_dof / self.problem.n_rows
         return posterior.noise_var * share if share else 0.0
@@ -141,15 +150,20 @@ class LinearModel(AdditiveModel):
     def residual_covariance(self) -> Array:
         """The mean products of the targets' residuals."""
         problem = self.problem
-        residuals = problem.targets - problem.design @ self.working_coef[:, 1:].T
+        residuals = problem.targets - problem.reduced @ self.working_coef[:, 1:].T
         return residuals.T @ residuals / problem.n_rows
 
     # The function.
 
     @cached
+    def _direct_estimate(self) -> Array | None:
+        return None if self.solution else direct_estimate(self.problem, self.settings)
+
+    @cached
     def working_coef(self) -> Array:
         """Of shape (targets, 1 + terms)."""
-        return np.array([belief.mean for belief in self.beliefs])
+        mean = self._direct_estimate
+        return np.array([belief.mean for belief in self.beliefs]) if mean is None else mean
 
     def function(self, X: Table) -> Array:
         return self.features.combine(self.working_coef, X)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array
-from ..linalg import column_norms, stack_factors
+from ..common import Array, cached
 from ..rows.basis import Basis
 from ..rows.moments import rounding_level
+from ..rows.wide import CentredRows
 from ..tolerances import SMALLEST
 from .settings import Settings
 from .statistic import SufficientStatistic
@@ -23,7 +23,7 @@ class ReducedLeastSquares:
 
     statistic: SufficientStatistic
     intercept: bool
-    design: Array
+    reduced: Array | CentredRows  # the design, which stays sparse if the data is wide
     targets: Array
     sizes: Array  # the norm of each column of the design; 0 for a constant term
     rounding: Array  # the rounding error of each column of the design
@@ -42,15 +42,10 @@ class ReducedLeastSquares:
         at_prior = not tally.total and settings.needs_no_data
         rescaling = 1.0 if at_prior else tally.weight_rescaling(settings.learns_variance)
         moments = statistic.moments.scaled(rescaling)
-        factor = moments.factor
-        mean = moments.mean
-        root = math.sqrt(moments.weight)
-        offset = (moments.origin - mean) + moments.offset
-        if not intercept:
-            factor = stack_factors(factor, root * mean[None])
-            mean = offset = np.zeros_like(mean)
-        p = basis.n_terms
-        sizes = column_norms(factor)
+        p, root = basis.n_terms, math.sqrt(moments.weight)
+        mean = moments.mean if intercept else np.zeros_like(moments.mean)
+        offset = (moments.origin - mean) + moments.offset if intercept else mean
+        design, targets, sizes = moments.columns(p, centred=intercept)
         uncentred = np.hypot(sizes, root * mean)
         if basis.degree > 1 and root:
             uncentred[:p] *= basis.amplification(sizes[: basis.n_inputs] / root)
@@ -59,13 +54,14 @@ class ReducedLeastSquares:
         constant = sizes <= rounding + SMALLEST
         if np.count_nonzero(constant):
             _require_range(moments.mean[p:][constant[p:]])
-            factor, sizes = np.where(constant, 0.0, factor), np.where(constant, 0.0, sizes)
+            varies = np.where(constant, 0.0, 1.0)
+            design, targets, sizes = design * varies[:p], targets * varies[p:], sizes * varies
         unfiltered = statistic.unfiltered
         return cls(
             statistic=statistic,
             intercept=intercept,
-            design=factor[:, :p],
-            targets=factor[:, p:],
+            reduced=design,
+            targets=targets,
             sizes=sizes[:p],
             rounding=rounding[:p],
             target_rounding=rounding[p:],
@@ -77,6 +73,11 @@ class ReducedLeastSquares:
             log_sigma=tally.log_sigma * rescaling,
             unfiltered=None if unfiltered is None else cls.of(unfiltered, settings),
         )
+
+    @cached
+    def design(self) -> Array:
+        reduced = self.reduced
+        return reduced if isinstance(reduced, np.ndarray) else reduced.toarray()
 
     @property
     def basis(self) -> Basis:

@@ -52,17 +52,21 @@ class Ridge:
     def __init__(self, problem: ReducedLeastSquares, prior: Prior) -> None:
         self.problem, self.prior = problem, prior
         self.root = np.zeros((problem.n_terms, 0)) if prior.root is None else prior.root
-        self.design = times(problem.design, self.root)
         self.rounding = times(problem.rounding * (problem.sizes > 0), np.abs(self.root))
         self.targets, self.start = problem.targets, prior.mean[:, None]
         if np.count_nonzero(prior.mean):
-            self.targets = self.targets - problem.design @ self.start
+            self.targets = self.targets - problem.reduced @ self.start
         self.flat = None if prior.flat is None else FlatPart.of(problem, prior.flat)
         if self.flat is not None:
             self._remove(self.flat)
         self.n_flat = problem.intercept + (self.flat.rank if self.flat else 0)
         dof = problem.n_rows - self.n_flat
         self.dof = dof if dof > NEGLIGIBLE * problem.n_rows else 0.0
+
+    @cached
+    def design(self) -> Array:
+        """In the prior's whitened coordinates."""
+        return times(self.problem.design, self.root)
 
     def _remove(self, flat: FlatPart) -> None:
         fitted, self.targets = flat.fit(self.targets)
@@ -112,7 +116,7 @@ class Ridge:
         dof = self.dof
         # A repeated row of wide data is fitted for free, which would make the evidence
         # grow without bound as the noise shrinks. Count it once.
-        if self.design.shape[1] >= dof and residual <= NEGLIGIBLE**2 * signals.sum():
+        if self.root.shape[-1] >= dof and residual <= NEGLIGIBLE**2 * signals.sum():
             dof, residual = min(dof, len(signals)), 0.0
         return Spectrum(values[seen] ** 2, signals, residual, dof)
 
@@ -134,18 +138,17 @@ class Ridge:
 
     def direct_posteriors(self, prior_scale: float, noise_var: float) -> list[Posterior]:
         """Every target at given variances, by Cholesky where that is safe and pays."""
-        design, targets = self.design, range(self.targets.shape[1])
-        upper = None
-        if len(design) >= design.shape[1] > SMALL_ORDER:
-            gram = gram_of(design)
+        targets, upper = range(self.targets.shape[1]), None
+        if len(self.targets) >= self.root.shape[-1] > SMALL_ORDER:
+            gram = gram_of(self.design)
             gram[np.diag_indices_from(gram)] += noise_var / prior_scale
             upper = safe_cholesky(gram)
         if upper is None:
             return [self.posterior(t, prior_scale, noise_var) for t in targets]
         inverse, penalty = invert_triangle(upper), noise_var / prior_scale
-        coordinates = inverse.T @ (design.T @ self.targets)
+        coordinates = inverse.T @ (self.design.T @ self.targets)
         coef = inverse @ coordinates
-        residuals = column_squares(self.targets - design @ coef)
+        residuals = column_squares(self.targets - self.design @ coef)
         shared = _Shrunk(
             directions=self._with_flat(inverse),
             coordinates=coordinates[:, 0],
@@ -197,7 +200,8 @@ class Ridge:
         noise_dof: float,
         penalty: float | None = None,
     ) -> Posterior:
-        coef = self.start_of(target) + shrunk.directions[1:, self.n_flat :] @ shrunk.coordinates
+        coordinates = np.concatenate([np.zeros(self.n_flat), shrunk.coordinates])
+        coef = self.start_of(target) + (shrunk.directions @ coordinates)[1:]
         variances = np.empty(shrunk.directions.shape[1])
         variances[: self.n_flat], variances[self.n_flat :] = noise_var, shrunk.variances
         null_spaces = shrunk.null_spaces + (self.flat.null_spaces if self.flat else ())

@@ -35,6 +35,15 @@ class Settings:
         return self.prior_is("auto") or self.prior_is("ard")
 
     @property
+    def is_plain_ridge(self) -> bool:
+        """Whether one decomposition of the design, with scaled columns, is the whole fit."""
+        if self.sparse_prior or not self.noise.has_closed_form:
+            return False
+        if isinstance(self.prior_var, str):
+            return self.prior_var != "ard"
+        return np.ndim(self.prior_var) < 2 and bool(np.isfinite(self.prior_var).all())
+
+    @property
     def needs_no_data(self) -> bool:
         """Whether the prior alone is a whole model."""
         return not (self.learns_variance or self.intercept or np.isinf(self.prior_var).any())

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..common import Array, or_one
+from ..common import Array
 from ..linalg import column_squares
 from ..prior import Prior
-from ..solvers.lasso import lasso
 from .ard import Relevance
+from .mean import lasso_coef
 from .posterior import Posterior
 from .prior import candidate_priors, prior_scale
 from .problem import ReducedLeastSquares
 from .ridge import Ridge
 from .settings import Settings
+from .sparse_ridge import SparseRidge
 
 # In nats: how much better a later shape of prior must explain the data than the first.
 # This is "strong" evidence on the scale of Kass and Raftery (1995).
@@ -24,7 +25,9 @@ _STRONG_EVIDENCE = 3.0
 
 def make_ridges(problem: ReducedLeastSquares, settings: Settings) -> list[Ridge]:
     """The problem under each shape that the prior may have."""
-    return [Ridge(problem, prior) for prior in candidate_priors(problem, settings)]
+    stays_sparse = settings.is_plain_ridge and not isinstance(problem.reduced, np.ndarray)
+    kind = SparseRidge if stays_sparse else Ridge
+    return [kind(problem, prior) for prior in candidate_priors(problem, settings)]
 
 
 def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, ...]:
@@ -97,12 +100,8 @@ def _lasso_mode(ridge: Ridge, gaussian: Posterior, target: int) -> Posterior:
     """The mode under Laplace priors with the variances of the Gaussian ones."""
     if ridge.prior.root is None or not 0 < gaussian.noise_var < math.inf:
         return gaussian
-    problem, coef = ridge.problem, ridge.prior.mean.copy()
-    deviations = prior_deviations(ridge.prior, gaussian)
-    free = deviations > 0
-    penalties = gaussian.noise_var * math.sqrt(2) / or_one(deviations)
-    gap = problem.targets[:, target] - problem.design @ coef
-    coef[free] += lasso(problem.design[:, free], gap, penalties[free])
+    problem, deviations = ridge.problem, prior_deviations(ridge.prior, gaussian)
+    coef = lasso_coef(problem, target, ridge.prior.mean, deviations, gaussian.noise_var)
     residual = problem.targets[:, target] - problem.design @ coef
     return replace(
         gaussian,
@@ -110,11 +109,3 @@ def _lasso_mode(ridge: Ridge, gaussian: Posterior, target: int) -> Posterior:
         residual_squares=float(residual @ residual),
         log_evidence=None,
     )
-
-
-def make_ridge(problem: ReducedLeastSquares, settings: Settings) -> Ridge:
-    return make_ridges(problem, settings)[0]
-
-
-def solve_ridge(ridge: Ridge, settings: Settings) -> tuple[Posterior, ...]:
-    return tuple(posterior for _, posterior in solve_ridges([ridge], settings))

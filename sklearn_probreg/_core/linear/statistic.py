@@ -7,11 +7,12 @@ import numpy as np
 from ..common import Array, require_room
 from ..linalg import compact
 from ..records import stored
-from ..rows.basis import Basis, count_terms
+from ..rows.basis import Basis
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
+from ..rows.wide import SparseMoments, is_wide_and_sparse
 from .indicators import find_supports
 
 
@@ -25,7 +26,7 @@ class SufficientStatistic:
     """
 
     basis: Basis
-    moments: Moments
+    moments: Moments | SparseMoments
     tally: Tally
     shifted: bool
     has_sigma: bool
@@ -38,38 +39,56 @@ class SufficientStatistic:
         cls, sample: Sample, degree: int, shifted: bool, with_supports: bool = True
     ) -> "SufficientStatistic":
         sample = sample.subset()
-        n_inputs = sample.X.shape[1]
-        n_rows = max(len(sample), n_inputs if degree > 1 else 0)
-        _require_statistic_room(n_rows, count_terms(n_inputs, degree) + sample.n_targets)
-        basis = Basis.raw(n_inputs, degree)
-        if degree != 1:
-            inputs = scan_columns(sample)
-            basis = Basis.around(inputs, degree, shifted) if degree else basis
-        moments, supports = scan(sample, basis), None
+        basis, inputs = Basis.raw(sample.X.shape[1], degree), None
+        moments: Moments | SparseMoments
+        if degree == 1 and len(sample) and is_wide_and_sparse(sample.X):
+            moments = SparseMoments.of(sample)
+        else:
+            n_rows = max(len(sample), basis.n_inputs if degree > 1 else 0)
+            _require_statistic_room(n_rows, basis.n_terms + sample.n_targets)
+            if degree != 1:
+                inputs = scan_columns(sample)
+                basis = Basis.around(inputs, degree, shifted) if degree else basis
+            moments = scan(sample, basis)
+        supports = None
         if with_supports and degree:
-            supports = find_supports(sample, inputs if degree > 1 else _inputs(basis, moments))
+            supports = find_supports(sample, inputs or _inputs(basis, moments))
         return cls(basis, moments, sample.tally(), shifted, sample.sigma is not None, supports)
 
     @property
     def n_targets(self) -> int:
-        return len(self.moments.origin) - self.basis.n_terms
+        return len(self.moments.mean) - self.basis.n_terms
 
     def merge(self, other: "SufficientStatistic") -> "SufficientStatistic":
         self._require_compatible(other)
-        n_rows = len(self.moments.factor) + len(other.moments.factor) + 1
-        _require_statistic_room(n_rows, len(self.moments.origin))
-        basis, ours, theirs = self.basis, self.moments, other.moments
+        basis, supports = self.basis, None
         if basis.degree > 1:
-            inputs = self.inputs().merge(other.inputs())
-            basis = Basis.around(inputs, basis.degree, self.shifted)
-            ours, theirs = self._moved(basis), other._moved(basis)
-        supports = None
+            basis = Basis.around(
+                self.inputs().merge(other.inputs()), basis.degree, self.shifted
+            )
         if self.supports is not None and other.supports is not None:
             supports = np.maximum(self.supports, other.supports)
-        moments, tally = ours.merge(theirs), self.tally.merge(other.tally)
+        moments, tally = self._merged_moments(other, basis), self.tally.merge(other.tally)
         return SufficientStatistic(
             basis, moments, tally, self.shifted, self.has_sigma, supports
         )
+
+    def _merged_moments(
+        self, other: "SufficientStatistic", basis: Basis
+    ) -> Moments | SparseMoments:
+        if not (self.tally.total and other.tally.total) and basis.degree <= 1:
+            return self.moments if self.tally.total else other.moments
+        if isinstance(self.moments, SparseMoments) and isinstance(other.moments, SparseMoments):
+            both = self.moments.merge(other.moments)
+            return both if is_wide_and_sparse(both.X) else _dense(both)
+        ours, theirs = _dense(self.moments), _dense(other.moments)
+        _require_statistic_room(len(ours.factor) + len(theirs.factor) + 1, len(ours.origin))
+        if basis.degree > 1:
+            ours, theirs = _moved(ours, self.basis, basis), _moved(theirs, other.basis, basis)
+        return ours.merge(theirs)
+
+    def dense_moments(self) -> Moments:
+        return _dense(self.moments)
 
     def scaled(self, factor: float) -> "SufficientStatistic":
         moments = self.moments.scaled(factor)
@@ -78,9 +97,9 @@ class SufficientStatistic:
 
     def truncated(self, degree: int) -> "SufficientStatistic":
         """The statistic of a lower degree: its terms are the leading ones."""
-        basis, moments = self.basis, self.moments
-        if degree == basis.degree:
+        if degree == self.basis.degree:
             return self
+        basis, moments = self.basis, self.dense_moments()
         lower = replace(basis, degree=degree)
         keep = np.r_[: lower.n_terms, basis.n_terms : len(moments.origin)]
         origin, offset = moments.origin[keep], moments.offset[keep]
@@ -113,20 +132,28 @@ class SufficientStatistic:
     def inputs(self) -> ColumnMoments:
         return _inputs(self.basis, self.moments)
 
-    def _moved(self, basis: Basis) -> Moments:
-        moments, terms = self.moments, slice(basis.n_terms)
-        change = self.basis.map_to(basis).T
-        rows: Array = np.zeros((basis.n_terms + 1, len(moments.factor) + 1))
-        rows[0, 0], rows[1:, 0] = 1.0, moments.mean[terms]
-        rows[1:, 1:] = moments.factor[:, terms].T
-        moved = (change @ rows)[1:].T
-        origin, offset = moments.origin.copy(), moments.offset.copy()
-        origin[terms], offset[terms] = moved[0], 0.0
-        factor = np.hstack([moved[1:], moments.factor[:, terms.stop :]])
-        return Moments(moments.weight, origin, offset, factor)
+
+def _moved(moments: Moments, old: Basis, new: Basis) -> Moments:
+    """The same data's moments, in another basis."""
+    terms = slice(new.n_terms)
+    rows: Array = np.zeros((new.n_terms + 1, len(moments.factor) + 1))
+    rows[0, 0], rows[1:, 0] = 1.0, moments.mean[terms]
+    rows[1:, 1:] = moments.factor[:, terms].T
+    moved = (old.map_to(new).T @ rows)[1:].T
+    origin, offset = moments.origin.copy(), moments.offset.copy()
+    origin[terms], offset[terms] = moved[0], 0.0
+    factor = np.hstack([moved[1:], moments.factor[:, terms.stop :]])
+    return Moments(moments.weight, origin, offset, factor)
 
 
-def _inputs(basis: Basis, moments: Moments) -> ColumnMoments:
+def _dense(moments: Moments | SparseMoments) -> Moments:
+    if isinstance(moments, Moments):
+        return moments
+    _require_statistic_room(len(moments.y), len(moments.mean))
+    return moments.to_dense()
+
+
+def _inputs(basis: Basis, moments: Moments | SparseMoments) -> ColumnMoments:
     """The moments of `X` itself, read off the linear terms."""
     linear = slice(basis.n_inputs)
     return ColumnMoments(

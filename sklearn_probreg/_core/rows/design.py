@@ -29,7 +29,7 @@ class Design:
         self._buffers: dict[int, Array] = {}
         self.origin = np.zeros(self.width)
         self.origin = self._near_the_data()
-        self.stays_sparse = basis.degree == 1 and _is_thin(sample.X)
+        self.stays_sparse = basis.degree == 1 and is_thin(sample.X)
         if self.stays_sparse:
             self.origin[: self.n_terms] = 0.0
 
@@ -124,5 +124,5 @@ class Design:
         return gram
 
 
-def _is_thin(X: Table) -> bool:
+def is_thin(X: Table) -> bool:
     return isinstance(X, sparse.csr_array) and X.nnz < _SPARSE_DENSITY * X.shape[0] * X.shape[1]

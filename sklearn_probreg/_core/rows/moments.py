@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..common import Array, or_one
-from ..linalg import column_squares, stack_factors
+from ..linalg import column_norms, column_squares, stack_factors
 from ..records import stored
 from ..tolerances import EPS
 
@@ -37,6 +37,13 @@ class Moments:
     @property
     def squares(self) -> Array:
         return column_squares(self.factor)
+
+    def columns(self, n_terms: int, centred: bool) -> tuple[Array, Array, Array]:
+        """Rows with the scatter of the terms and of the targets, and each column's norm."""
+        factor = self.factor
+        if not centred:
+            factor = stack_factors(factor, math.sqrt(self.weight) * self.mean[None])
+        return factor[:, :n_terms], factor[:, n_terms:], column_norms(factor)
 
     def merge(self, other: "Moments") -> "Moments":
         if self.weight < other.weight:

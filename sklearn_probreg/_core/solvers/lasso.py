@@ -1,22 +1,21 @@
 """Least squares with a weighted L1 penalty, solved exactly, zeros and all.
 
 A primal-dual active-set method (Hintermüller, Ito and Kunisch, 2002) runs first. Where it
-cycles, the dual goes to least-distance programming (Lawson and Hanson, 1974, chapter 23).
+cycles, least-distance programming on the dual (Lawson and Hanson, 1974, chapter 23) gives
+a start, and the active-set method of Osborne, Presnell and Turlach (2000) goes on from it
+until the optimality conditions hold.
 """
 
-from operator import itemgetter
-
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import nnls
 
 from ..common import Array, or_one
 from ..linalg import column_norms, safe_cholesky
-from ..tolerances import CONVERGED, TINY
+from ..tolerances import CONVERGED, DISTINCT, EPS, NEGLIGIBLE, ROUNDING
 
 _SIGN_GUESSES = 12
-# The dual loses its digits with the penalties, so tiny ones are first lifted to these.
-_LIFTED_PENALTIES = (1e-4, 1e-6, 1e-8)
+_STEPS_PER_COLUMN = 10
 
 
 def lasso(design: Array, target: Array, penalties: Array) -> Array:
@@ -29,7 +28,7 @@ def lasso(design: Array, target: Array, penalties: Array) -> Array:
     penalties = penalties / (sizes * length)
     solution = _by_sign_guesses(design, target, penalties)
     if solution is None:
-        solution = _by_continuation(design, target, penalties)
+        solution = _without_free_columns(design, target, penalties)
     return solution * length / sizes
 
 
@@ -41,10 +40,10 @@ def _by_sign_guesses(design: Array, target: Array, penalties: Array) -> Array | 
     solution, signs = np.zeros((2, len(rhs)))
     for _ in range(_SIGN_GUESSES):
         proposal = solution + rhs - gram @ solution
-        guess = np.sign(proposal) * (np.abs(proposal) > penalties)
-        if np.array_equal(guess, signs):
+        guess = np.where(np.abs(proposal) > penalties, np.sign(proposal), 0.0)
+        if (guess == signs).all():
             return solution
-        signs, active = guess, np.flatnonzero(guess)
+        signs, (active,) = guess, guess.nonzero()
         upper = safe_cholesky(gram[active[:, None], active]) if len(active) else None
         if upper is None:
             return None
@@ -53,52 +52,70 @@ def _by_sign_guesses(design: Array, target: Array, penalties: Array) -> Array | 
     return None
 
 
-def _by_continuation(design: Array, target: Array, penalties: Array) -> Array:
-    """The signs stop changing as the penalties near zero, so larger ones can reveal them."""
-    largest = penalties.max() or 1.0
-    factors = [lifted / largest for lifted in _LIFTED_PENALTIES if lifted > largest]
-    tried = []
-    for factor in [*factors, 1.0]:
-        signs = np.sign(_by_least_distance(design, target, penalties * factor))
-        solution = _with_signs(design, target, penalties, signs)
-        tried.append((_violation(design, target, penalties, solution), solution))
-        if tried[-1][0] <= CONVERGED * (1 + np.abs(solution).sum()):
-            return solution
-    return min(tried, key=itemgetter(0))[1]
-
-
-def _with_signs(design: Array, target: Array, penalties: Array, signs: Array) -> Array:
-    """The minimum if the signs are these. One that it does not keep was a zero."""
-    active, solution = signs != 0, np.zeros(len(signs))
-    inverse = np.linalg.pinv(design[:, active])
-    solution[active] = inverse @ (target - (signs * penalties)[active] @ inverse)
-    lost = active & (penalties > 0) & (signs * solution <= CONVERGED)
-    if lost.any():
-        return _with_signs(design, target, penalties, np.where(lost, 0, signs))
+def _without_free_columns(design: Array, target: Array, penalties: Array) -> Array:
+    """Regress the columns that have no penalty out of the others, and solve for those."""
+    free = penalties == 0
+    others = np.column_stack([design[:, ~free], target])
+    absorbed = np.linalg.lstsq(design[:, free], others, rcond=None)[0]
+    rest = others - design[:, free] @ absorbed
+    solution = np.zeros(len(free))
+    if not free.all():
+        problem = rest[:, :-1], rest[:, -1], penalties[~free]
+        solution[~free] = _by_active_set(*problem, start=_by_least_distance(*problem))
+    solution[free] = absorbed[:, -1] - absorbed[:, :-1] @ solution[~free]
     return solution
-
-
-def _violation(design: Array, target: Array, penalties: Array, solution: Array) -> float:
-    """How far the optimality (Karush-Kuhn-Tucker) conditions are from holding."""
-    correlations = (target - design @ solution) @ design
-    at_zero = correlations.clip(-penalties, penalties)
-    subgradient = np.where(solution == 0, at_zero, np.sign(solution) * penalties)
-    return float(np.abs(correlations - subgradient).max())
 
 
 def _by_least_distance(design: Array, target: Array, penalties: Array) -> Array:
-    """The dual is a least-distance problem, which is non-negative least squares."""
-    free = penalties == 0
-    absorbed = np.linalg.lstsq(
-        design[:, free], np.column_stack([design[:, ~free], target]), rcond=None
-    )[0]
-    rest = np.column_stack([design[:, ~free], target]) - design[:, free] @ absorbed
-    solution = np.zeros(len(free))
-    if not free.all():
-        both = np.hstack([rest[:, :-1], -rest[:, :-1]])
-        gains = rest[:, -1] @ both - np.tile(penalties[~free], 2)
-        goal = np.append(np.zeros(len(both)), 1.0)
-        shares = nnls(np.vstack([both, gains]), goal, maxiter=30 * len(gains))[0]
-        solution[~free] = np.subtract(*np.split(shares, 2)) / max(1 - gains @ shares, TINY)
-    solution[free] = absorbed[:, -1] - absorbed[:, :-1] @ solution[~free]
-    return solution
+    """Non-negative least squares. It loses its digits with the penalties, so lift tiny ones."""
+    penalties = penalties * max(DISTINCT / penalties.max(), 1)
+    both = np.hstack([design, -design])
+    gains = target @ both - np.tile(penalties, 2)
+    goal = np.append(np.zeros(len(both)), 1.0)
+    shares = nnls(np.vstack([both, gains]), goal, maxiter=30 * len(gains))[0]
+    return np.subtract(*np.split(shares, 2)) / (1 - gains @ shares)
+
+
+def _by_active_set(design: Array, target: Array, penalties: Array, start: Array) -> Array:
+    """The data's and the penalties' parts are kept apart, as either may be the far smaller."""
+    solution, signs = start.copy(), np.sign(start)
+    for _ in range(_STEPS_PER_COLUMN * len(signs)):
+        (active,) = signs.nonzero()
+        basis, upper = np.linalg.qr(design[:, active])
+        along = target @ basis
+        shrinkage = solve_triangular(upper, (signs * penalties)[active], trans="T")
+        fitted = _above_rounding(solve_triangular(upper, along), CONVERGED)
+        step = np.zeros(len(signs))
+        step[active] = fitted - solve_triangular(upper, shrinkage) - solution[active]
+        if _move(solution, signs, step, longest=1.0):
+            continue
+        correlations = _above_rounding((target - basis @ along) @ design, ROUNDING)
+        correlations += basis @ shrinkage @ design
+        excess = np.where(signs, 0.0, np.abs(correlations) - penalties * (1 + NEGLIGIBLE))
+        if excess.max() <= 0:
+            break
+        new = excess.argmax()
+        signs[new], inside = np.sign(correlations[new]), design[:, new] @ basis
+        if np.linalg.norm(design[:, new] - basis @ inside) < NEGLIGIBLE:
+            # It adds nothing to the fit, so it takes the place of a column that costs more.
+            step[active], step[new] = -signs[new] * solve_triangular(upper, inside), signs[new]
+            if not _move(solution, signs, _above_rounding(step, CONVERGED), longest=np.inf):
+                break
+    return _above_rounding(solution, EPS)
+
+
+def _move(solution: Array, signs: Array, step: Array, longest: float) -> bool:
+    """Step in place. If a coefficient reaches zero first, stop there, drop it, and say so."""
+    (falling,) = np.nonzero(signs * step < 0)
+    lengths = -solution[falling] / step[falling]
+    if not (lengths < longest).any():
+        solution += step if longest == 1 else 0.0
+        return False
+    solution += lengths.min() * step
+    first = falling[lengths.argmin()]
+    solution[first] = signs[first] = 0.0
+    return True
+
+
+def _above_rounding(values: Array, level: float) -> Array:
+    return np.where(np.abs(values) > level, values, 0.0)

@@ -1,0 +1,27 @@
+"""The ridge problem of wide sparse data, solved in the space of its rows."""
+
+from typing import cast
+
+import numpy as np
+
+from ..common import Array, cached
+from ..linalg import column_squares
+from ..rows.wide import CentredRows, RowCombinations
+from .ridge import Ridge
+
+
+class SparseRidge(Ridge):
+    """The prior is diagonal and has no flat part.
+
+    Its directions are `RowCombinations`, which a belief multiplies as it would an array.
+    """
+
+    @cached
+    def _decomposition(self) -> tuple[Array, Array, Array, Array]:
+        left, values, right = (cast(CentredRows, self.problem.reduced) * self.root).svd()
+        along = left.T @ self.targets
+        return values, cast(Array, right), along, column_squares(self.targets - left @ along)
+
+    def _with_flat(self, directions: Array) -> Array:
+        level = np.full((1, self.n_flat), self.problem.total_precision**-0.5)
+        return cast(Array, cast(RowCombinations, directions).under_level(level, self.root))

@@ -1,0 +1,189 @@
+"""Wide sparse data, whose rows are their own smallest statistic, and are kept sparse.
+
+Centring would fill them in, so it is left as a product that is never multiplied out.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..common import Array, Matrix, Table, cached, require_finite, require_room
+from ..linalg import column_norms
+from ..records import stored
+from ..tolerances import ROUNDING
+from .basis import Basis
+from .design import is_thin
+from .moments import Moments
+from .sample import Sample
+from .scan import scan
+from .table import dense
+
+# Narrower rows cost little when dense, and keep more digits that way.
+_LEAST_WIDTH = 1000
+
+
+def is_wide_and_sparse(X: Table) -> bool:
+    return X.shape[1] >= max(_LEAST_WIDTH, 2 * X.shape[0]) and is_thin(X)
+
+
+@stored("centred rows")
+@dataclass(frozen=True)
+class CentredRows:
+    """The matrix `rows - outer(ones, offset)`, where `ones` holds the roots of the weights."""
+
+    rows: sparse.csr_array
+    ones: Array
+    offset: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
+
+    def __len__(self) -> int:
+        return len(self.ones)
+
+    def __matmul__(self, other: Matrix) -> Array:
+        return dense(self.rows @ other) - np.multiply.outer(self.ones, self.offset @ other)
+
+    def __mul__(self, scales: Array) -> "CentredRows":
+        """With each column multiplied by its scale."""
+        return CentredRows(
+            self.rows @ sparse.diags_array(scales), self.ones, self.offset * scales
+        )
+
+    def column_norms(self) -> Array:
+        squares = (self.rows**2).sum(axis=0) - (self.ones @ self.ones) * self.offset**2
+        return np.sqrt(np.abs(squares))
+
+    def toarray(self) -> Array:
+        require_room(
+            3 * math.prod(self.shape),  # with the decomposition's copies
+            "This prior or noise needs a dense copy of the sparse X, which",
+            "Use Gaussian noise and a finite Gaussian prior other than 'ard'.",
+        )
+        return self.rows.toarray() - np.outer(self.ones, self.offset)
+
+    def svd(self) -> tuple[Array, Array, "RowCombinations"]:
+        """Through the rows' Gram matrix, without the values that are zero to its rounding."""
+        gram = dense(self.rows @ self.rows.T)
+        shift = self.rows @ self.offset - self.ones * (self.offset @ self.offset / 2)
+        gram -= np.outer(shift, self.ones)
+        gram -= np.outer(self.ones, shift)
+        squares, left = linalg.eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
+        (kept,) = np.nonzero(squares > ROUNDING * len(gram) ** 0.5 * squares[-1])
+        left, values = left[:, kept[::-1]], np.sqrt(squares[kept[::-1]])
+        return left, values, RowCombinations(self, left / values)
+
+
+@stored("row combinations")
+@dataclass(frozen=True)
+class RowCombinations:
+    """The matrix `rows.T @ mixing`, or its transpose."""
+
+    rows: CentredRows
+    mixing: Array
+    transposed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        shape = self.rows.shape[1], self.mixing.shape[1]
+        return shape[::-1] if self.transposed else shape
+
+    @property
+    def T(self) -> "RowCombinations":
+        return replace(self, transposed=not self.transposed)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __matmul__(self, other: Matrix) -> Array:
+        rows, ones, offset = self.rows.rows, self.rows.ones, self.rows.offset
+        if self.transposed:
+            shift = np.multiply.outer(ones @ self.mixing, offset @ other)
+            return self.mixing.T @ (rows @ other) - shift
+        mixed = self.mixing @ other
+        return rows.T @ mixed - np.multiply.outer(offset, ones @ mixed)
+
+    def under_level(self, level: Array, scales: Array) -> "RowCombinations":
+        """The block diagonal of `level`, which is one row, and this with its rows scaled."""
+        scaled = self.rows * scales
+        rows = CentredRows(
+            sparse.block_diag([sparse.eye_array(1), scaled.rows], format="csr"),
+            np.append(0.0, scaled.ones),
+            np.append(0.0, scaled.offset),
+        )
+        return RowCombinations(rows, linalg.block_diag(level, self.mixing))
+
+
+@stored("sparse moments")
+@dataclass(frozen=True)
+class SparseMoments:
+    """It stands in for the `Moments` of `[X | y]`."""
+
+    X: sparse.csr_array
+    y: Array
+    precision: Array  # of each row
+
+    @classmethod
+    def of(cls, sample: Sample) -> "SparseMoments":
+        part = sample.part()
+        assert part.y is not None
+        precision = part.total_precision()
+        moments = cls(
+            sparse.csr_array(part.X, dtype=np.float64, copy=True),
+            part.y.astype(np.float64),
+            np.ones(len(part)) if precision is None else precision.copy(),
+        )
+        with np.errstate(all="ignore"):
+            require_finite(moments.squares)
+        return moments
+
+    @property
+    def weight(self) -> float:
+        return float(self.precision.sum())
+
+    @cached
+    def mean(self) -> Array:
+        return np.append(self.precision @ self.X, self.precision @ self.y) / self.weight
+
+    @property
+    def origin(self) -> Array:
+        return self.mean
+
+    @property
+    def offset(self) -> Array:
+        return np.zeros_like(self.mean)
+
+    @cached
+    def squares(self) -> Array:
+        return self.columns(self.X.shape[1], centred=True)[2] ** 2
+
+    def columns(self, n_terms: int, centred: bool) -> tuple[CentredRows, Array, Array]:
+        ones = np.sqrt(self.precision)
+        mean = self.mean if centred else np.zeros_like(self.mean)
+        # A mostly filled column may be far from zero: shift it now, to keep its digits.
+        filled = self.precision @ (self.X != 0) > self.weight / 2
+        shift = sparse.csr_array(np.where(filled, mean[:n_terms], 0.0)[None])
+        shifted = self.X - sparse.csr_array(np.ones((len(ones), 1))) @ shift
+        offset = self.precision @ shifted / self.weight if centred else np.zeros(n_terms)
+        design = CentredRows(sparse.diags_array(ones) @ shifted, ones, offset)
+        targets = self.y - mean[n_terms:]
+        if centred:  # again, for the rounding of the mean
+            targets -= self.precision @ targets / self.weight
+        targets *= ones[:, None]
+        return design, targets, np.append(design.column_norms(), column_norms(targets))
+
+    def scaled(self, factor: float) -> "SparseMoments":
+        return self if factor == 1 else replace(self, precision=self.precision * factor)
+
+    def merge(self, other: "SparseMoments") -> "SparseMoments":
+        return SparseMoments(
+            sparse.vstack([self.X, other.X], format="csr"),
+            np.vstack([self.y, other.y]),
+            np.append(self.precision, other.precision),
+        )
+
+    def to_dense(self) -> Moments:
+        return scan(Sample(self.X, self.y, self.precision).subset(), Basis.raw(self.X.shape[1]))
