@@ -193,8 +193,3 @@ def _from_object(value: UserData) -> tuple[float, Kind]:
         days, kind = _from_array(np.array(value))
         return float(days), kind
     return float(value), Kind.TEXT if isinstance(value, str | bytes) else Kind.NUMBER
-
-
-def as_array(column: UserData) -> Array:
-    series = as_series(column)
-    return np.asarray(column) if series is None else series.to_numpy()

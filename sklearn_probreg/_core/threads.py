@@ -8,7 +8,7 @@ OpenMP builds have a limit per thread, which each thread lowers for itself.
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, partial
 from threading import RLock, get_ident, local
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -143,8 +143,3 @@ def _after_fork() -> None:
     _callers.clear()
     _repay()
     _lock.release()
-
-
-def serial_blas_for(n_rows: int, width: int) -> AbstractContextManager[object]:
-    wakes_threads = n_rows * width > 4096
-    return serial_blas() if wakes_threads and width < 1500 else nullcontext()

@@ -9,19 +9,8 @@ from .._core.common import Array, Table
 from .._core.numbers import UserData, as_numbers
 from .._core.rows.blocks import block_rows
 from .._core.rows.table import dense
+from .lazy import RowError, in_memory
 from .tables import as_table, is_frame
-
-
-class RowError(ValueError):
-    """A bad value, with its row kept apart so that a block's can be renumbered."""
-
-    def __init__(self, before: str, row: int, after: str, partition: int | None = None) -> None:
-        super().__init__(before, row, after, partition)
-        self.before, self.row, self.after, self.partition = before, row, after, partition
-
-    def __str__(self) -> str:
-        within = "" if self.partition is None else f" of partition {self.partition}"
-        return f"{self.before} row {self.row}{within}{self.after}"
 
 
 def require_y(y: object, estimator: object) -> None:
@@ -33,8 +22,7 @@ def require_y(y: object, estimator: object) -> None:
 
 def as_targets(y: UserData, n_rows: int) -> Array:
     """Of one or two dimensions, as it came."""
-    if sparse.issparse(y):
-        y = y.toarray()
+    y = y.toarray() if sparse.issparse(y) else in_memory(y)
     values = dense(as_table(y, "y")[:]) if is_frame(y) else as_numbers(y, "y")
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise ValueError(f"y must have one column per target, not shape {values.shape}.")
@@ -54,7 +42,7 @@ def per_row(values: object, n_rows: int, name: str, zero: bool = True) -> Array 
     """`sample_weight` or `sigma`: a finite, non-negative number for each row."""
     if values is None:
         return None
-    array = as_numbers(values, name).astype(np.float64, copy=False)
+    array = as_numbers(in_memory(values), name).astype(np.float64, copy=False)
     if not array.ndim:
         array = np.full(n_rows, array)
     if array.ndim != 1:

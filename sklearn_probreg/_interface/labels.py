@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 
 from .._core.common import Array
 from .._core.numbers import UserData, as_series
+from .lazy import in_memory
 from .tables import as_frame
 
 _DENSE_RANGE = 2**16
@@ -17,6 +18,7 @@ _MISSING = "Input y contains NaN or a missing label: every row needs a class."
 
 def encode_labels(y: UserData) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
+    y = in_memory(y)
     if _has_gaps(y):
         raise ValueError(_MISSING)
     if is_pandas_series(y) and y.dtype.kind == "O":

@@ -11,7 +11,6 @@ from narwhals.dependencies import get_pandas, is_pandas_like_dataframe, is_panda
 
 from .._core.common import Array
 from .._core.numbers import UserData
-from .inputs import RowError
 
 T = TypeVar("T")
 
@@ -20,6 +19,18 @@ _MISALIGNED = (
     "y, sample_weight and sigma must have the rows of X. Where the lengths of its partitions "
     "are unknown, they must be Dask collections partitioned alike."
 )
+
+
+class RowError(ValueError):
+    """A bad value, with its row kept apart so that a block's can be renumbered."""
+
+    def __init__(self, before: str, row: int, after: str, partition: int | None = None) -> None:
+        super().__init__(before, row, after, partition)
+        self.before, self.row, self.after, self.partition = before, row, after, partition
+
+    def __str__(self) -> str:
+        within = "" if self.partition is None else f" of partition {self.partition}"
+        return f"{self.before} row {self.row}{within}{self.after}"
 
 
 class _Origin(NamedTuple):
@@ -32,6 +43,11 @@ class _Origin(NamedTuple):
 
 def is_lazy(X: object) -> bool:
     return hasattr(X, "__dask_graph__")
+
+
+def in_memory(side: UserData) -> UserData:
+    """`y`, `sample_weight` or `sigma`, for rows that are in memory themselves."""
+    return side.compute() if is_lazy(side) else side
 
 
 def empty_block(X: UserData) -> UserData:
@@ -107,8 +123,7 @@ def compute_beside(
     Dask collections are read together, in one pass, so that their rows match.
     """
     if not is_lazy(X):
-        concrete = [side.compute() if is_lazy(side) else side for side in sides]
-        return method(X, **row_params), *concrete
+        return method(X, **row_params), *map(in_memory, sides)
 
     def of_block(block: object, *others: object) -> list[tuple[object, ...]]:
         params = dict(zip(row_params, others[len(sides) :]))

@@ -205,6 +205,16 @@ def test_a_gap_in_a_target_in_memory_stays_a_gap(y):
         pr.GaussianNaiveBayes().fit(X, y)
 
 
+def test_a_lazy_target_beside_rows_in_memory():
+    table = Source().table
+    X, lazy = table[["a"]], dd.from_pandas(table, 3)
+    assert_close(
+        pr.MLERegressor().fit(X, lazy.y).coef_, pr.MLERegressor().fit(X, table.y).coef_
+    )
+    with pytest.raises(ValueError, match="missing label"):
+        pr.GaussianNaiveBayes().fit(X, da.ma.masked_equal(da.arange(80) % 3, 2))
+
+
 def test_lazy_columns_keep_their_kind():
     table = pd.DataFrame({"chunks": pd.date_range("2024", periods=20), "y": np.arange(20.0)})
     frame = dd.from_pandas(table, 3)
