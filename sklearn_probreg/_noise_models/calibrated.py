@@ -245,11 +245,16 @@ def _hold_out(
 ) -> HeldOut:
     """Fit on the `train` rows, and predict the `test` rows."""
     per_fold = {
-        name: _safe_indexing(value, train) if _length(value) == _length(data.X) else value
+        name: _take(value, train) if _length(value) == _length(data.X) else value
         for name, value in params.items()
     }
-    estimator.fit(_safe_indexing(data.X, train), _safe_indexing(data.y, train), **per_fold)
-    return HeldOut.of(estimator, _safe_indexing(data.X, test), data, test)
+    estimator.fit(_take(data.X, train), _take(data.y, train), **per_fold)
+    return HeldOut.of(estimator, _take(data.X, test), data, test)
+
+
+def _take(values: UserData, rows: Array) -> UserData:
+    """For an array, scikit-learn's checks would cost a tenth of a small fit."""
+    return values[rows] if type(values) is np.ndarray else _safe_indexing(values, rows)
 
 
 def _length(value: object) -> int:

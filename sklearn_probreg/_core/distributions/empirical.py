@@ -8,7 +8,7 @@ smooth density. The `1 / (n + 1)` beyond each extreme is a Pareto tail.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -64,6 +64,9 @@ class ResidualShape:
         )
         return cls(count, quantiles, tail_scales, power)
 
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @cached
     def levels(self) -> Array:
         lowest = ndtri(1 / (self.count + 1))
@@ -89,10 +92,10 @@ class ResidualShape:
     def logpdf(self, z: Array) -> Array:
         piece, distance, scale = self._locate(z)
         with np.errstate(divide="ignore"):
-            body = np.log(np.diff(self.levels)) - np.log(np.diff(self.quantiles))
+            body = -np.log(self._slopes[piece])
         tail = np.log(self.levels[0] * self.tail_power / scale)
         tail = tail - (self.tail_power + 1) * np.log1p(distance / scale)
-        return np.where(distance > 0, tail, body[piece])
+        return np.where(distance > 0, tail, body)
 
     def cdf(self, z: Array) -> Array:
         body, tail = np.interp(z, self.quantiles, self.levels), self._tail_mass(z)
@@ -104,7 +107,17 @@ class ResidualShape:
         return np.where(z > self.quantiles[-1], self._tail_mass(z), 1 - self.cdf(z))
 
     def ppf(self, q: Array) -> Array:
-        z = np.array(np.interp(q, self.levels, self.quantiles))
+        levels, lowest = np.clip(q, self.levels[0], self.levels[-1]), ndtri(self.levels[0])
+        # The levels are evenly spaced in normal score, which finds a piece with no search.
+        n_pieces = len(self.levels) - 1
+        piece = (
+            ((1 - ndtri(levels) / lowest) * (n_pieces / 2))
+            .astype(np.intp)
+            .clip(0, n_pieces - 1)
+        )
+        z = np.array(
+            self.quantiles[piece] + (levels - self.levels[piece]) * self._slopes[piece]
+        )
         for mass, scale in zip((q, 1 - q), _OUTWARD * self.tail_scales):
             beyond = mass < self.levels[0]
             if beyond.any():
@@ -122,6 +135,10 @@ class ResidualShape:
         body = self._crps_at_quantiles[piece] + (inside - self.quantiles[piece]) * slope
         passed = 1 - (1 + distance / scale) ** (1 - self.tail_power)
         return body + distance - 2 * self.levels[0] * scale * passed / (self.tail_power - 1)
+
+    @cached
+    def _slopes(self) -> Array:
+        return np.diff(self.quantiles) / np.diff(self.levels)
 
     @cached
     def _crps_at_quantiles(self) -> Array:

@@ -85,7 +85,7 @@ class Mixture(Distribution):
         levels = np.broadcast_to(q, result.shape)
         for upper, side in ((False, open_ & (q <= 0.5)), (True, open_ & (q > 0.5))):
             if side.any():
-                entries = _select(self, side)
+                entries = _select(self, np.flatnonzero(side), side.shape)
                 result[side] = entries._solve(
                     levels[side], start[side], low[side], high[side], upper
                 )
@@ -100,19 +100,21 @@ class Mixture(Distribution):
         average = self._average(c.crps(y) for c in self.components)
         if len(self.components) == 1 or not average.size:
             return average
-        flat = _select(self, np.ones(self.shape, dtype=bool))
+        flat = _select(self, np.arange(math.prod(self.shape)), self.shape)
         starts = range(0, len(flat), _ROWS_AT_ONCE)
         parts = [flat[start : start + _ROWS_AT_ONCE]._disagreement() for start in starts]
         return average - np.concatenate(parts).reshape(self.shape)
 
     def _draw(self, random: Random, shape: tuple[int, ...]) -> Array:
         shape = np.broadcast_shapes(shape, self.shape)
-        chosen = np.searchsorted(np.cumsum(self.weights)[:-1], random.uniform(size=shape))
-        draws = np.empty(shape)
+        levels, chosen = random.uniform(size=shape), np.zeros(shape, dtype=np.intp)
+        for bound in np.cumsum(self.weights)[:-1]:
+            chosen += levels >= bound
+        draws = np.empty(chosen.size)
         for k, component in enumerate(self.components):
-            mask = np.asarray(chosen == k)
-            draws[mask] = _select(component, mask).rvs(random_state=random)
-        return draws
+            places = np.flatnonzero(chosen == k)
+            draws[places] = _select(component, places, shape).rvs(random_state=random)
+        return draws.reshape(shape)
 
     def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
         moved = [c._affine(image, slope) for c in self.components]
@@ -179,12 +181,11 @@ class Mixture(Distribution):
         return adaptive_integrals(integrand, start, stop, size)
 
 
-def _select(dist: Kind, mask: Array) -> Kind:
-    """The entry behind each true value of a mask that the distribution broadcasts to."""
+def _select(dist: Kind, places: Array, shape: tuple[int, ...]) -> Kind:
+    """The entries at these places of the distribution, broadcast to `shape` and flattened."""
     dist = dist if dist.shape else dist[None]
     numbers = np.arange(math.prod(dist.shape)).reshape(dist.shape)
-    mask = np.atleast_1d(mask)
-    chosen = np.broadcast_to(numbers, mask.shape)[mask]
+    chosen = np.broadcast_to(numbers, shape or (1,)).ravel()[places]
     return dist[chosen if numbers.ndim == 1 else np.unravel_index(chosen, dist.shape)]
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from ..common import Array
 from ..tolerances import NEGLIGIBLE
-from .base import Index
+from .base import Index, as_levels
 from .location_scale import LocationScale
 from .noise import Gaussian, Noise
 
@@ -44,6 +45,11 @@ class Predictive(LocationScale[Noise]):
 
     def __getitem__(self, rows: Index) -> Self:
         return type(self)(self.loc[rows], self.scale[rows], self.noise)
+
+    def interval(self, confidence: ArrayLike = 0.95) -> tuple[Array, Array]:
+        tail = (1 - as_levels(confidence, "The coverage")[()]) / 2
+        lower, upper = self.noise.ppf(np.array([tail, 1 - tail]))  # one call costs less
+        return self._at(lower), self._at(upper)
 
     def mode(self) -> Array:
         """The most probable value: the Bayes predictor."""
