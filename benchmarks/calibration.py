@@ -29,7 +29,9 @@ REGRESSORS = {
 
 
 def ours(regressor, X, y, new):
-    return pr.CalibratedRegressorCV(regressor, cv=FOLDS).fit(X, y).predict_interval(new, COVERAGE)
+    return (
+        pr.CalibratedRegressorCV(regressor, cv=FOLDS).fit(X, y).predict_interval(new, COVERAGE)
+    )
 
 
 def mapie(regressor, X, y, new):
@@ -59,7 +61,15 @@ def calibration(tasks):
             ratios = np.nanmedian(results[:, 2:] / found["MAPIE"][:, 2:], axis=0)
             shares = (f"{100 * share:.1f}%" for share in (1 - misses.sum(), *misses))
             rows.append([name, label, *shares, *(f"{ratio:.3f}" for ratio in ratios)])
-    header = [f"{len(tasks)} tables", "intervals", "cover", "below", "above", "width", "interval score"]
+    header = [
+        f"{len(tasks)} tables",
+        "intervals",
+        "cover",
+        "below",
+        "above",
+        "width",
+        "interval score",
+    ]
     return header, rows
 
 

@@ -28,7 +28,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import estimator_checks as checks
 
 import sklearn_probreg as pr
-from sklearn_probreg._noise_models.calibrated import CalibratedRegressorCV
+from sklearn_probreg import CalibratedRegressorCV
 from tests.helpers import assert_close, linear_data
 
 X, y = linear_data(n=100)
@@ -217,7 +217,7 @@ def test_draws_keep_the_regressors_correlation(inner, correlated):
     draws = model.sample_y(far, 20_000, random_state=0)
     assert stats.kstest(model.predict_dist(far)[0].cdf(draws[0]), "uniform").pvalue > 0.001
     cov = model.predict(far, return_cov=True)[1]
-    assert_close(np.cov(draws), cov, 1)
+    assert_allclose(np.cov(draws), cov, atol=0.05 * cov.max())
     assert (cov[0, 1] > cov[0, 0] / 2) == correlated
 
 
