@@ -198,6 +198,7 @@ class Classifier(ClassifierMixin, Estimator[Model]):
             positions = random.choice(len(self.classes_), n_samples, p=self.class_prior_)
         else:
             positions = self._positions(y, n_samples)
+        positions = positions.astype(np.min_scalar_type(len(self.classes_)))  # which sort fast
         return self._draw(positions, random), self.classes_[positions]
 
     def _positions(self, y: ArrayLike, n_samples: int) -> Array:

@@ -19,7 +19,7 @@ from ..linalg import covariance_root, times
 from ..norms import SquaredNorms
 from ..records import stored
 from ..rows.basis import Basis
-from ..rows.blocks import block_rows, dot, each_block
+from ..rows.blocks import block_rows, dot
 from ..rows.table import dense, shifted
 from .additive import ColumnSum, take_columns
 from .gaps import Gaps
@@ -148,17 +148,11 @@ class Gaussians:
 
     def color(self, white: Array, positions: Array) -> Array:
         """Give each row of `white` the mean and covariance of its class, in place."""
-        roots = self._roots
-
-        def of_block(rows: slice) -> None:
-            for position, index in enumerate(rows_by_class(positions, len(self.means), rows)):
-                colored = times(white.take(index, axis=0), self.of_class(roots, position).T)
+        for position, rows in enumerate(rows_by_class(positions, len(self.means))):
+            if len(rows):
+                colored = times(white.take(rows, axis=0), self.of_class(self._roots, position).T)
                 colored += self.means[position]
-                white[index] = colored
-
-        # Each class costs a few calls per block, so blocks grow with the classes.
-        step = block_rows(white.shape[1]) * (1 + len(self.means) // 4)
-        each_block(of_block, len(white), step)
+                white[rows] = colored
         return white
 
     @cached

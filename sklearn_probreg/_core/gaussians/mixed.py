@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common import Array, Matrix, Random, Table, cached
 from ..records import stored
-from ..rows.blocks import block_rows
+from ..rows.blocks import block_rows, each_block
 from .additive import cells_per_row, take_columns
 from .densities import Gaussians
 from .estimate import embed
@@ -71,7 +71,26 @@ class ClassDensities:
         return np.sqrt(distances / self.numeric.squared_radius(coverage))
 
     def draw(self, positions: Array, random: Random) -> Array:
-        """One row from each of these classes."""
+        """One row from each of these classes.
+
+        Each block of many rows has its own generator, so that threads do not change the result.
+        """
+        n_classes, width = self.means.shape
+        step = block_rows(width) * (1 + n_classes // 4)  # as each class costs a few calls
+        if len(positions) <= step:
+            return self._draw_block(positions, random)
+        out, starts = np.empty((len(positions), width)), range(0, len(positions), step)
+        seeds = np.random.SeedSequence(list(random.bytes(16))).spawn(len(starts))
+
+        def fill(block: slice) -> None:
+            rows = slice(block.start * step, block.stop * step)
+            generator = np.random.Generator(np.random.SFC64(seeds[block.start]))
+            out[rows] = self._draw_block(positions[rows], generator)
+
+        each_block(fill, len(starts), 1)
+        return out
+
+    def _draw_block(self, positions: Array, random: Random) -> Array:
         if not self.binary.any():
             return self.numeric.draw(positions, random)
         flags = self.bernoullis.draw(positions, random)
