@@ -116,11 +116,15 @@ def words(shape, method):
     X = sparse.csr_array((np.ones(ranks.size), cells), shape=shape).sign()
     ours, peer = pr.GaussianNaiveBayes().fit(X, y), BernoulliNB().fit(X, y)
     arguments = (X, y) if method == "fit" else (X,)
+
+    def held_out(model):
+        return clone(model).fit(X[5000:], y[5000:]).score(X[:5000], y[:5000])
+
     return Job(
         partial(getattr(ours, method), *arguments),
         {"BernoulliNB (fixed smoothing)": partial(getattr(peer, method), *arguments)},
-        lambda *_: peer.score(X, y) - ours.score(X, y),
-        0.05,
+        lambda *_: held_out(peer) - held_out(ours),
+        1e-2,
     )
 
 

@@ -64,9 +64,10 @@ class GaussianEstimator(Streaming[GaussianModel]):
     def _scan(self, batch: Batch) -> GaussianModel:
         """The batch's model. If it has NaN, its statistic can only be diagonal."""
         (sample, classes, codes), settings = batch, self._settings()
+        covariance, shrunk = self._covariance_kind(), settings.shrinkage != 0
         with self._explaining(sample.X):
             try:
-                statistic = scan_classes(sample, codes, len(classes), self._covariance_kind())
+                statistic = scan_classes(sample, codes, len(classes), covariance, shrunk)
             except NonFiniteError:
                 statistic = scan_classes(sample, codes, len(classes), "diag")
         if settings.binary is not None and settings.binary.any():

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from sklearn_probreg import GaussianDensity, GaussianGenerativeClassifier, GaussianNaiveBayes
-from sklearn_probreg._core.gaussians import scan
+from sklearn_probreg._core.gaussians import factors
 from tests.helpers import assert_close, class_data
 
 
@@ -47,7 +48,7 @@ def test_sparse_naive_bayes_never_makes_its_rows_dense(rng, df, monkeypatch):
 
 def test_a_tied_model_holds_one_matrix(monkeypatch):
     X, y = class_data(0, 12_000, 40, 200)
-    monkeypatch.setattr(scan, "_UNPOOLED_CELLS", 10_000)
+    monkeypatch.setattr(factors, "_UNPOOLED_CELLS", 10_000)
     monkeypatch.setattr("sklearn_probreg._core.common.MAX_BYTES", 8 * 40_000)
     tracemalloc.start()
     model = GaussianGenerativeClassifier(covariance="tied", shrinkage=0).fit(X, y)
@@ -64,3 +65,37 @@ def test_a_tied_model_holds_one_matrix(monkeypatch):
 def test_too_many_draws_are_refused(model):
     with pytest.raises(ValueError, match=r"n_samples.*GiB"):
         model.fit(*class_data()).sample(10**12)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_long_one_hot_data_is_its_short_batches(rng, kind, form, weighted):
+    X, y = class_data(0, 3000, 2)
+    X = np.column_stack([X + 1e6 * weighted, np.eye(90)[rng.integers(0, 30 * y + 20)]])
+    X[-1, -1] = 0.5  # after the rows that suggest which columns are flags
+    weight = rng.integers(0, 3, 3000) if weighted else np.ones(3000)
+    weight[-1], streamed = 1, GaussianGenerativeClassifier(covariance=kind)
+    for rows in np.array_split(np.arange(3000), 30):
+        streamed.partial_fit(X[rows], y[rows], sample_weight=weight[rows])
+    model = GaussianGenerativeClassifier(covariance=kind).fit(form(X), y, weight)
+    assert model.binary_features_.sum() == 89
+    assert_allclose(model.score_samples(X), streamed.score_samples(X), rtol=1e-7)
+
+
+def test_sparse_flags_alone_are_the_dense_ones(rng):
+    y, weight = np.arange(400) % 3, rng.uniform(0, 2, 400)
+    X = rng.random((400, 30)) < rng.beta(0.5, 2, (3, 30))[y]
+    for sides in ((y,), (y, weight)):
+        expected = GaussianNaiveBayes(binary_features=range(20)).fit(X, *sides)
+        model = GaussianNaiveBayes(binary_features=range(20)).fit(sparse.csr_array(X), *sides)
+        assert_close(model.score_samples(sparse.csr_array(X)), expected.score_samples(X))
+
+
+def test_many_draws_do_not_depend_on_the_threads():
+    model = GaussianNaiveBayes().fit(*class_data(d=40))
+    with threadpool_limits(1):
+        expected = model.sample(30_000, random_state=0)[0]
+    with threadpool_limits(2):
+        assert np.array_equal(model.sample(30_000, random_state=0)[0], expected)
+    assert len(np.unique(expected[:, 0])) == 30_000

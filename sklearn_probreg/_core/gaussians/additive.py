@@ -51,11 +51,12 @@ def with_values(X: Matrix, values: Array) -> Matrix:
 
 
 def take_columns(X: Matrix, columns: Array) -> Matrix:
-    """`X[:, columns]`, for ascending positions. A run of them needs no copy."""
+    """`X[:, columns]`, for ascending positions. A run of them is copied fastest."""
     if len(columns) == X.shape[1]:
         return X
     if len(columns) and columns[-1] - columns[0] == len(columns) - 1:
-        return X[:, columns[0] : columns[-1] + 1]
+        run = X[:, columns[0] : columns[-1] + 1]
+        return run.copy("K") if isinstance(run, np.ndarray) else run
     return X[:, columns]
 
 

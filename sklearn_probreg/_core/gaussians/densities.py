@@ -150,7 +150,9 @@ class Gaussians:
         """Give each row of `white` the mean and covariance of its class, in place."""
         for position, rows in enumerate(rows_by_class(positions, len(self.means))):
             if len(rows):
-                colored = times(white.take(rows, axis=0), self.of_class(self._roots, position).T)
+                colored = times(
+                    white.take(rows, axis=0), self.of_class(self._roots, position).T
+                )
                 colored += self.means[position]
                 white[rows] = colored
         return white

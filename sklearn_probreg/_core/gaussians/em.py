@@ -10,7 +10,6 @@ from itertools import count, islice
 import numpy as np
 
 from ..common import Array
-from ..linalg import covariance_root, safe_cholesky, triangle
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows
 from ..rows.moments import Moments
@@ -20,8 +19,9 @@ from ..rows.table import load, shifted
 from ..tolerances import NEGLIGIBLE
 from .densities import Gaussians
 from .estimate import Blend, ColumnSummary, Scatter, independent_gaussians
+from .factors import pool_factors, root_of
 from .gaps import Gaps
-from .scan import pool_factors, rows_by_class
+from .scan import rows_by_class
 from .statistic import ClassStatistic, diagonal_of, require_covariance_room, stack_classes
 
 _MAX_STEPS = 1000
@@ -67,7 +67,7 @@ class _ClassRows:
         fit = total * gaussians.constants[position] - np.vdot(precision, scatter) / 2
         centred = scatter + hidden - np.outer(sums, sums) / total
         np.fill_diagonal(centred, np.abs(centred.diagonal()))
-        factor = _upper_root(centred)
+        factor = root_of(centred)
         return Moments(total, gaussians.means[position], sums / total, factor), fit - peaks
 
 
@@ -140,11 +140,6 @@ class EM:
                 penalty = _penalty(gaussians, blend, scatter.counts)
                 yield Step(gaussians, statistic, sum(fits) - penalty)
             gaussians = scatter.gaussians(blend)
-
-
-def _upper_root(scatter: Array) -> Array:
-    factor = safe_cholesky(scatter)
-    return triangle(covariance_root(scatter).T) if factor is None else factor
 
 
 def _is_near(blend: Blend, other: Blend) -> bool:

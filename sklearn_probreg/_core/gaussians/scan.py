@@ -1,6 +1,5 @@
 """From labelled rows to the `ClassStatistic`."""
 
-from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -8,29 +7,30 @@ import numpy as np
 from scipy import sparse
 
 from ..common import Array, or_one, require_finite, require_room
-from ..linalg import compact, gram_of, safe_cholesky, triangle
-from ..rows.basis import Basis
+from ..linalg import compact
 from ..rows.blocks import block_rows, reduce_blocks
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments
 from ..rows.sample import Sample, Tally
-from ..rows.scan import scan
-from ..rows.table import load
+from ..rows.table import dense, load
+from .factors import pool_factors, scan_class
 from .flags import find_binary, find_complements
 from .statistic import ClassStatistic, diagonal_of, require_covariance_room, stack_classes
 
 # Rows sorted by class at a time: this bounds the memory that their index takes.
 _CHUNK_ROWS = 2**19
-# A tied model pools its classes' factors whenever they reach this many cells.
-_UNPOOLED_CELLS = 2**23
 # Up to this many cells of X and of the class indicators, one call serves all the classes.
 _SMALL_CELLS = 2**14
+_PILOT_ROWS = 256
 
 
 def scan_classes(
-    sample: Sample, codes: Array, n_classes: int, covariance: str
+    sample: Sample, codes: Array, n_classes: int, covariance: str, shrunk: bool = False
 ) -> ClassStatistic:
-    """NaN is skipped under "diag". Otherwise it raises `NonFiniteError`, as infinity does."""
+    """NaN is skipped under "diag". Otherwise it raises `NonFiniteError`, as infinity does.
+
+    If the covariances are to be `shrunk`, dependent flags cost no second pass.
+    """
     n_rows, width = sample.X.shape
     if covariance != "diag":
         require_covariance_room(n_classes if covariance == "full" else 1, width)
@@ -42,7 +42,7 @@ def scan_classes(
 
     def of_chunk(rows: slice) -> ClassStatistic:
         totals, tally, diagonal, factors = _scan_chunk(
-            sample, codes, n_classes, rows, covariance
+            sample, codes, n_classes, rows, covariance, shrunk
         )
         binary = find_binary(diagonal)
         complements = find_complements(diagonal, binary, sample, rows)
@@ -71,7 +71,7 @@ class _Sums(NamedTuple):
 
 
 def _scan_chunk(
-    sample: Sample, codes: Array, n_classes: int, rows: slice, covariance: str
+    sample: Sample, codes: Array, n_classes: int, rows: slice, covariance: str, shrunk: bool
 ) -> _Sums:
     if covariance == "diag" and sparse.issparse(sample.X):
         return _scan_sparse(sample.part(rows), codes[rows], n_classes)
@@ -82,7 +82,7 @@ def _scan_chunk(
     parts = [sample.subset(index) for index in rows_by_class(codes, n_classes, rows)]
     tallies = [part.tally() for part in parts]
     totals = np.array([tally.total for tally in tallies])
-    return _Sums(totals, reduce(Tally.merge, tallies), *_scan_parts(parts, covariance))
+    return _Sums(totals, reduce(Tally.merge, tallies), *_scan_parts(parts, covariance, shrunk))
 
 
 def _scan_small(part: Sample, codes: Array, n_classes: int, covariance: str) -> _Sums:
@@ -105,14 +105,15 @@ def _scan_small(part: Sample, codes: Array, n_classes: int, covariance: str) -> 
 
 
 def _scan_parts(
-    parts: list[Sample], covariance: str
+    parts: list[Sample], covariance: str, shrunk: bool
 ) -> tuple[ColumnMoments, tuple[Array, ...]]:
     if covariance == "diag":
         return stack_classes([scan_columns(part, skip_nan=True) for part in parts]), ()
-    basis, diagonals = Basis.raw(parts[0].X.shape[1]), []
+    pilot, diagonals = dense(parts[0].X[:_PILOT_ROWS]), []
+    flags = ((pilot == 0) | (pilot == 1)).all(axis=0) & shrunk
 
     def factor_of(part: Sample) -> Array:
-        moments = scan(part, basis)
+        moments = scan_class(part, flags)
         diagonals.append(diagonal_of(moments))
         return moments.factor
 
@@ -121,39 +122,24 @@ def _scan_parts(
     return stack_classes(diagonals), factors
 
 
-def pool_factors(factors: Iterable[Array]) -> Array:
-    """One factor of the summed scatters, holding only a few of the factors at a time."""
-    waiting, n_cells = [], 0
-    for factor in factors:
-        waiting.append(factor)
-        n_cells += factor.size
-        if n_cells > _UNPOOLED_CELLS:
-            waiting, n_cells = [_factor_of(np.concatenate(waiting))], 0
-    return _factor_of(np.concatenate(waiting))
-
-
-def _factor_of(rows: Array) -> Array:
-    if len(rows) < rows.shape[1]:
-        return rows
-    # Only past one block does the Gram matrix save more than its check costs.
-    factor = safe_cholesky(gram_of(rows)) if len(rows) > block_rows(rows.shape[1]) else None
-    return triangle(rows) if factor is None else factor
-
-
 def _scan_sparse(part: Sample, codes: Array, n_classes: int) -> _Sums:
     """The two-pass formulas on the stored values, with all of a column's zeros as one term."""
     X = sparse.csr_array(part.X)
     shape, lengths, row_weights = (n_classes, X.shape[1]), np.diff(X.indptr), part.weights()
     cells = (codes.astype(np.intp) * shape[1]).repeat(lengths) + X.indices
-    values, weights = X.data.astype(np.float64), row_weights.repeat(lengths)
+    totals, tally = np.bincount(codes, row_weights, n_classes), part.subset().tally()
+    total = totals[:, None]
 
-    def sums(terms: Array) -> Array:
+    def sums(terms: Array | None) -> Array:
         return np.bincount(cells, terms, shape[0] * shape[1]).reshape(shape)
 
     # Both sums add the same weights in the same order, so a full column has no zeros left.
-    totals = np.bincount(codes, row_weights, n_classes)
-    total = totals[:, None]
-    zeros = np.maximum(total - sums(weights), 0)
+    stored = sums(None if part.weight is None else row_weights.repeat(lengths))
+    zeros = np.maximum(total - stored, 0)
+    if (X.data == 1).all():  # flags alone, whose counts say everything
+        rates = stored / or_one(total)
+        return _Sums(totals, tally, ColumnMoments(total, rates, np.zeros(shape), rates * zeros))
+    values, weights = X.data.astype(np.float64), row_weights.repeat(lengths)
     if not (seen := ~np.isnan(values) & (weights > 0)).all():
         cells, values, weights = cells[seen], values[seen], weights[seen]
         total = zeros + sums(weights)
@@ -163,4 +149,4 @@ def _scan_sparse(part: Sample, codes: Array, n_classes: int) -> _Sums:
     offset = (sums(weights) - zeros * origin) / or_one(total)
     squares = sums(weights * values) + zeros * origin**2 - total * offset**2
     diagonal = ColumnMoments(total, origin, offset, require_finite(np.abs(squares)))
-    return _Sums(totals, part.subset().tally(), diagonal)
+    return _Sums(totals, tally, diagonal)

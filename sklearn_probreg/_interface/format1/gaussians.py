@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.gaussians.scan import pool_factors
+from ..._core.gaussians.factors import pool_factors
 from ..._core.linalg import column_squares
 from .linear import upgrade_tally
 from .state import State, Steps
