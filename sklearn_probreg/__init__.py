@@ -16,6 +16,7 @@ from ._core.distributions.transformed import Transformed, TransformedPredictive
 from ._evaluation.plots.coverage import CoverageDisplay
 from ._evaluation.plots.curve import PredictiveDisplay
 from ._evaluation.plots.ellipses import EllipseDisplay
+from ._evaluation.plots.residuals import ResidualDisplay
 from ._evaluation.plots.search import SearchDisplay
 from ._evaluation.scorers import Scorer, coverage_scorer, log_likelihood_scorer, neg_crps_scorer
 from ._evaluation.tables import summary
@@ -53,6 +54,7 @@ __all__ = [
     "PolynomialFeatures",
     "Predictive",
     "PredictiveDisplay",
+    "ResidualDisplay",
     "Scorer",
     "SearchDisplay",
     "Summary",

@@ -73,7 +73,9 @@ def compact(rows: Array) -> Array:
 
 def gram_of(rows: Array) -> Array:
     """The lower half of `rows.T @ rows`, from the BLAS whose threads LAPACK uses next."""
-    return blas.dsyrk(1.0, np.asfortranarray(rows), trans=1).T
+    if rows.strides[0] > rows.strides[1]:  # a copy in the other order would cost as much again
+        return blas.dsyrk(1.0, rows.T).T
+    return blas.dsyrk(1.0, rows, trans=1).T
 
 
 def equilibrate(gram: Array) -> tuple[Array, Array]:

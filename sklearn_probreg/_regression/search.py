@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.model_selection import check_cv
 
@@ -180,8 +179,9 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             ]
             for degree in degrees
         ]
-        flat = any(np.any(s.prior_var == np.inf) for s in settings[0])
-        if flat and self.criterion == "evidence":
+        if self.criterion == "evidence" and any(
+            np.any(s.prior_var == np.inf) for s in settings[0]
+        ):
             raise ValueError(
                 "The evidence of a flat prior (prior_var=inf) depends on the units, so it "
                 "cannot rank models. Use finite prior_vars, or criterion='log_likelihood'."
@@ -227,14 +227,12 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             results[f"param_{key}"] = np.fromiter((p[key] for p in params), dtype=object)
         if self.cv is not None and self.criterion != "evidence":
             results |= {f"split{i}_test_score": row for i, row in enumerate(scores)}
-        with np.errstate(invalid="ignore"):
-            means = np.nan_to_num(
-                scores.mean(axis=0), nan=-np.inf, posinf=np.inf, neginf=-np.inf
-            )
-            spreads = np.nan_to_num(scores.std(axis=0), nan=np.inf)
+        with np.errstate(invalid="ignore"):  # a candidate with no score ranks last
+            means = np.fmax(scores.mean(axis=0), -np.inf)
+            spreads = np.fmin(scores.std(axis=0), np.inf)
         results["mean_test_score"] = means
         results["std_test_score"] = spreads
-        results["rank_test_score"] = rankdata(-means, method="min").astype(np.int32)
+        results["rank_test_score"] = np.sort(-means).searchsorted(-means).astype(np.int32) + 1
         if self.criterion == "evidence":
             results["posterior_probability"] = softmax(means.clip(-1 / TINY, 1 / TINY))
         self.cv_results_, self.best_index_ = results, int(means.argmax())

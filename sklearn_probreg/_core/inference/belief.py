@@ -99,7 +99,7 @@ class ParameterBelief:
     @cached
     def is_infinite(self) -> bool:
         """Whether the data left nothing from which to learn the noise."""
-        return math.inf in self.variances
+        return math.inf in self.variances.tolist()
 
     @property
     def at_prior(self) -> list[NullSpace]:

@@ -32,6 +32,8 @@ class Estimates:
         """Two-sided t-tests against zero."""
         with np.errstate(divide="ignore"):
             t = self.values / np.where(self.values == 0, 1.0, self.errors)
+        if self.bounds is not None:  # a fixed parameter was not estimated
+            t = np.where(self.bounds[0] == self.bounds[1], np.nan, t)
         return {"t": t, "p_value": 2 * gaussian_or_t(self.dof).sf(np.abs(t))}
 
     def interval(self, coverage: float) -> tuple[Array, Array]:

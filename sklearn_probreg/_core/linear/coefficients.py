@@ -27,8 +27,10 @@ class CoefficientUncertainty:
     @cached
     def errors(self) -> Array:
         to_raw, step = self.features.to_raw, block_rows(len(self.beliefs[0].variances) + 1)
-        blocks = (to_raw[i : i + step].T for i in range(0, to_raw.shape[0], step))
-        variances = np.hstack([variances_of(self.beliefs, block) for block in blocks])
+        variances = np.empty((len(self.beliefs), to_raw.shape[0]))
+        for start in range(0, to_raw.shape[0], step):
+            block = slice(start, start + step)
+            variances[:, block] = variances_of(self.beliefs, to_raw[block].T)
         if not self.intercept:
             variances[:, 0] = 0.0
         return np.sqrt(variances)

@@ -75,8 +75,9 @@ class Features:
         """The matrix that takes working coefficients to `[intercept, coef]`."""
         basis, size = self.basis, self.basis.n_terms + 1
         terms = np.arange(1, size)
-        shift = square_matrix(size, self.origin, np.zeros_like(terms), terms)
-        return Basis.raw(basis.n_inputs, basis.degree).map_to(basis) - shift
+        shift = square_matrix(size, self.origin, np.zeros(size - 1, dtype=int), terms)
+        raw = basis if basis.degree <= 1 else Basis.raw(basis.n_inputs, basis.degree)
+        return raw.map_to(basis) - shift
 
     def raw(self, working_coef: Array) -> Array:
         """Rows of working coefficients as rows of `[intercept, coef]`."""

@@ -4,8 +4,6 @@ Scaled to unit variance, one that is barely active in training would get an enor
 prior, and one that is never active would get none. Their own units are the natural ones.
 """
 
-from enum import IntEnum
-
 import numpy as np
 
 from ..common import Array
@@ -18,24 +16,23 @@ from ..tolerances import NEGLIGIBLE, ROUNDING
 INDICATOR_STD = 0.5  # that of a flag which is on in half the rows
 
 
-class Support(IntEnum):
-    """Where a column's values lie. That of merged data is the larger one."""
-
-    FLAG = 0
-    UNIT_INTERVAL = 1
-    ANYWHERE = 2
+# Where a column's values lie: its support. That of merged data is the larger one.
+FLAG, UNIT_INTERVAL, ANYWHERE = range(3)
 
 
 def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
     """The moments settle most columns, as `x * x <= x` holds only in [0, 1]."""
-    squares = inputs.mean_squares
-    excess = squares - inputs.mean
-    supports = np.where(np.abs(excess) <= NEGLIGIBLE * squares, Support.FLAG, Support.ANYWHERE)
-    possible = excess <= NEGLIGIBLE * squares + ROUNDING
-    (unsettled,) = np.nonzero(possible & (supports != Support.FLAG))
+    squares, mean = inputs.mean_squares, inputs.mean
+    supports = np.full(len(mean), ANYWHERE, dtype=np.int8)
+    possible = squares * (1 - NEGLIGIBLE) <= mean + ROUNDING
+    if not possible.any():
+        return supports
+    is_flag = np.abs(squares - mean) <= NEGLIGIBLE * squares
+    supports[is_flag] = FLAG
+    (unsettled,) = np.nonzero(possible & ~is_flag)
     if len(unsettled):
-        supports[unsettled[_lie_in_unit_interval(sample, unsettled)]] = Support.UNIT_INTERVAL
-    return supports.astype(np.int8)
+        supports[unsettled[_lie_in_unit_interval(sample, unsettled)]] = UNIT_INTERVAL
+    return supports
 
 
 def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
@@ -54,4 +51,4 @@ def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
 def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
     """Those in [0, 1] that are near 0 in half the rows or more."""
     limit = inputs.mean_squares / 2 * (1 + NEGLIGIBLE) + ROUNDING**2
-    return (supports < Support.ANYWHERE) & (inputs.mean**2 <= limit)
+    return (supports < ANYWHERE) & (inputs.mean**2 <= limit)

@@ -16,7 +16,7 @@ class Posterior:
     n_effective: float  # parameters that the data determined, the intercept included
     residual_squares: float
     prior_scale: float | Array = 1.0  # the factor on the prior's shape
-    term_scales: Array | None = None  # that shape, if it standardises the terms
+    term_scales: Array | None = None  # the root of that shape, if it is diagonal
     if_kept: Array | None = None  # the mean and deviation that each pruned term would have
     log_evidence: float | None = None
     # Gaussian noise needs neither of these, which then follow from `residual_squares`.

@@ -5,7 +5,8 @@ is its 1 / alpha, `noise_var` its 1 / beta, and `n_effective` its gamma.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,17 +30,22 @@ from .posterior import Posterior
 from .problem import ReducedLeastSquares
 
 
-@dataclass(frozen=True)
-class _Shrunk:
-    """The ridge part of one solution, along `directions`."""
+class Variances(NamedTuple):
+    prior_scale: float
+    noise_var: float
+    noise_dof: float = math.inf  # behind the noise variance, if it was learned
+
+
+class Shrunk(NamedTuple):
+    """The ridge part of solutions along `directions`. The rest may have a row for each."""
 
     directions: Array  # laid out by `Ridge._with_flat`
     coordinates: Array
     variances: Array
-    log_determinant: float
-    residual_squares: float
-    n_effective: float
-    null_spaces: tuple[NullSpace, ...] = ()
+    log_determinant: Array
+    squared_norm: Array  # of the coefficients, in the prior's whitened coordinates
+    residual_squares: Array
+    n_effective: Array
 
 
 class Ridge:
@@ -120,108 +126,118 @@ class Ridge:
             dof, residual = min(dof, len(signals)), 0.0
         return Spectrum(values[seen] ** 2, signals, residual, dof)
 
-    def posterior(
-        self,
-        target: int,
-        prior_scale: float | None,
-        noise_var: float | None,
-        centred: bool = False,
-    ) -> Posterior:
-        """The posterior, with each variance that is None learned from the evidence."""
-        noise_dof = math.inf
-        if prior_scale is None or noise_var is None:
-            spectrum = self.spectrum(target)
-            noise_dof = spectrum.dof if noise_var is None else math.inf
-            prior_scale, noise_var = spectrum.learn(prior_scale, noise_var, centred)
-        shrunk = self.shrink(target, prior_scale, noise_var)
-        return self._assemble(target, shrunk, prior_scale, noise_var, noise_dof)
+    def learn(
+        self, target: int, prior_scale: float | None, noise_var: float | None, centred: bool
+    ) -> Variances:
+        """Fill in each variance that is None, from the evidence."""
+        if prior_scale is not None and noise_var is not None:
+            return Variances(prior_scale, noise_var)
+        spectrum = self.spectrum(target)
+        noise_dof = spectrum.dof if noise_var is None else math.inf
+        return Variances(*spectrum.learn(prior_scale, noise_var, centred), noise_dof)
 
-    def direct_posteriors(self, prior_scale: float, noise_var: float) -> list[Posterior]:
-        """Every target at given variances, by Cholesky where that is safe and pays."""
+    def posteriors(self, target: int, candidates: Sequence[Variances]) -> list[Posterior]:
+        """One target's, for each pair of variances."""
+        prior_scales, noise_vars, _ = np.array(candidates).T[..., None]
+        shrunk = self.shrink(target, prior_scales, noise_vars)
+        right = self._decomposition[1]
+        span = right if right.shape[1] < len(right) else None
+        return self._assemble([target] * len(candidates), shrunk, candidates, span)
+
+    def shrink(
+        self, target: int, prior_scale: float | Array, noise_var: float | Array
+    ) -> Shrunk:
+        """The variances are numbers, or columns of them."""
+        values, _, along, residuals = self._decomposition
+        signal, projection = prior_scale * values**2, along[:, target]
+        total = signal + noise_var
+        if total.all() and total.sum() < math.inf:
+            kept_share, lost_share = signal / total, noise_var / total
+        else:  # with no noise, or nothing known of it, each direction is all kept or all lost
+            regular = (total > 0) & (total < math.inf)
+            kept_share = np.divide(signal, total, out=np.zeros_like(total), where=regular)
+            lost_share = np.divide(noise_var, total, out=np.ones_like(total), where=regular)
+        coordinates, missed = (
+            kept_share * (projection / or_one(values)),
+            lost_share * projection,
+        )
+        return Shrunk(
+            directions=self.directions,
+            coordinates=coordinates,
+            variances=prior_scale * lost_share,
+            log_determinant=-np.log(or_one(lost_share)).sum(axis=-1),
+            squared_norm=np.vecdot(coordinates, coordinates),
+            residual_squares=np.vecdot(missed, missed) + residuals[target],
+            n_effective=kept_share.sum(axis=-1),
+        )
+
+    def direct_posteriors(self, variances: Variances) -> list[Posterior]:
+        """Every target's, by Cholesky where that is safe and pays."""
         targets, upper = range(self.targets.shape[1]), None
+        penalty = variances.noise_var / variances.prior_scale
         if len(self.targets) >= self.root.shape[-1] > SMALL_ORDER:
             gram = gram_of(self.design)
-            gram[np.diag_indices_from(gram)] += noise_var / prior_scale
+            gram[np.diag_indices_from(gram)] += penalty
             upper = safe_cholesky(gram)
         if upper is None:
-            return [self.posterior(t, prior_scale, noise_var) for t in targets]
-        inverse, penalty = invert_triangle(upper), noise_var / prior_scale
+            return [self.posteriors(target, [variances])[0] for target in targets]
+        inverse, each = invert_triangle(upper), np.ones(len(targets))
         coordinates = inverse.T @ (self.design.T @ self.targets)
         coef = inverse @ coordinates
-        residuals = column_squares(self.targets - self.design @ coef)
-        shared = _Shrunk(
+        shrunk = Shrunk(
             directions=self._with_flat(inverse),
-            coordinates=coordinates[:, 0],
-            variances=np.full(len(upper), noise_var),
-            log_determinant=np.log(upper.diagonal() ** 2 / penalty).sum(),
-            residual_squares=0.0,
-            n_effective=len(upper) - penalty * np.einsum("ij,ij->", inverse, inverse),
+            coordinates=coordinates.T,
+            variances=np.full(coordinates.T.shape, variances.noise_var),
+            log_determinant=each * np.log(upper.diagonal() ** 2 / penalty).sum(),
+            squared_norm=column_squares(coef),
+            residual_squares=column_squares(self.targets - self.design @ coef),
+            n_effective=each * (len(upper) - penalty * column_squares(inverse).sum()),
         )
-        return [
-            self._assemble(
-                t,
-                replace(shared, coordinates=coordinates[:, t], residual_squares=residuals[t]),
-                prior_scale,
-                noise_var,
-                math.inf,
-                penalty=(coef[:, t] ** 2).sum() / prior_scale,
-            )
-            for t in targets
-        ]
-
-    def shrink(self, target: int, prior_scale: float, noise_var: float) -> _Shrunk:
-        values, right, along, residuals = self._decomposition
-        if self.prior.root is None:
-            return _Shrunk(self.directions, values, values, 0.0, residuals[target], 0.0)
-        signal, projection = prior_scale * values**2, along[:, target]
-        if 0 < noise_var < math.inf:
-            total = signal + noise_var
-            kept_share, lost_share = signal / total, noise_var / total
-        else:
-            kept_share = (signal > noise_var) * 1.0
-            lost_share = 1 - kept_share
-        missed, wide = lost_share * projection, right.shape[1] < len(right)
-        return _Shrunk(
-            directions=self.directions,
-            coordinates=kept_share * projection / or_one(values),
-            variances=prior_scale * lost_share,
-            log_determinant=-np.log(or_one(lost_share)).sum(),
-            residual_squares=residuals[target] + missed.dot(missed),
-            n_effective=kept_share.sum(),
-            null_spaces=(NullSpace(self.root, right, prior_scale),) if wide else (),
-        )
+        return self._assemble(targets, shrunk, [variances] * len(targets), span=None)
 
     def _assemble(
         self,
-        target: int,
-        shrunk: _Shrunk,
-        prior_scale: float,
-        noise_var: float,
-        noise_dof: float,
-        penalty: float | None = None,
-    ) -> Posterior:
-        coordinates = np.concatenate([np.zeros(self.n_flat), shrunk.coordinates])
-        coef = self.start_of(target) + (shrunk.directions @ coordinates)[1:]
-        variances = np.empty(shrunk.directions.shape[1])
-        variances[: self.n_flat], variances[self.n_flat :] = noise_var, shrunk.variances
-        null_spaces = shrunk.null_spaces + (self.flat.null_spaces if self.flat else ())
-        if penalty is None:
-            penalty = shrunk.coordinates @ shrunk.coordinates / (prior_scale or 1.0)
-        mean = self.problem.working_coef(coef, target)
-        return Posterior(
-            belief=ParameterBelief(mean, shrunk.directions, variances, noise_dof, null_spaces),
-            noise_var=noise_var,
-            noise_dof=noise_dof,
-            n_effective=float(self.n_flat + shrunk.n_effective),
-            residual_squares=float(shrunk.residual_squares),
-            prior_scale=prior_scale,
-            log_evidence=self._log_evidence(shrunk, noise_var, penalty),
-        )
+        targets: Sequence[int],
+        shrunk: Shrunk,
+        candidates: Sequence[Variances],
+        span: Array | None,
+    ) -> list[Posterior]:
+        """One posterior per row of `shrunk`. `span` is what wide data saw of the prior."""
+        coordinates, variances = np.zeros((2, len(targets), shrunk.directions.shape[1]))
+        coordinates[:, self.n_flat :] = shrunk.coordinates
+        variances[:, self.n_flat :] = shrunk.variances
+        posteriors = []
+        for i, (target, given) in enumerate(zip(targets, candidates)):
+            variances[i, : self.n_flat] = given.noise_var
+            coef = self.start_of(target) + (shrunk.directions @ coordinates[i])[1:]
+            unseen = () if span is None else (NullSpace(self.root, span, given.prior_scale),)
+            belief = ParameterBelief(
+                mean=self.problem.working_coef(coef, target),
+                directions=shrunk.directions,
+                variances=variances[i],
+                dof=given.noise_dof,
+                null_spaces=unseen + (self.flat.null_spaces if self.flat else ()),
+            )
+            posteriors.append(
+                Posterior(
+                    belief=belief,
+                    noise_var=given.noise_var,
+                    noise_dof=given.noise_dof,
+                    n_effective=self.n_flat + shrunk.n_effective.item(i),
+                    residual_squares=shrunk.residual_squares.item(i),
+                    prior_scale=given.prior_scale,
+                    term_scales=self.root if self.root.ndim == 1 else None,
+                    log_evidence=self._log_evidence(shrunk, i, given),
+                )
+            )
+        return posteriors
 
-    def _log_evidence(self, shrunk: _Shrunk, noise_var: float, penalty: float) -> float:
+    def _log_evidence(self, shrunk: Shrunk, row: int, variances: Variances) -> float:
+        prior_scale, noise_var, _ = variances
         if noise_var == 0:
             return math.inf
-        cost = shrunk.log_determinant + penalty + shrunk.residual_squares / noise_var
+        cost = shrunk.log_determinant.item(row) + shrunk.residual_squares.item(row) / noise_var
+        cost += shrunk.squared_norm.item(row) / (prior_scale or 1.0)
         if self.dof:
             cost += self.dof * (LOG_2PI + math.log(noise_var))
         if self.problem.intercept:

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from ..common import Array, or_one
+from ..common import Array
 from ..rows.basis import monomials
-from .indicators import INDICATOR_STD, Support, find_indicators
+from .indicators import ANYWHERE, FLAG, INDICATOR_STD, find_indicators
 from .problem import ReducedLeastSquares
 
 
@@ -22,13 +22,13 @@ def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
     """With indicators in their natural units, if there are any, and then in their own."""
     problem = problem.unfiltered or problem
     scales, supports = own_scales(problem), problem.statistic.supports
-    if supports is None or supports.min() == Support.ANYWHERE or not problem.n_terms:
+    if supports is None or supports.min() == ANYWHERE or not problem.n_terms:
         return [scales]
     indicators = find_indicators(supports, problem.statistic.inputs())
     if not indicators.any():
         return [scales]
     # Even in its own units, a flag counts as seen at least once.
-    flags = indicators & (supports == Support.FLAG)
+    flags = indicators & (supports == FLAG)
     seen_once = _with_std(problem, flags, min(problem.n_rows**-0.5, INDICATOR_STD))
     capped = np.where(scales > 0, np.minimum(scales, seen_once), seen_once)
     return [_with_std(problem, indicators, INDICATOR_STD), capped]
@@ -50,4 +50,4 @@ def _with_std(problem: ReducedLeastSquares, columns: Array, std: float) -> Array
 
 
 def _inverse(spreads: Array) -> Array:
-    return np.where(spreads > 0, 1 / or_one(spreads), 0.0)
+    return np.divide(1.0, spreads, out=np.zeros(len(spreads)), where=spreads > 0)

@@ -13,9 +13,8 @@ from ..records import stored
 from ..tolerances import EPS
 from .model import LinearModel
 from .problem import ReducedLeastSquares
-from .ridge import Ridge
 from .settings import PriorVar, Settings
-from .solve import make_ridges, solve_ridges
+from .solve import make_ridges, solve_candidates
 from .statistic import SufficientStatistic
 
 
@@ -23,19 +22,18 @@ def fit_candidates(
     statistic: SufficientStatistic, candidates: Sequence[Settings], y_is_1d: bool
 ) -> list[LinearModel]:
     """Candidates whose priors differ by a factor alone share one decomposition."""
-    problems: dict[float, ReducedLeastSquares] = {}
-    ridges: dict[tuple[float, object], list[Ridge]] = {}
-    models = []
-    for settings in candidates:
+    groups: dict[tuple[float, object], list[int]] = {}
+    for i, settings in enumerate(candidates):
         rescaling = statistic.tally.weight_rescaling(settings.learns_variance)
-        if rescaling not in problems:
-            problems[rescaling] = ReducedLeastSquares.of(statistic, settings)
-        key = rescaling, _shape(settings.prior_var)
-        if key not in ridges:
-            ridges[key] = make_ridges(problems[rescaling], settings)
-        solution = tuple(posterior for _, posterior in solve_ridges(ridges[key], settings))
-        models.append(LinearModel(statistic, settings, y_is_1d, solution))
-    return models
+        groups.setdefault((rescaling, _shape(settings.prior_var)), []).append(i)
+    solutions = {}
+    for members in groups.values():
+        group = [candidates[i] for i in members]
+        ridges = make_ridges(ReducedLeastSquares.of(statistic, group[0]), group[0])
+        fits = [solve_candidates(ridges, group, t) for t in range(statistic.n_targets)]
+        for i, *of_targets in zip(members, *fits):
+            solutions[i] = tuple(posterior for _, posterior in of_targets)
+    return [LinearModel(statistic, c, y_is_1d, solutions[i]) for i, c in enumerate(candidates)]
 
 
 def _shape(prior_var: PriorVar) -> object:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,13 +15,15 @@ from .mean import lasso_coef
 from .posterior import Posterior
 from .prior import candidate_priors, prior_scale
 from .problem import ReducedLeastSquares
-from .ridge import Ridge
+from .ridge import Ridge, Variances
 from .settings import Settings
 from .sparse_ridge import SparseRidge
 
 # In nats: how much better a later shape of prior must explain the data than the first.
 # This is "strong" evidence on the scale of Kass and Raftery (1995).
 _STRONG_EVIDENCE = 3.0
+
+Fit: TypeAlias = tuple[Ridge, Posterior]
 
 
 def make_ridges(problem: ReducedLeastSquares, settings: Settings) -> list[Ridge]:
@@ -35,7 +38,8 @@ def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, 
     ridges = make_ridges(problem, settings)
     scale, noise_var = prior_scale(settings.prior_var), settings.noise_var
     if scale is not None and noise_var is not None and (noise_var == noise_var[0]).all():
-        fits = [(ridges[0], p) for p in ridges[0].direct_posteriors(scale, float(noise_var[0]))]
+        posteriors = ridges[0].direct_posteriors(Variances(scale, float(noise_var[0])))
+        fits = [(ridges[0], posterior) for posterior in posteriors]
     else:
         fits = solve_ridges(ridges, settings)
     if settings.sparse_prior:
@@ -43,25 +47,36 @@ def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, 
     return tuple(posterior for _, posterior in fits)
 
 
-def solve_ridges(ridges: Sequence[Ridge], settings: Settings) -> list[tuple[Ridge, Posterior]]:
-    """Each target's choice among `ridges`, which other settings may share, and its fit."""
+def solve_ridges(ridges: Sequence[Ridge], settings: Settings) -> list[Fit]:
+    """Each target's choice among `ridges`, and its fit."""
     n_targets = ridges[0].targets.shape[1]
-    return [_solve_target(ridges, settings, target) for target in range(n_targets)]
+    return [solve_candidates(ridges, [settings], target)[0] for target in range(n_targets)]
 
 
-def _solve_target(
-    ridges: Sequence[Ridge], settings: Settings, target: int
-) -> tuple[Ridge, Posterior]:
-    scale, noise_var = prior_scale(settings.prior_var), settings.noise_of(target)
-    standardised = settings.standardises_terms
-    fits = [(r, r.posterior(target, scale, noise_var, standardised)) for r in ridges]
-    first, last = (posterior.log_evidence or 0.0 for _, posterior in (fits[0], fits[-1]))
-    ridge, posterior = fits[-1] if last > first + _STRONG_EVIDENCE else fits[0]
-    if settings.prior_is("ard"):
-        posterior = _pruned(ridge, posterior, target)
-    if standardised:
-        posterior = replace(posterior, term_scales=ridge.prior.root)
-    return ridge, posterior
+def solve_candidates(
+    ridges: Sequence[Ridge], candidates: Sequence[Settings], target: int
+) -> list[Fit]:
+    """One target's fit under each of the candidates, which share their shapes of prior."""
+
+    def fits_under(ridge: Ridge) -> list[Fit]:
+        variances = [
+            ridge.learn(target, prior_scale(c.prior_var), c.noise_of(target), centred)
+            for c in candidates
+        ]
+        return [(ridge, posterior) for posterior in ridge.posteriors(target, variances)]
+
+    centred = candidates[0].standardises_terms
+    fits = fits_under(ridges[0])
+    for ridge in ridges[1:]:
+        fits = list(map(_choose, fits, fits_under(ridge)))
+    if candidates[0].prior_is("ard"):
+        return [(ridge, _pruned(ridge, shared, target)) for ridge, shared in fits]
+    return fits
+
+
+def _choose(default: Fit, rival: Fit) -> Fit:
+    ours, theirs = (posterior.log_evidence or 0.0 for _, posterior in (default, rival))
+    return rival if theirs > ours + _STRONG_EVIDENCE else default
 
 
 def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
@@ -78,13 +93,13 @@ def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
     unjudged = np.where(ridge.root > 0, shared.prior_scale, 0.0)
     scales = np.where(judged, state.ratios * state.noise_var, unjudged)
     prior = Prior(ridge.prior.mean, ridge.root * np.sqrt(scales))
-    pruned = Ridge(ridge.problem, prior).direct_posteriors(1.0, state.noise_var)[target]
+    variances = Variances(1.0, state.noise_var, shared.noise_dof)
+    pruned = Ridge(ridge.problem, prior).direct_posteriors(variances)[target]
     if_kept = state.if_kept(max(scales.max(), float(shared.prior_scale)) / state.noise_var)
     return replace(
         pruned,
-        belief=replace(pruned.belief, dof=shared.noise_dof),
-        noise_dof=shared.noise_dof,
         prior_scale=scales,
+        term_scales=ridge.root,
         if_kept=np.where(scales == 0, if_kept * ridge.root, 0.0),
     )
 

@@ -30,7 +30,7 @@ class SufficientStatistic:
     tally: Tally
     shifted: bool
     has_sigma: bool
-    supports: Array | None = None  # each input's `Support`, if it was looked for
+    supports: Array | None = None  # of each input (see `indicators`), if they were looked for
     # Of the same rows as they came, if these were filtered in time. It scales the prior.
     unfiltered: "SufficientStatistic | None" = None
 
@@ -155,13 +155,10 @@ def _dense(moments: Moments | SparseMoments) -> Moments:
 
 def _inputs(basis: Basis, moments: Moments | SparseMoments) -> ColumnMoments:
     """The moments of `X` itself, read off the linear terms."""
-    linear = slice(basis.n_inputs)
-    return ColumnMoments(
-        np.full(basis.n_inputs, moments.weight),
-        basis.center,
-        moments.mean[linear] * basis.scale,
-        moments.squares[linear] * basis.scale**2,
-    )
+    mean, squares = moments.mean[: basis.n_inputs], moments.squares[: basis.n_inputs]
+    if basis.degree > 1:
+        mean, squares = mean * basis.scale, squares * basis.scale**2
+    return ColumnMoments(np.full(len(mean), moments.weight), basis.center, mean, squares)
 
 
 def _require_statistic_room(n_rows: int, width: int) -> None:

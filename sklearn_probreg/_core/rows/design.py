@@ -39,7 +39,8 @@ class Design:
         Among few rows of equal weight, the first is near enough, and subtracts exactly.
         """
         sample = self.sample
-        if self.n_rows <= _PILOT_ROWS and sample.weight is None and sample.sigma is None:
+        is_few = self.n_rows <= max(_PILOT_ROWS, self.width)
+        if is_few and sample.weight is None and sample.sigma is None:
             return self._unweighted(sample.part(slice(1)))[1:, 0]
         pilot = sample.part(slice(0, None, -(-self.n_rows // _PILOT_ROWS)))
         values, weight = self._unweighted(pilot)[1:], pilot.total_precision()

@@ -7,7 +7,7 @@ blocked QR's (Golub and Van Loan, *Matrix Computations*, section 5.3).
 import math
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..common import Array, Matrix, or_one, require_finite
 from ..linalg import (
@@ -66,7 +66,8 @@ def _split_off_mean(block: Array) -> Array:
     if block.shape[1] > 1:
         unit = block[0] / math.sqrt(block[0] @ block[0])
         along = block @ unit
-        block -= np.outer((along + block[:, 0]) / (1 + unit[0]), unit)
+        shift = (along + block[:, 0]) / (1 + unit[0])
+        block = blas.dger(-1.0, unit, shift, a=block.T, overwrite_a=True).T
         block[:, 0] = along
     return block.T
 
