@@ -31,7 +31,6 @@ from .nonlinear_parameters import (
     check_parameters,
     check_prior,
     check_sigma_matrix,
-    require_defined,
 )
 from .parametric import ParametricRegressor
 
@@ -199,7 +198,6 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
             self.params_names_ = parameters.names
             problem = self._problem(data, parameters.bounds, noise)
             start = parameters.start[problem.space.free]
-            require_defined(problem.curve, start)
             others = random_starts(problem.space, start, n_starts - 1, self.random_state)
             best = best_solution(problem, start, others)
             self._model = finish(
@@ -247,7 +245,7 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
     def _warn(self, problem: CurveProblem, best: Solution) -> None:
         model, remedy = self._model, "Try another p0, bounds, or more n_starts."
         r_squared = model.goodness["r_squared"]
-        may_be_flat = r_squared is None or not np.min(r_squared) > ROUGH
+        may_be_flat = r_squared is None or not min(np.ravel(r_squared)) > ROUGH
         if not best.converged:
             warnings.warn(
                 f"The fit did not converge. {remedy}", ConvergenceWarning, stacklevel=3

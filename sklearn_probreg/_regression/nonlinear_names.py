@@ -3,10 +3,13 @@
 import inspect
 from collections.abc import Collection, Mapping
 from inspect import Parameter
+from types import FunctionType
+from weakref import WeakKeyDictionary
 
 from .._core.curves.curve import Function
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_SIGNATURES: "WeakKeyDictionary[FunctionType, ModelSignature]" = WeakKeyDictionary()
 
 
 def as_keyed(value: object) -> dict[str, object] | None:
@@ -49,6 +52,13 @@ class ModelSignature:
         self.rest = next(
             (a.name for a in arguments if a.kind is Parameter.VAR_POSITIONAL), None
         )
+
+    @classmethod
+    def of(cls, model: Function) -> "ModelSignature":
+        """Reading a signature costs a tenth of a small fit, and a function keeps its own."""
+        if not isinstance(model, FunctionType):
+            return cls(model)
+        return _SIGNATURES.get(model) or _SIGNATURES.setdefault(model, cls(model))
 
     def names(self, n_params: int) -> list[str]:
         n_extra = n_params - len(self.named)

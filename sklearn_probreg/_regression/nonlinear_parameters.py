@@ -9,12 +9,11 @@ from scipy.optimize import Bounds
 
 from .._core.common import Array
 from .._core.curves.correlated_errors import CorrelatedErrors
-from .._core.curves.curve import Curve, Function, no_bounds
+from .._core.curves.curve import Function, no_bounds
 from .._core.curves.data import CurveData
 from .._core.distributions.noise import Noise
 from .._core.numbers import UserData
 from .._core.prior import Prior
-from .._core.tolerances import SMALLEST
 from .._curves.base import ReadyCurve
 from .._interface.parameters import (
     check_array_of,
@@ -87,7 +86,7 @@ def _named(names: list[str], mask: Array) -> str:
 def _names_and_start(
     model: Function, p0: object, fixed: dict[str, object], own: Array | None
 ) -> tuple[list[str], Array]:
-    signature, keyed = ModelSignature(model), {} if p0 is None else as_keyed(p0)
+    signature, keyed = ModelSignature.of(model), {} if p0 is None else as_keyed(p0)
     if keyed is None:
         values = np.atleast_1d(cast(Array, p0))
         start = check_array_of(values, "p0", (max(values.size, 1),))
@@ -155,17 +154,6 @@ def _check_end(end: object, names: list[str], unbounded: float) -> Array:
     return check_array_of(
         unbounded if end is None else end, "Each end of bounds", (), (len(names),)
     )
-
-
-def require_defined(curve: Curve, start: Array) -> None:
-    with np.errstate(all="ignore"):
-        values = curve(start)
-    if not np.vdot(values, values) < SMALLEST**-2:
-        raise ValueError(
-            f"The model returned NaN or infinity at the start, "
-            f"{curve.space.complete(start).tolist()}, or a value whose square overflows. "
-            "Choose a p0 at which it is defined for every row."
-        )
 
 
 def check_jac(jac: object, model: Function) -> Function | None:

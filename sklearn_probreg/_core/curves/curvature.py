@@ -20,6 +20,10 @@ _STEP = 1e-2
 _FLAT_SHARE = 0.1
 
 
+def gaussian_influence(residuals: Array) -> Array:
+    return residuals
+
+
 class Curvature:
     """Along `axes`, in which the Gauss-Newton Hessian is the identity."""
 

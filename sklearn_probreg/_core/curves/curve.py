@@ -74,15 +74,16 @@ class Curve:
 
     def __call__(self, params: Array) -> Array:
         """Of shape (outputs, rows). It is a copy, as a model may reuse its output array."""
-        return self._values(params).astype(np.float64)
+        return self.view(params).astype(np.float64)
 
     def with_rounding(self, params: Array) -> tuple[Array, float]:
         """The values, and their relative rounding error: the model may work in float32."""
-        values = self._values(params)
+        values = self.view(params)
         is_short = values.dtype.kind == "f" and values.itemsize < 8
         return values.astype(np.float64), float(np.finfo(values.dtype).eps) if is_short else EPS
 
-    def _values(self, params: Array) -> Array:
+    def view(self, params: Array) -> Array:
+        """As the model returned them, and good only until its next call."""
         values = np.asarray(self.model(self.x, *self.space.complete(params).flat))
         if values.dtype.kind == "c":
             raise ValueError(_COMPLEX.format("The model"))

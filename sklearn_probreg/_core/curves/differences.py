@@ -1,8 +1,8 @@
 """A curve's derivatives, of shape (parameters, outputs, rows), by finite differences.
 
-Complex steps would be silently wrong for `abs` and its like. Each parameter's step is tuned
-to balance truncation against rounding, from the curvature that the difference itself
-reveals (Gill, Murray and Wright, Practical Optimization, 1981, section 8.6).
+Each function writes them into `out`. Complex steps would be silently wrong for `abs` and its
+like. Each parameter's step is tuned to balance truncation against rounding, from the curvature
+that the difference itself reveals (Gill, Murray and Wright, Practical Optimization, 1981).
 """
 
 import math
@@ -16,7 +16,7 @@ from .curve import Curve
 # About the cube root of EPS, which is best for a central difference on the right scale.
 _FIRST_STEP = 1e-5
 # A forward difference wants about the square root instead.
-_FORWARD_SHARE = 1e-3
+_FORWARD_SHARE = 3e-3
 # How far one attempt may change a step, and how many attempts there are.
 _GROWTH, _SHRINKAGE, _MAX_ATTEMPTS = 1e3, 1e-2, 12
 
@@ -26,42 +26,37 @@ def first_steps(params: Array, start: Array) -> Array:
     return _FIRST_STEP * np.maximum(np.abs(params), ROUGH * or_one(np.abs(start)))
 
 
-def central(curve: Curve, params: Array, here: Array, steps: Array) -> Array:
+def central(curve: Curve, params: Array, here: Array, steps: Array, out: Array) -> None:
     """`here` is the curve at `params`."""
     if curve.jac is not None:
-        return curve.given_jacobian(params)
-    jacobian = np.empty((len(params), *here.shape))
+        out[:] = curve.given_jacobian(params)
+        return
     for j, step in enumerate(steps.tolist()):
         ahead, behind, step = _changes(curve, params, here, j, step)
-        np.multiply(ahead + behind, 0.5 / step, out=jacobian[j])
-    return jacobian
+        np.multiply(ahead + behind, 0.5 / step, out=out[j])
 
 
-def forward(curve: Curve, params: Array, here: Array, steps: Array) -> Array:
-    """Half the work of `central`, for two thirds of its digits."""
-    if curve.jac is not None:
-        return curve.given_jacobian(params)
-    jacobian = np.empty((len(params), *here.shape))
+def forward(curve: Curve, params: Array, here: Array, steps: Array, out: Array) -> None:
+    """Half the work of `central`, for two thirds of its digits. It ignores `jac`."""
     for j, step in enumerate(steps.tolist()):
         step = _usable(curve, params, j, _FORWARD_SHARE * step)
         if params[j] + step > curve.space.high[j]:
             step = -step
-        np.subtract(_moved(curve, params, j, step), here, out=jacobian[j])
-        jacobian[j] *= 1 / step
-    return jacobian
+        np.subtract(_moved(curve, params, j, step), here, out=out[j])
+        out[j] *= 1 / step
 
 
-def tuned(curve: Curve, params: Array, steps: Array) -> tuple[Array, Array, Array]:
-    """The curve, its central differences, and the steps that suit them."""
+def tuned(curve: Curve, params: Array, steps: Array, out: Array) -> tuple[Array, Array]:
+    """Central differences, with steps that suit them. Returns the curve, and those steps."""
     here, eps = curve.with_rounding(params)
     if curve.jac is not None:
-        return here, curve.given_jacobian(params), steps
-    jacobian, steps = np.empty((len(params), *here.shape)), steps.copy()
-    rounding = eps * _norm(here)
-    for j, step in enumerate(steps.tolist()):
-        rise, steps[j] = _tuned_rise(curve, params, here, j, step, rounding)
-        np.multiply(rise, 0.5 / steps[j], out=jacobian[j])
-    return here, jacobian, steps
+        out[:] = curve.given_jacobian(params)
+        return here, steps
+    rounding, better = eps * _norm(here), steps.tolist()
+    for j, step in enumerate(better):
+        rise, better[j] = _tuned_rise(curve, params, here, j, step, rounding)
+        np.multiply(rise, 0.5 / better[j], out=out[j])
+    return here, np.array(better)
 
 
 def tuned_steps(curve: Curve, params: Array, steps: Array) -> Array:
@@ -101,7 +96,7 @@ def _step_factor(slope: float, curvature: float, rounding: float) -> float:
         return _SHRINKAGE
     if not slope:  # with curvature, the step may straddle a peak
         return _SHRINKAGE if curvature else _GROWTH
-    truncation_error = min(max(curvature - 4 * rounding, 0) / slope, 1 / EPS) ** 2
+    truncation_error = min(max(curvature - 4 * rounding, 0) / slope, 1 / EPS) ** 2 / 6
     rounding_error = rounding / slope
     if truncation_error + rounding_error < NEGLIGIBLE:
         return 1.0
@@ -122,12 +117,12 @@ def _changes(
     step = _usable(curve, params, j, step)
     space = curve.space
     if space.is_bounded and params[j] - step < space.low[j]:
-        near, far = _moved(curve, params, j, step), _moved(curve, params, j, 2 * step)
-        return near - here, 2 * (near - here) - (far - near), step
+        ahead = _moved(curve, params, j, step) - here
+        return ahead, 3 * ahead - (_moved(curve, params, j, 2 * step) - here), step
+    behind = here - _moved(curve, params, j, -step)
     if space.is_bounded and params[j] + step > space.high[j]:
-        near, far = _moved(curve, params, j, -step), _moved(curve, params, j, -2 * step)
-        return 2 * (here - near) - (near - far), here - near, step
-    return _moved(curve, params, j, step) - here, here - _moved(curve, params, j, -step), step
+        return 3 * behind - (here - _moved(curve, params, j, -2 * step)), behind, step
+    return _moved(curve, params, j, step) - here, behind, step
 
 
 def _usable(curve: Curve, params: Array, j: int, step: float) -> float:
@@ -141,8 +136,8 @@ def _usable(curve: Curve, params: Array, j: int, step: float) -> float:
 
 def _moved(curve: Curve, params: Array, j: int, step: float) -> Array:
     moved = params.copy()
-    moved[j] += step
-    return curve(moved)
+    moved[j] = params.item(j) + step
+    return curve.view(moved)
 
 
 def _norm(values: Array) -> float:

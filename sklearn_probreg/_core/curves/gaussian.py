@@ -8,7 +8,8 @@ import numpy as np
 from ..common import Array
 from ..inference.likelihood import gaussian_log_likelihood
 from ..tolerances import NEGLIGIBLE
-from .least_squares import Minimum, minimize
+from .least_squares import minimize
+from .linearization import Minimum
 from .problem import CurveProblem, Solution, invertible
 
 _MAX_ROUNDS = 200
@@ -42,14 +43,7 @@ def _alternate(problem: CurveProblem, params: Array) -> Solution:
 
 
 def _solution(problem: CurveProblem, minimum: Minimum, residuals: Array) -> Solution:
-    scatter, noise_cov = problem.scatter(residuals), problem.noise_cov
-    floored, is_exact = noise_cov, False
-    if noise_cov is None or floored is None:
-        noise_cov, rounding = scatter / problem.n_rows, problem.rounding_variances(problem.y)
-        floored = invertible(noise_cov, rounding)
-        is_exact = bool((noise_cov.diagonal() <= _EXACT * rounding).all())
-    cost = problem.prior_cost(minimum.params)
-    cost -= math.inf if is_exact else gaussian_log_likelihood(scatter, floored, problem.n_rows)
+    noise_cov, floored, log_likelihood = _noise(problem, problem.scatter(residuals))
     axes, n_fitted = minimum.local.axes, float(minimum.local.axes.seen.shape[1])
     root = axes.seen
     if problem.output_whitener is None:
@@ -66,7 +60,19 @@ def _solution(problem: CurveProblem, minimum: Minimum, residuals: Array) -> Solu
         noise_cov=noise_cov,
         inflation=inflation,
         residuals=residuals,
-        cost=cost,
+        cost=problem.prior_cost(minimum.params) - log_likelihood,
         converged=minimum.converged,
         steps=minimum.local.steps,
     )
+
+
+def _noise(problem: CurveProblem, scatter: Array) -> tuple[Array, Array, float]:
+    """Its covariance, the same made invertible, and the log-likelihood."""
+    n_rows, given = problem.n_rows, problem.noise_cov
+    if given is not None:
+        return given, given, gaussian_log_likelihood(scatter, given, n_rows)
+    learned, rounding = scatter / n_rows, problem.rounding_variances(problem.y)
+    floored = invertible(learned, rounding)
+    if all(learned.diagonal() <= _EXACT * rounding):
+        return learned, floored, math.inf
+    return learned, floored, gaussian_log_likelihood(scatter, floored, n_rows)

@@ -21,12 +21,14 @@ from . import differences
 from .curve import Curve, ParameterSpace
 from .problem import CurveProblem
 
-Differences: TypeAlias = Callable[[Curve, Array, Array, Array], Array]
+Differences: TypeAlias = Callable[[Curve, Array, Array, Array, Array], None]
 
 # Differences give about ten digits, so a singular value below this is zero.
 _RANK_CUT = 1e-8
 # A parameter with a smaller share in a null direction is there by rounding.
 _NULL_SHARE = 1e-4
+# A short move, as a share of a standard error or of each step of the differences.
+_CLOSE_IN_ERRORS, _CLOSE_IN_STEPS = 1e-5, 0.1
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,12 @@ class Axes:
     @classmethod
     def of(cls, upper: Array) -> "Axes":
         """From the square triangle of J."""
-        sizes = column_norms(upper)
-        if upper.diagonal().all():
+        if 0 not in upper.diagonal().tolist():
             inverse = invert_triangle(upper)
-            scaled = inverse * sizes[:, None]
-            if np.vdot(scaled, scaled) < _RANK_CUT**-2:
+            # The sum of the variance inflation factors bounds the least singular value.
+            if np.vecdot(inverse, inverse).dot(np.vecdot(upper.T, upper.T)) < _RANK_CUT**-2:
                 return cls(inverse, inverse[:, :0])
-        sizes = or_one(sizes)
+        sizes = or_one(column_norms(upper))
         _, values, right = np.linalg.svd(upper / sizes)
         rank = np.count_nonzero(values > _RANK_CUT)
         null = np.where(np.abs(right[rank:]) > _NULL_SHARE, right[rank:], 0)
@@ -65,6 +66,7 @@ class Linearization:
     params: Array
     steps: Array  # for the derivatives
     upper: Array  # the square triangle of [J | r]
+    n_observations: float
 
     @cached
     def axes(self) -> Axes:
@@ -73,16 +75,21 @@ class Linearization:
     @cached
     def squares(self) -> float:
         """The sum of the squared residuals."""
-        return float(self.upper[:, -1] @ self.upper[:, -1])
+        return float(np.dot(self.upper[:, -1], self.upper[:, -1]))
+
+    @property
+    def error_size(self) -> float:
+        """The residuals' root mean square: a `distance` of about one standard error."""
+        return (self.squares / self.n_observations) ** 0.5
 
     @cached
     def descent(self) -> Array:
         """The Gauss-Newton step, along the axes."""
-        return self.upper[:-1, -1] @ self.upper[:-1, :-1] @ self.axes.seen
+        return self.upper[:-1, -1].dot(self.upper[:-1, :-1]).dot(self.axes.seen)
 
     def gauss_newton(self, space: ParameterSpace) -> Array:
         """The parameters that are best for the linear problem, within the bounds."""
-        params = self.params + self.axes.seen @ self.descent
+        params = self.params + self.axes.seen.dot(self.descent)
         if space.contains(params):
             return params
         units = (self.squares**0.5 or 1.0) / or_one(column_norms(self.upper[:, :-1]))
@@ -95,8 +102,26 @@ class Linearization:
 
     def distance(self, params: Array) -> float:
         """To other parameters, as the norm of the change in the whitened curve."""
-        change = self.upper[:-1, :-1] @ (params - self.params)
-        return float(change @ change) ** 0.5
+        change = self.upper[:-1, :-1].dot(params - self.params)
+        return float(change.dot(change)) ** 0.5
+
+    def is_close_to(self, params: Array) -> bool:
+        """So close that these derivatives give the errors there to about six digits."""
+        if self.distance(params) <= _CLOSE_IN_ERRORS * self.error_size:
+            return True
+        return bool((np.abs(params - self.params) <= _CLOSE_IN_STEPS * self.steps).all())
+
+
+@dataclass(frozen=True)
+class Minimum:
+    params: Array
+    local: Linearization  # at `params`, or one last step before
+    not_strict: Array  # for each parameter
+    converged: bool = True
+
+    @classmethod
+    def strict(cls, params: Array, local: Linearization) -> "Minimum":
+        return cls(params, local, np.zeros(len(params), dtype=bool))
 
 
 def linearize(problem: CurveProblem, params: Array, steps: Array) -> Linearization:
@@ -104,8 +129,9 @@ def linearize(problem: CurveProblem, params: Array, steps: Array) -> Linearizati
     if problem.in_blocks:
         steps = differences.tuned_steps(problem.curve, params, steps)
         return linearize_by(differences.central, problem, params, steps)
-    here, jacobian, steps = differences.tuned(problem.curve, params, steps)
-    return _reduced(problem, params, steps, [_rows(problem, here, jacobian)])
+    columns = np.empty((len(params) + 1, *problem.y.shape))
+    here, steps = differences.tuned(problem.curve, params, steps, columns[:-1])
+    return _reduced(problem, params, steps, [_rows(problem, here, columns)])
 
 
 def linearize_by(
@@ -114,9 +140,9 @@ def linearize_by(
     """Block by block, with the steps as they are."""
     triangles = []
     for part in blocks_of(problem):
-        here = part.curve(params)
-        jacobian = differentiate(part.curve, params, here, steps)
-        triangles.append(triangle(_rows(part, here, jacobian)))
+        here, columns = part.curve(params), np.empty((len(params) + 1, *part.y.shape))
+        differentiate(part.curve, params, here, steps, columns[:-1])
+        triangles.append(triangle(_rows(part, here, columns)))
     return _reduced(problem, params, steps, triangles)
 
 
@@ -128,9 +154,9 @@ def blocks_of(problem: CurveProblem) -> Iterator[CurveProblem]:
         yield problem.part(slice(start, start + step))
 
 
-def _rows(problem: CurveProblem, here: Array, jacobian: Array) -> Array:
-    """[J | r], in the column order that LAPACK wants."""
-    columns = np.concatenate([jacobian, (problem.y - here)[None]])
+def _rows(problem: CurveProblem, here: Array, columns: Array) -> Array:
+    """[J | r], from `columns` that hold the derivatives and have room for the residuals."""
+    np.subtract(problem.y, here, out=columns[-1])
     return problem.weighted(problem.whiten(columns)).T
 
 
@@ -142,7 +168,7 @@ def _reduced(
         rows.append(np.column_stack([prior.whitener, prior.residuals(params)]))
     upper = square_triangle(np.concatenate(rows) if len(rows) > 1 else rows[0])
     require_derivatives(upper, problem.space.complete(params))
-    return Linearization(params, steps, upper)
+    return Linearization(params, steps, upper, problem.n_rows * len(problem.y))
 
 
 def square_triangle(rows: Array) -> Array:

@@ -133,7 +133,9 @@ class NonlinearModel(AdditiveModel):
         """Of shape (rows, outputs, parameters)."""
         curve = self._curve(X)
         params = self.params[curve.space.free]
-        jacobian = differences.central(curve, params, curve(params), self.steps)
+        here = curve(params)
+        jacobian = np.empty((len(params), *here.shape))
+        differences.central(curve, params, here, self.steps, jacobian)
         return _defined(curve.space.embed(jacobian).T, "derivative")
 
     def function_and_variance(self, X: Table) -> tuple[Array, Array]:

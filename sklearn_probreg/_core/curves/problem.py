@@ -10,7 +10,7 @@ from ..distributions.noise import Noise
 from ..inference.belief import ParameterBelief
 from ..prior import Prior
 from ..rows.whitening import ErrorBars, Whitening
-from ..tolerances import EPS, NEGLIGIBLE, ROUNDING
+from ..tolerances import EPS, NEGLIGIBLE, ROUNDING, SMALLEST
 from .curve import Curve, ParameterSpace
 
 
@@ -36,6 +36,15 @@ class CurveProblem:
     @cached
     def n_rows(self) -> float:
         return float(self.y.shape[1] if self.weight is None else self.weight.sum())
+
+    def require_defined(self, start: Array) -> None:
+        values = self.curve(start)
+        if not np.vdot(values, values) < SMALLEST**-2:
+            raise ValueError(
+                "The model returned NaN or infinity at the start, "
+                f"{self.space.complete(start).tolist()}, or a value whose square overflows. "
+                "Choose a p0 at which it is defined for every row."
+            )
 
     def noise_dof(self, n_fitted: float) -> float:
         """The degrees of freedom behind each output's noise: infinite if it is given."""
@@ -74,7 +83,7 @@ class CurveProblem:
 
     def residuals(self, params: Array) -> Array:
         """Whitened, but not weighted: a weight repeats a row, and does not scale its noise."""
-        return self.whiten(self.y - self.curve(params))
+        return self.whiten(self.y - self.curve.view(params))
 
     def observation_weights(self) -> Array:
         if self.weight is None:
@@ -88,6 +97,13 @@ class CurveProblem:
     def weighted(self, whitened: Array) -> Array:
         """Scaled so that a plain sum of squares counts each row's weight."""
         return whitened if self.weight is None else whitened * self._root_weights
+
+    def stacked(self, params: Array) -> Array:
+        """The residuals whose squares are summed: the rows', then the prior's."""
+        residuals = self.weighted(self.residuals(params))
+        if self.prior.is_flat:
+            return residuals
+        return np.concatenate([residuals, self.free_prior.residuals(params)])
 
     @cached
     def free_prior(self) -> Prior:

@@ -21,7 +21,8 @@ class Tangent:
 
     @classmethod
     def at(cls, problem: CurveProblem, params: Array, steps: Array) -> "Tangent":
-        here, jacobian, steps = differences.tuned(problem.curve, params, steps)
+        jacobian = np.empty((len(params), *problem.y.shape))
+        here, steps = differences.tuned(problem.curve, params, steps, jacobian)
         require_derivatives(jacobian, problem.space.complete(params))
         residuals = problem.whiten(problem.y - here)
         return cls(problem, params, steps, problem.whiten(jacobian), residuals)
