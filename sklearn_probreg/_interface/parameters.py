@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def check_option(value: object, name: str, options: Collection[str]) -> str:
 
 
 def check_count(value: object, name: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be an integer, {least} or more, not {value!r}.")
     return int(value)
 
@@ -41,8 +41,7 @@ def check_degree(value: object, n_inputs: int, name: str = "degree") -> int:
     degree = check_count(value, name)
     if degree > MAX_DEGREE:
         raise ValueError(f"{name} is {degree:,}, and the limit is {MAX_DEGREE}. Lower it.")
-    what = f"One row of the terms of degree {degree} in {n_inputs:,} columns"
-    require_room(count_terms(n_inputs, degree), what, "Lower the degree.")
+    require_room(count_terms(n_inputs, degree), "One row of these terms", "Lower the degree.")
     return degree
 
 

@@ -107,12 +107,10 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
 
     def _absorb(self, X: UserData, *sides: UserData) -> Sample:
         sample, y_is_1d = self._read_sample(X, *sides)
-        degree = check_degree(self.degree, sample.X.shape[1])
-        n_terms = count_terms(sample.X.shape[1], degree)
-        settings = self._settings(n_terms, sample.n_targets)
+        settings = self._settings(self._n_terms(sample.X.shape[1]), sample.n_targets)
         with self._explaining(sample.X, sample.y):
             statistic = SufficientStatistic.of(
-                sample, degree, settings.intercept, settings.standardises_terms
+                sample, int(self.degree), settings.intercept, settings.standardises_terms
             )
             self._join(LinearModel(statistic, settings, y_is_1d))
         return sample

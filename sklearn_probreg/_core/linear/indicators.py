@@ -8,9 +8,10 @@ import numpy as np
 
 from ..common import Array
 from ..rows.blocks import block_rows, reduce_blocks
-from ..rows.moments import ColumnMoments
+from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample
 from ..rows.table import dense
+from ..rows.wide import SparseMoments
 from ..tolerances import NEGLIGIBLE, ROUNDING
 
 INDICATOR_STD = 0.5  # that of a flag which is on in half the rows
@@ -20,13 +21,16 @@ INDICATOR_STD = 0.5  # that of a flag which is on in half the rows
 FLAG, UNIT_INTERVAL, ANYWHERE = range(3)
 
 
+def may_be_indicators(moments: Moments | SparseMoments, n_inputs: int) -> bool:
+    """A quick first test of linear terms: no column in [0, 1] has a variance over 1/4."""
+    return bool(moments.squares[:n_inputs].min() <= moments.weight / 4 * (1 + NEGLIGIBLE))
+
+
 def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
     """The moments settle most columns, as `x * x <= x` holds only in [0, 1]."""
     squares, mean = inputs.mean_squares, inputs.mean
     supports = np.full(len(mean), ANYWHERE, dtype=np.int8)
     possible = squares * (1 - NEGLIGIBLE) <= mean + ROUNDING
-    if not possible.any():
-        return supports
     is_flag = np.abs(squares - mean) <= NEGLIGIBLE * squares
     supports[is_flag] = FLAG
     (unsettled,) = np.nonzero(possible & ~is_flag)

@@ -138,7 +138,9 @@ class Ridge:
 
     def posteriors(self, target: int, candidates: Sequence[Variances]) -> list[Posterior]:
         """One target's, for each pair of variances."""
-        prior_scales, noise_vars, _ = np.array(candidates).T[..., None]
+        prior_scales, noise_vars, _ = (
+            candidates[0] if len(candidates) == 1 else np.array(candidates).T[..., None]
+        )
         shrunk = self.shrink(target, prior_scales, noise_vars)
         right = self._decomposition[1]
         span = right if right.shape[1] < len(right) else None

@@ -13,7 +13,7 @@ from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
 from ..rows.wide import SparseMoments, is_wide_and_sparse
-from .indicators import find_supports
+from .indicators import find_supports, may_be_indicators
 
 
 @stored("statistic")
@@ -30,7 +30,7 @@ class SufficientStatistic:
     tally: Tally
     shifted: bool
     has_sigma: bool
-    supports: Array | None = None  # of each input (see `indicators`), if they were looked for
+    supports: Array | None = None  # of each input (see `indicators`), if any can be one
     # Of the same rows as they came, if these were filtered in time. It scales the prior.
     unfiltered: "SufficientStatistic | None" = None
 
@@ -51,7 +51,7 @@ class SufficientStatistic:
                 basis = Basis.around(inputs, degree, shifted) if degree else basis
             moments = scan(sample, basis)
         supports = None
-        if with_supports and degree:
+        if with_supports and degree and (inputs or may_be_indicators(moments, basis.n_terms)):
             supports = find_supports(sample, inputs or _inputs(basis, moments))
         return cls(basis, moments, sample.tally(), shifted, sample.sigma is not None, supports)
 
