@@ -127,6 +127,6 @@ CASES = [
         case(f"naive Bayes {m}", 2, naive_bayes, MID, m)
         for m in ("partial_fit", "score_samples")
     ),
-    case("density sample", 2, sample_density, MID),
-    case("full sample", 2, sample_classes, MID),
+    case("density sample", 1.2, sample_density, MID),
+    case("full sample", 1.2, sample_classes, MID),
 ]

@@ -43,6 +43,31 @@ def fourier(shape):
     return Job(partial(pr.FourierFeatures(5).fit_transform, X), peers, gap)
 
 
+def power_per_column(shape):
+    X, powers = regression(shape)[0], [4] + [1] * (shape[1] - 1)
+    peer = preprocessing.PolynomialFeatures(4).fit(X)
+    kept = (peer.powers_ <= powers).all(axis=1)
+    peers = {"PolynomialFeatures, then a mask": lambda: peer.fit_transform(X)[:, kept]}
+    return Job(partial(pr.PolynomialFeatures({0: 4}).fit_transform, X), peers, gap)
+
+
+def day_and_week(shape):
+    import pandas as pd
+
+    def waves(X):
+        days = ((X["t"] - pd.Timestamp(0)) / pd.Timedelta("1D")).to_numpy()
+        angles = 2 * np.pi * (days[:, None] / [1, 7])[:, :, None] * np.arange(1, 5)
+        return np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(X), -1)
+
+    X = pd.DataFrame({"t": pd.date_range("2020", periods=shape[0], freq="7min")})
+    peers = {
+        "FunctionTransformer": partial(
+            preprocessing.FunctionTransformer(waves).fit_transform, X
+        )
+    }
+    return Job(partial(pr.FourierFeatures(4, period=["1D", "7D"]).fit_transform, X), peers, gap)
+
+
 def _peer_grid(size):
     return dict.fromkeys(["alpha_init", "lambda_init"], np.logspace(-2, 2, size))
 
@@ -126,6 +151,8 @@ CASES = [
     case("PolynomialFeatures(2)", 2, polynomial, (200, 5), 2),
     case("PolynomialFeatures(10), Legendre", 1.2, polynomial, (1_000_000, 1), 10, "legendre"),
     *(case("FourierFeatures(5)", 2, fourier, s, quick=True) for s in [(200, 1), (500_000, 2)]),
+    case("PolynomialFeatures({0: 4})", 2, power_per_column, (50_000, 6)),
+    case("FourierFeatures(4), a day and a week", 2, day_and_week, (500_000, 1)),
     case("10 x 10 variances, five-fold", 200, variance_grid, (100_000, 50)),
     case("leave-one-out over 25 priors", 5, leave_one_out, TALL[1], quick=True),
     case("leave-one-out over 25 priors", 1.5, leave_one_out, (200, 10)),

@@ -164,7 +164,7 @@ class PolynomialFeatures(Transformer[PolynomialMap], preprocessing.PolynomialFea
             return self._transform(X, model.order, keep_float32=True)
         table = self._read(X)
         # As scikit-learn does, keep a matrix apart from an array, and CSC apart from CSR.
-        container = sparse.csr_matrix if sparse.isspmatrix(X) else sparse.csr_array
+        container = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
         with self._explaining(table):
             features = self._sparse_monomials(container(table))
         return features.tocsc() if getattr(X, "format", None) == "csc" else features

@@ -13,6 +13,8 @@ from .lazy import in_memory
 from .tables import as_frame
 
 _DENSE_RANGE = 2**16
+_EXACT_INTEGERS = 2**53  # in float64
+_SUBSAMPLE = 10_000
 _MISSING = "Input y contains NaN or a missing label: every row needs a class."
 
 
@@ -36,15 +38,25 @@ def encode_labels(y: UserData) -> tuple[Array, Array]:
         _require_whole(labels)
     if labels.dtype.kind in "iubf" and len(labels):
         low, high = int(labels.min()), int(labels.max())
-        if high - low < _DENSE_RANGE and max(-low, high) < 2**53:
-            offsets = labels.astype(np.intp, copy=False)
-            offsets = offsets - low if low else offsets
-            present = np.bincount(offsets) > 0
-            classes = (present.nonzero()[0] + low).astype(labels.dtype)
-            if present.all():
-                return classes, _small(offsets, len(classes))
-            return classes, _small(present.cumsum() - 1, len(classes))[offsets]
-    classes = np.unique(labels[:: len(labels) // 10_000 + 1])
+        if high - low < _DENSE_RANGE and max(-low, high) < _EXACT_INTEGERS:
+            return _encode_by_counting(labels, low)
+    return _encode_by_search(labels)
+
+
+def _encode_by_counting(labels: Array, low: int) -> tuple[Array, Array]:
+    """For whole numbers in a narrow range, which starts at `low`."""
+    offsets = labels.astype(np.intp, copy=False)
+    offsets = offsets - low if low else offsets
+    present = np.bincount(offsets) > 0
+    classes = (present.nonzero()[0] + low).astype(labels.dtype)
+    if present.all():
+        return classes, _small(offsets, len(classes))
+    return classes, _small(present.cumsum() - 1, len(classes))[offsets]
+
+
+def _encode_by_search(labels: Array) -> tuple[Array, Array]:
+    """Find the classes in a subsample, and then add any that it missed."""
+    classes = np.unique(labels[:: len(labels) // _SUBSAMPLE + 1])
     codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     if (missed := classes[codes] != labels).any():
         classes = np.union1d(classes, labels[missed])

@@ -45,7 +45,6 @@ def reduce_blocks(
 
     A few slices run in this thread, unless `split` says that the job is large anyway.
     """
-
     abandoned = False  # an error or an interrupt stops the other threads too
 
     def of_span(i: int, n_spans: int) -> T:
