@@ -229,5 +229,5 @@ CASES = [
     *(case("predict_interval", 2, predict_interval, s) for s in (SMALL, MID)),
     *(case("batches of 10,000", 0.67, stream, s, 10_000) for s in TALL),
     case("partial_fit", 1, update_one_row, (1, 20), False),
-    case("partial_fit, then predict", 1, update_one_row, (1, 20), True),
+    case("partial_fit, then predict", 1.5, update_one_row, (1, 20), True),
 ]

@@ -20,7 +20,14 @@ def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -
     part = sample.part(_runs(len(sample)) if n_runs > 1 else slice(None))
     assert part.y is not None
     residuals = part.whitening.whiten((part.y - predict(part.X)).T)
-    return np.array([_lag_one(column, n_runs) for column in residuals])
+    return np.array([_lag_one(row, n_runs) for row in residuals])
+
+
+def autocorrelation_of(residuals: Array) -> Array:
+    """The same, from whitened residuals of shape (targets, rows)."""
+    n_runs = _RUNS if residuals.shape[1] > _ALL_ROWS else 1
+    picked = residuals[:, _runs(residuals.shape[1])] if n_runs > 1 else residuals
+    return np.array([_lag_one(row, n_runs) for row in picked])
 
 
 def _runs(n_rows: int) -> Array:

@@ -55,8 +55,14 @@ class CoefficientUncertainty:
             )
         n_values = len(self.beliefs) * len(self.beliefs[0].mean) * n_draws
         require_room(n_values, f"{n_draws:,} draws of the coefficients", "Lower n_samples.")
-        draws = [self.features.to_raw @ b.deviations(random, n_draws) for b in self.beliefs]
+        draws = [self._deviations_of(belief, random, n_draws) for belief in self.beliefs]
         return np.array(draws) if len(draws) > 1 else draws[0][None]
+
+    def _deviations_of(self, belief: ParameterBelief, random: Random, n_draws: int) -> Array:
+        if belief.null_spaces:
+            return self.features.to_raw @ belief.deviations(random, n_draws)
+        root = self.features.to_raw @ belief.root  # one product with the draws, not three
+        return root @ random.standard_normal((root.shape[1], n_draws))
 
     def estimates(self) -> Estimates:
         shown = slice(0 if self.intercept else 1, None)

@@ -31,7 +31,7 @@ class FlatPart:
 
     @classmethod
     def of(cls, problem: ReducedLeastSquares, flat: Array) -> "FlatPart":
-        if flat.ndim == 1 and flat.all() and _is_regular(problem):
+        if flat.ndim == 1 and flat.all() and is_regular(problem):
             upper = np.asfortranarray(problem.design[: problem.n_terms])
             log_determinant = np.log(np.abs(upper.diagonal())).sum()
             return cls(invert_triangle(upper), log_determinant, None, upper)
@@ -77,7 +77,7 @@ def _lost_to_rounding(values: Array, right: Array, rounding: float) -> bool:
     return bool((np.minimum(dropped, fading) > ROUGH).any())
 
 
-def _is_regular(problem: ReducedLeastSquares) -> bool:
+def is_regular(problem: ReducedLeastSquares) -> bool:
     """Whether the design is triangular, and clearly of full rank."""
     design, sizes = problem.design, problem.sizes
     if len(design) < problem.n_terms + problem.targets.shape[1] or not sizes.all():

@@ -1,4 +1,4 @@
-"""The coefficients alone, at given variances. Their uncertainty can wait until it is read."""
+"""The coefficients alone, where one solve gives them. Their uncertainty can wait to be read."""
 
 import math
 
@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..common import Array
-from ..linalg import gram_of, safe_cholesky
+from ..linalg import gram_of, safe_cholesky, solve_triangle
 from ..solvers.lasso import lasso
+from .flat import is_regular
 from .problem import ReducedLeastSquares
 from .settings import Settings
 
@@ -15,19 +16,37 @@ from .settings import Settings
 def direct_estimate(problem: ReducedLeastSquares, settings: Settings) -> Array | None:
     """The working coefficients of each target, or None if they need the whole posterior."""
     prior_var, noise_var = settings.prior_var, settings.noise_var
-    if noise_var is None or not (isinstance(prior_var, float) and prior_var < math.inf):
+    if not (isinstance(prior_var, float) and isinstance(problem.reduced, np.ndarray)):
         return None
-    if problem.basis.degree != 1 or not isinstance(problem.reduced, np.ndarray):
+    if prior_var == math.inf:
+        coef = _least_squares(problem)
+    elif noise_var is None or problem.basis.degree != 1:
         return None
+    else:
+        coef = _at_given_variances(problem, settings, prior_var, noise_var)
+    if coef is None:
+        return None
+    return np.array([problem.working_coef(values, t) for t, values in enumerate(coef)])
+
+
+def _least_squares(problem: ReducedLeastSquares) -> Array | None:
+    size = problem.n_terms
+    if not (size and is_regular(problem)):
+        return None
+    return solve_triangle(problem.design[:size], problem.targets[:size]).T
+
+
+def _at_given_variances(
+    problem: ReducedLeastSquares, settings: Settings, prior_var: float, noise_var: Array
+) -> Array | None:
     mean = settings.prior_mean + np.zeros(problem.n_terms)
     if settings.sparse_prior:
         deviations = np.full(len(mean), math.sqrt(prior_var))
-        coef = [lasso_coef(problem, t, mean, deviations, v) for t, v in enumerate(noise_var)]
-    elif (shifts := _ridge_shifts(problem, mean, noise_var / prior_var)) is not None:
-        coef = list(mean + shifts)
-    else:
-        return None
-    return np.array([problem.working_coef(values, t) for t, values in enumerate(coef)])
+        return np.array(
+            [lasso_coef(problem, t, mean, deviations, v) for t, v in enumerate(noise_var)]
+        )
+    shifts = _ridge_shifts(problem, mean, noise_var / prior_var)
+    return None if shifts is None else mean + shifts
 
 
 def _ridge_shifts(problem: ReducedLeastSquares, mean: Array, penalties: Array) -> Array | None:

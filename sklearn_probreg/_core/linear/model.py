@@ -75,7 +75,7 @@ class LinearModel(AdditiveModel):
         return model
 
     def settled(self) -> "LinearModel":
-        """With its solution, unless given variances fix the coefficients by a formula."""
+        """With its solution, unless the coefficients follow from a fixed formula."""
         return self.solved(self.posteriors) if self._direct_estimate is None else self
 
     def with_autocorrelation(self, autocorrelation: Array) -> "LinearModel":

@@ -151,6 +151,11 @@ class Ridge:
     ) -> Shrunk:
         """The variances are numbers, or columns of them."""
         values, _, along, residuals = self._decomposition
+        if not len(values):
+            zeros = np.zeros(np.size(prior_scale))
+            return Shrunk(
+                self.directions, values, values, zeros, zeros, zeros + residuals[target], zeros
+            )
         signal, projection = prior_scale * values**2, along[:, target]
         total = signal + noise_var
         if total.all() and total.sum() < math.inf:
