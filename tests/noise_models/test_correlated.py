@@ -177,6 +177,15 @@ def test_forecasts_of_a_drifting_trend_cover():
     assert 0.9 <= np.mean(hits) <= 0.99
 
 
+def test_forecasts_of_a_smooth_trend_with_no_noise_cover_at_each_horizon():
+    rng, X, hits = np.random.default_rng(8), np.arange(450.0)[:, None], []
+    for _ in range(100):
+        y = rng.normal(size=450).cumsum().cumsum()
+        low, high = Correlated().fit(X[:400], y[:400]).predict_interval(X[400:]).T
+        hits.append((low < y[400:]) & (y[400:] < high))
+    assert np.mean(hits, axis=0).min() >= 0.9
+
+
 def test_daily_totals_of_half_hourly_draws_cover():
     rng, X, hits = np.random.default_rng(5), np.arange(48 * 30)[:, None] / 48, []
     for _ in range(40):

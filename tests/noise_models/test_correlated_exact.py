@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import linalg, stats
+from scipy import linalg, special, stats
 
 import sklearn_probreg as pr
 from sklearn_probreg._core.rows.sample import Sample
@@ -26,7 +26,7 @@ class Problem:
     """Shuffled, uneven and tied times. The new ones are before, at, between and after them."""
 
     seed: int
-    n_knots: int
+    n_waves: int
     has_sigma: bool = True
     n: int = 30
 
@@ -39,8 +39,8 @@ class Problem:
         self.y = rng.normal(size=self.n) + old
         self.sigma = rng.uniform(0.5, 2, len(self.times)) if self.has_sigma else None
         self.process = SerialProcess(*np.exp(rng.uniform(-3, 3, 2)))
-        self.drift = Drift(2.0, 10.0, self.n_knots) if self.n_knots else None
-        self.drift_variance = np.exp(rng.uniform(0, 6)) if self.n_knots else 0.0
+        self.drift = Drift(2.0, 10.0, self.n_waves) if self.n_waves else None
+        self.drift_variance = np.exp(rng.uniform(0, 6)) if self.n_waves else 0.0
         self.old, self.new = slice(self.n), slice(self.n, None)
 
     def sigma_of(self, rows):
@@ -66,7 +66,8 @@ class Problem:
             out += self.drift_variance * terms.T @ terms
             for h in np.maximum([2 - t, t - 12], 0) / 10:
                 near, gap = np.minimum.outer(h, h), np.abs(h[:, None] - h)
-                out += self.drift_variance * (near**3 / 3 + gap * near**2 / 2)
+                unseen = 2 * special.zeta(2, self.n_waves + 1) / np.pi**2 * np.outer(h, h)
+                out += self.drift_variance * (near**3 / 3 + gap * near**2 / 2 + unseen)
         return out
 
     def dense(self, design, precision, noise_var):
@@ -117,8 +118,8 @@ def test_posterior_and_predictions_are_the_gaussian_process(problem, intercept):
 
 @settings(max_examples=20)
 @given(seeds, st.sampled_from([0, 7]))
-def test_a_learned_noise_and_flat_prior_give_the_student_t_of_kriging(seed, n_knots):
-    problem = Problem(seed, n_knots)
+def test_a_learned_noise_and_flat_prior_give_the_student_t_of_kriging(seed, n_waves):
+    problem = Problem(seed, n_waves)
     model = problem.fit(pr.BayesianPolyRegressor(2, prior_var=np.inf))
     design = pr.PolynomialFeatures(2).fit_transform(problem.X)
     coef, _, mean, spread, _ = problem.dense(design, np.zeros((6, 6)), 1.0)
@@ -130,10 +131,10 @@ def test_a_learned_noise_and_flat_prior_give_the_student_t_of_kriging(seed, n_kn
     )
 
 
-@pytest.mark.parametrize("n_knots", [0, 7])
+@pytest.mark.parametrize("n_waves", [0, 7])
 @pytest.mark.parametrize("seed", range(3))
-def test_draws_have_that_covariance(seed, n_knots):
-    problem = Problem(seed, n_knots)
+def test_draws_have_that_covariance(seed, n_waves):
+    problem = Problem(seed, n_waves)
     model = problem.fit(pr.BayesianPolyRegressor(prior_var=PRIOR_VAR, noise_var=NOISE_VAR))
     precision = np.diag([0, 1 / PRIOR_VAR, 1 / PRIOR_VAR])
     _, _, mean, spread, _ = problem.dense(with_ones(problem.X), precision, NOISE_VAR)
@@ -145,16 +146,23 @@ def test_draws_have_that_covariance(seed, n_knots):
     assert np.abs(np.cov(white) - np.eye(len(mean))).max() < 0.03
 
 
-def test_the_drift_is_an_integrated_random_walk_inside_the_span_and_across_its_ends():
+def drift_covariance(times):
+    drift = Drift(0.0, 1.0, 20)
+    return drift.terms(times).T @ drift.terms(times) + drift.outside_covariance(times)
+
+
+def test_the_drift_is_an_integrated_random_walk_within_the_span():
     """Second differences over a step h have variance 2 h³ / 3, and correlation 1/4."""
-    drift, step = Drift(0.0, 1.0, 20), 0.25
-    times = np.arange(-0.625, 1.7, step)
-    terms = drift.terms(times)
-    covariance = terms.T @ terms + drift.outside_covariance(times)
-    of_differences = np.diff(np.diff(covariance, 2, axis=0), 2, axis=1) / step**3
-    expected = linalg.toeplitz(np.r_[2 / 3, 1 / 6, np.zeros(6)])
-    # The knots are a midpoint rule, with five points per step.
-    assert np.abs(of_differences - expected).max() < 0.5 / 5**2
+    covariance = drift_covariance(np.linspace(0, 1, 5))
+    of_differences = np.diff(np.diff(covariance, 2, axis=0), 2, axis=1) * 4**3
+    assert_close(of_differences, linalg.toeplitz([2 / 3, 1 / 6, 0]), 2)
+
+
+def test_the_slope_walks_from_before_the_span_to_after_it():
+    """The mean slopes over two steps h, a distance d apart, differ with variance d - h / 3."""
+    change = np.array([1, -1, -1, 1]) / 0.1
+    variance = change @ drift_covariance(np.array([-0.3, -0.2, 1.5, 1.6])) @ change
+    assert variance == pytest.approx(1.8 - 0.1 / 3, rel=1e-3)
 
 
 @pytest.mark.parametrize("noise_var", [None, NOISE_VAR])

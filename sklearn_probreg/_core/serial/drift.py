@@ -1,7 +1,8 @@
 """A trend whose slope is a random walk: the smooth trend of Harvey (1989).
 
-Within the training span the slope steps at evenly spaced knots, which makes the trend a
-sum of hinges with independent Gaussian coefficients. Outside it, the walk goes on exactly.
+Over the training span, a random walk less its mean is a sum of cosines with independent
+Gaussian coefficients: its Karhunen-Loève series. The drift is the integral of the first
+few, and leaves the faster ones to the serial process. Outside the span the walk goes on.
 """
 
 from dataclasses import dataclass
@@ -22,57 +23,66 @@ class Drift:
 
     start: float
     span: float
-    n_knots: int
+    n_waves: int
 
     @property
     def n_terms(self) -> int:
-        return self.n_knots + 1
+        return self.n_waves + 1
 
     def terms(self, times: Array) -> Array:
-        """Of shape (terms, rows): the hinges, and last a straight line.
+        """Of shape (terms, rows): the waves, which go straight on outside, and a line.
 
-        Each hinge bends both ways, so that time has no direction, and averages zero over
-        the span, which leaves the level to the intercept.
+        Each averages zero over the span, which leaves the level to the intercept.
         """
         place = (times - self.start) / self.span
-        knots = (np.arange(self.n_knots)[:, None] + 0.5) / self.n_knots
-        out = np.empty((self.n_terms, len(times)))
-        hinges = np.subtract(place, knots, out=out[:-1])
-        np.abs(hinges, out=hinges)
-        hinges -= (knots**2 + (1 - knots) ** 2) / 2
-        hinges *= 0.5 / self.n_knots**0.5
-        out[-1] = (place - 0.5) * _MEAN_SLOPE_VARIANCE**0.5
-        return out
-
-    def horizons(self, times: Array) -> Array:
-        """How far each time is before the span, and how far after it: (2, rows)."""
-        place = (times - self.start) / self.span
-        return np.maximum([-place, place - 1], 0)
+        frequencies = self._frequencies()[:, None]
+        end_cosines = np.cos(frequencies)
+        before, after = self._horizons(times)
+        waves = np.sin(frequencies * place.clip(0, 1)) - (1 - end_cosines) / frequencies
+        if before.any() or after.any():
+            waves += frequencies * (end_cosines * after - before)
+        waves *= 2**0.5 / frequencies**2
+        return np.vstack([waves, (place - 0.5) * _MEAN_SLOPE_VARIANCE**0.5])
 
     def outside_variance(self, times: Array) -> Array:
-        return self.horizons(times).sum(axis=0) ** 3 / 3
+        """Of what the terms leave out, which is nothing within the span."""
+        horizon = self._horizons(times).sum(axis=0)
+        return horizon**2 * (horizon / 3 + self._unseen_slope_variance())
 
     def outside_covariance(self, times: Array) -> Array:
         out = np.zeros((len(times), len(times)))
-        for horizon in self.horizons(times):
+        for horizon in self._horizons(times):
             near, far = np.minimum.outer(horizon, horizon), np.maximum.outer(horizon, horizon)
-            out += near**2 * (3 * far - near) / 6
+            out += near**2 * (3 * far - near) / 6 + near * far * self._unseen_slope_variance()
         return out
 
     def outside_draws(self, times: Array, random: Random, n_draws: int) -> Array:
         """Of shape (rows, draws)."""
         out = np.zeros((len(times), n_draws))
-        for horizon in self.horizons(times):
+        for horizon in self._horizons(times):
             rows = np.flatnonzero(horizon)
             rows = rows[np.argsort(horizon[rows], kind="stable")]
-            out[rows] = _integrated_walk(horizon[rows], random, n_draws)
+            slopes = random.normal(0, self._unseen_slope_variance() ** 0.5, n_draws)
+            out[rows] = _integrated_walk(horizon[rows], slopes, random)
         return out
 
+    def _frequencies(self) -> Array:
+        return np.pi * np.arange(1, self.n_waves + 1)
 
-def _integrated_walk(times: Array, random: Random, n_draws: int) -> Array:
+    def _horizons(self, times: Array) -> Array:
+        """How far each time is before the span, and how far after it: (2, rows)."""
+        place = (times - self.start) / self.span
+        return np.maximum([-place, place - 1], 0)
+
+    def _unseen_slope_variance(self) -> float:
+        """What the faster waves add to the slope at either end. All of them make 1/3."""
+        return float(1 / 3 - (2 / self._frequencies() ** 2).sum())
+
+
+def _integrated_walk(times: Array, starts: Array, random: Random) -> Array:
     """Draws of the integral of a standard Brownian motion, at sorted positive times."""
     gaps = np.diff(times, prepend=0)[:, None]
-    turns, wobbles = random.standard_normal((2, len(times), n_draws)) * np.sqrt(gaps)
+    turns, wobbles = random.standard_normal((2, len(times), len(starts))) * np.sqrt(gaps)
     # Given its two ends, the slope's mean over a gap is their mean, with variance gap / 12.
-    mean_slopes = np.cumsum(turns, axis=0) - turns / 2 + wobbles / 12**0.5
+    mean_slopes = starts + np.cumsum(turns, axis=0) - turns / 2 + wobbles / 12**0.5
     return np.cumsum(gaps * mean_slopes, axis=0)

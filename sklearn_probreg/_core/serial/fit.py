@@ -22,9 +22,9 @@ from .model import SerialModel
 from .search import ProcessSearch, searched_rows
 from .series import Series, map_columns
 
-# More knots let the drift mistake a cycle for a trend, and forecast real series worse.
-_MOST_KNOTS = 20
-_TIMES_PER_KNOT = 3
+# More waves let the drift mistake a cycle for a trend, and forecast real series worse.
+_MOST_WAVES = 20
+_TIMES_PER_WAVE = 3
 _LEAST_DOF = 3
 _TOO_FEW_ROWS = (
     "{} rows are too few to learn how the noise is correlated, beside {} coefficients. It "
@@ -37,8 +37,8 @@ def fit_serial(plain: LinearModel, series: Series, drifts: bool) -> SerialModel:
     gaps = np.diff(series.times)
     gaps = gaps[gaps > 0]
     step, span = float(np.median(gaps)), float(series.times[-1] - series.times[0])
-    n_knots = max(min(_MOST_KNOTS, len(gaps) // _TIMES_PER_KNOT), 1)
-    drift = Drift(float(series.times[0]), span, n_knots) if drifts else None
+    n_waves = max(min(_MOST_WAVES, len(gaps) // _TIMES_PER_WAVE), 1)
+    drift = Drift(float(series.times[0]), span, n_waves) if drifts else None
     n_drift = drift.n_terms if drift else 0
 
     part = series.part(searched_rows(len(series)))

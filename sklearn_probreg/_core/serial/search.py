@@ -13,8 +13,9 @@ from .series import Series
 # This many rows fix the variances to a few percent, which costs under 0.001 nats per row.
 _SEARCHED_ROWS = 8192
 _RUNS = 32
-# On few rows the bare evidence often peaks at no white noise, or at no serial noise, or at
-# too short a time scale. Each prior is the power of a density that vanishes at both ends.
+# On few rows the bare evidence often peaks at no white noise or no serial noise, so the
+# prior on their odds vanishes at both ends. That on the time scale's log is flat from one
+# step of time, below which the process is white, to the span, past which it is a level.
 _ODDS_PRIOR_POWER = 0.25
 _TIME_PRIOR_POWER = 0.5
 # The search starts from the best of these log odds, at each of these shares of the way
@@ -77,5 +78,6 @@ class ProcessSearch:
         log_evidence, _ = self.evidence(whitening.whiten(self.columns))
         log_evidence -= whitening.log_determinant(self.counts)
         log_prior = _ODDS_PRIOR_POWER * (log_odds - 2 * math.log1p(math.exp(log_odds)))
-        log_prior += _TIME_PRIOR_POWER * (log_steps - process.time_scale / self.span)
+        outside = self.step / process.time_scale + process.time_scale / self.span
+        log_prior -= _TIME_PRIOR_POWER * outside
         return -(log_evidence + log_prior)
