@@ -7,7 +7,6 @@ get the same seasonal terms: up to three harmonics of a year.
 
 import argparse
 import time
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,9 +17,8 @@ from statsmodels.datasets import co2
 from threadpoolctl import threadpool_limits
 
 import sklearn_probreg as pr
-from sklearn_probreg._noise_models.correlated import CorrelatedNoiseRegressor
 
-from .cases.series import seasonal_series, structural_model
+from .cases.series import fit_structural, seasonal_series
 from .report import machine, publish
 from .scale import extra_mib
 
@@ -81,7 +79,7 @@ def by_regressor(model):
 
 
 def by_statsmodels(X, y, future):
-    seconds, fitted = cpu_time(lambda: structural_model(X, y).fit(disp=False, cov_type="none"))
+    seconds, fitted = cpu_time(lambda: fit_structural(X, y))
     forecast = fitted.get_forecast(len(future), exog=future[:, 1:] if X.shape[1] > 1 else None)
     return stats.norm(forecast.predicted_mean, forecast.se_mean), seconds
 
@@ -105,7 +103,7 @@ def compare(series):
         judge(forecast, series, origins, horizon)
         for forecast in (
             by_regressor(pr.BayesianPolyRegressor()),
-            by_regressor(CorrelatedNoiseRegressor()),
+            by_regressor(pr.CorrelatedNoiseRegressor()),
             by_statsmodels,
         )
     )
@@ -144,7 +142,7 @@ def co2_six_years():
     origins = len(series.y) - horizon * np.arange(4, 0, -1)
     methods = {
         "plain fit": by_regressor(pr.BayesianPolyRegressor()),
-        "ours": by_regressor(CorrelatedNoiseRegressor()),
+        "ours": by_regressor(pr.CorrelatedNoiseRegressor()),
         "statsmodels": by_statsmodels,
     }
     rows = []
@@ -158,7 +156,7 @@ def series_growth():
     rows = []
     for n_rows in (10_000, 100_000, 1_000_000):
         X, y = seasonal_series((n_rows, 5))
-        model = CorrelatedNoiseRegressor()
+        model = pr.CorrelatedNoiseRegressor()
         calls = [
             lambda model=model, X=X, y=y: model.fit(X, y),
             lambda model=model, X=X, y=y: model.fit(X, y).predict(X, return_std=True),
@@ -172,7 +170,6 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.forecasts", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     out = parser.parse_args().out
-    warnings.filterwarnings("ignore", module="statsmodels")
     with threadpool_limits(1):
         print(machine(), flush=True)
         for job in (forecasts, co2_six_years, series_growth):

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy import signal
 
-from sklearn_probreg._noise_models.correlated import CorrelatedNoiseRegressor
+import sklearn_probreg as pr
 
 from ..harness import Job
 from .data import case
@@ -24,11 +24,16 @@ def seasonal_series(shape):
     return X, trend + X[:, 1:].sum(axis=1) + signal.lfilter([0.6], [1, -0.8], shocks) + white
 
 
-def structural_model(X, y):
+def fit_structural(X, y):
+    """With the coefficients in the state, which is its faster setting, and the more honest."""
     from statsmodels.tsa.api import UnobservedComponents
 
     seasonal = X[:, 1:] if X.shape[1] > 1 else None
-    return UnobservedComponents(y, "smooth trend", autoregressive=1, exog=seasonal)
+    model = UnobservedComponents(
+        y, "smooth trend", autoregressive=1, exog=seasonal, mle_regression=False
+    )
+    with warnings.catch_warnings(action="ignore"):  # its search often stops short
+        return model.fit(disp=False, cov_type="none")
 
 
 def fit(shape):
@@ -37,11 +42,11 @@ def fit(shape):
     def error(ours, theirs):
         """Of the seasonal coefficients, in standard errors: the two drifts differ a little."""
         coef, std = ours.estimator_.coef_[1:], ours.estimator_.coef_std_[1:]
-        return np.abs((coef - theirs.params[-len(coef) :]) / std).max()
+        return np.abs((coef - theirs.filtered_state[-len(coef) :, -1]) / std).max()
 
     return Job(
-        lambda: CorrelatedNoiseRegressor().fit(X, y),
-        {PEER: lambda: structural_model(X, y).fit(disp=False, cov_type="none")},
+        lambda: pr.CorrelatedNoiseRegressor().fit(X, y),
+        {PEER: lambda: fit_structural(X, y)},
         error,
         1.0,
     )
@@ -50,9 +55,7 @@ def fit(shape):
 def _fitted(shape):
     X, y = seasonal_series((shape[0] + AHEAD, shape[1]))
     past = X[:-AHEAD], y[:-AHEAD]
-    with warnings.catch_warnings(action="ignore"):
-        theirs = structural_model(*past).fit(disp=False, cov_type="none")
-    return CorrelatedNoiseRegressor().fit(*past), theirs, X[-AHEAD:]
+    return pr.CorrelatedNoiseRegressor().fit(*past), fit_structural(*past), X[-AHEAD:]
 
 
 def forecast(shape):

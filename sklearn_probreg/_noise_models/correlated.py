@@ -22,7 +22,7 @@ from .._interface.parameters import check_flag, has_closed_form
 from .._regression.linear import LinearRegressor
 from .._regression.search import BayesianPolyRegressorCV
 from .._regression.summary import Summary
-from .time_column import TimeColumn
+from .time_column import TimeColumn, require_unambiguous_default
 from .wrapping import LastStepWrapper, Wrapper, last_step
 
 # The filter subtracts each row's variance from the next one's, and loses this ratio squared.
@@ -143,6 +143,8 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
             regressor = cast(LinearRegressor, self._regressor)
             sample, y_is_1d = regressor._read_sample(terms, y, None, sigma)
             column, times = TimeColumn.of(X, self._column_position(self.time, "time"))
+            if self.time == 0:
+                require_unambiguous_default(X)
             _require_even_sigma(sample.sigma)
             with serial_blas():
                 regressor._absorb(terms, _one_target(sample, y_is_1d), None, sigma)

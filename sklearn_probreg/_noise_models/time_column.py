@@ -42,6 +42,20 @@ class TimeColumn:
         return times
 
 
+def require_unambiguous_default(X: UserData) -> None:
+    """`time=0` is surely an oversight where the dates are in another column."""
+    frame = as_frame(X)
+    schema = {} if frame is None else frame.schema
+    temporal = [dtype.is_temporal() for dtype in schema.values()]
+    if any(temporal) and not temporal[0]:
+        names = list(schema)
+        first, dated = names[0], names[temporal.index(True)]
+        raise ValueError(
+            f"time=0 is the column {first!r}, but it is {dated!r} that holds dates or "
+            f"durations. Say which is the time: time={dated!r}, or time={first!r}."
+        )
+
+
 def _read(X: UserData, position: int) -> tuple[Array, Kind]:
     table, header = read_table(_pick(X, position), _NAME)
     header.require_quantities(_NAME)

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import estimator_checks as checks
 
 import sklearn_probreg as pr
-from sklearn_probreg._noise_models.correlated import CorrelatedNoiseRegressor as Correlated
+from sklearn_probreg import CorrelatedNoiseRegressor as Correlated
 from tests.helpers import Ramp, assert_close, outputs
 
 CHECKED = [
@@ -133,6 +133,17 @@ def test_redundant_columns_change_nothing():
     assert_close(outputs(model.fit(padded(X), y), padded(NEW)), expected, 7)
 
 
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+def test_copies_of_rows_count_once(hold):
+    X, y = series()
+    _, distinct = np.unique(X[:, 0], return_index=True)
+    copied = np.r_[distinct, distinct[::2]]
+    once, twice = (
+        Correlated(pr.MLERegressor()).fit(hold(X[i]), y[i]) for i in (distinct, copied)
+    )
+    assert_close(outputs(twice, NEW), outputs(once, NEW))
+
+
 # Stated probabilities.
 
 
@@ -213,6 +224,21 @@ def test_sigma_scales_the_white_noise_alone():
         model.predict_interval(X)
 
 
+@pytest.mark.parametrize("noise_var", [1e-4, 1e-16])
+def test_a_given_white_noise_may_be_negligible(noise_var):
+    y = autoregression(np.random.default_rng(9), 3000, 0.8)
+    model = Correlated(pr.MLERegressor(noise_var=noise_var)).fit(np.arange(3000)[:, None], y)
+    found = model.serial_var_, np.exp(-1 / model.time_scale_)
+    assert found == pytest.approx((1, 0.8), rel=0.15)
+
+
+def test_plug_in_leaves_out_the_uncertainty_of_the_coefficients():
+    X, y = series()
+    model = Correlated(pr.MLERegressor(plug_in=True), drift=False).fit(X, y)
+    _, std = model.predict([[1e6, 1e3]], return_std=True)
+    assert std**2 == pytest.approx(model.noise_var_ + model.serial_var_)
+
+
 def test_an_exact_fit_stays_exact():
     X, _ = series()
     mean, std = Correlated(pr.MLERegressor()).fit(X, X @ [2, 3]).predict(NEW, return_std=True)
@@ -278,6 +304,14 @@ def test_through_a_target_map():
     assert_close(np.log(ends).T, Correlated().fit(X, y).predict_interval(NEW, 0.9))
 
 
+def test_calibration_goes_on_the_outside():
+    X, y = series(n=400)
+    model = pr.CalibratedRegressorCV(Correlated(), cv=TimeSeriesSplit(10, test_size=20))
+    inner, outer = (m.fit(X, y).predict(NEW, return_std=True) for m in (Correlated(), model))
+    assert_close(outer[0], inner[0])
+    assert outer[1] == pytest.approx(inner[1], rel=0.3)
+
+
 def test_the_summary_has_the_learned_noise():
     X, y = series()
     model = Correlated(time="date").fit(dated(X), y)
@@ -303,6 +337,7 @@ def spoiled(value):
     [
         (2, series()[0], "time refers to the column 2, but X has 2 columns"),
         ("day", dated(series()[0]), r"'day', but X has 2 columns, named \['x', 'date'\]"),
+        (0, dated(series()[0]), "Say which is the time: time='date', or time='x'"),
         (0, series()[0] * [0, 1], "time column .* is constant"),
         (0, spoiled(np.nan), "time column .* NaN, NaT or infinity, first in row 3"),
         (0, spoiled(np.inf), "time column .* NaN, NaT or infinity, first in row 3"),
@@ -326,6 +361,8 @@ def test_a_bad_time_column_is_named_and_loses_nothing(time, X, message):
         (pr.NonlinearRegressor(Ramp(), [0, 1]), "NonlinearRegressor: it needs"),
         (pr.MLERegressor(noise="laplace"), "needs Gaussian noise, not noise='laplace'"),
         (pr.BayesianPolyRegressorCV(), "GridSearchCV and TimeSeriesSplit"),
+        (pr.MLERegressor(cov_type="robust"), "assume independent rows"),
+        (pr.CalibratedRegressorCV(), "put CalibratedRegressorCV on the outside"),
         (Correlated(), "its own model of the noise"),
     ],
 )

@@ -155,7 +155,7 @@ def test_the_drift_is_an_integrated_random_walk_within_the_span():
     """Second differences over a step h have variance 2 h³ / 3, and correlation 1/4."""
     covariance = drift_covariance(np.linspace(0, 1, 5))
     of_differences = np.diff(np.diff(covariance, 2, axis=0), 2, axis=1) * 4**3
-    assert_close(of_differences, linalg.toeplitz([2 / 3, 1 / 6, 0]), 2)
+    assert np.abs(of_differences - linalg.toeplitz([2 / 3, 1 / 6, 0])).max() < 0.005
 
 
 def test_the_slope_walks_from_before_the_span_to_after_it():

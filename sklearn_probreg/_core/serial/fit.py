@@ -12,7 +12,7 @@ from ..linear.function import Features
 from ..linear.model import LinearModel
 from ..rows.basis import Basis
 from ..rows.moments import Moments
-from ..rows.sample import Sample
+from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
 from ..tolerances import CONVERGED, ROUNDING
 from .drift import Drift
@@ -84,7 +84,7 @@ class Whitened:
         log_determinant = self.log_determinant + np.log(np.abs(of_drift.diagonal())).sum()
         statistic, root = self.plain.statistic, float(rest[0, 0])
         moments = Moments(root**2, statistic.moments.origin, rest[0, 1:] / root, rest[1:, 1:])
-        tally = replace(statistic.tally, log_sigma=float(log_determinant))
+        tally = Tally(len(self.series), len(self.series), float(log_determinant))
         filtered = replace(statistic, moments=moments, tally=tally, unfiltered=statistic)
         linear = LinearModel(filtered, self.plain.settings, y_is_1d=True)
         linear = linear.solved(linear.posteriors)

@@ -51,7 +51,9 @@ class ProcessSearch:
         self.columns, self.evidence, self.step = columns, evidence, step
         self.gaps, self.white = np.diff(series.times), series.white
         self.span = float(series.times[-1] - series.times[0])
-        self.typical_white = float(np.median(series.white))
+        self.unit = float(np.median(series.white))
+        if evidence.noise_var is not None:  # which may be nothing beside the residuals
+            self.unit = max(self.unit, evidence.residual_var / evidence.noise_var)
         self.counts = np.ones(len(series))
 
     def best(self) -> SerialProcess:
@@ -65,9 +67,7 @@ class ProcessSearch:
 
     def process(self, point: Array) -> SerialProcess:
         odds, steps = np.exp(point).tolist()
-        return SerialProcess(
-            self.typical_white * odds / -math.expm1(-2 / steps), steps * self.step
-        )
+        return SerialProcess(self.unit * odds / -math.expm1(-2 / steps), steps * self.step)
 
     def cost(self, point: Array) -> float:
         log_odds, log_steps = point.tolist()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array, Matrix, require_room
+from ..common import Array, Matrix, Table, require_room
 from ..linear.function import Features
 from ..records import stored
 from ..rows.blocks import block_rows, each_block
@@ -31,7 +31,8 @@ class Series:
         y = sample.y[:, 0].astype(np.float64)
         order = np.argsort(times, kind="stable")
         if not np.diff(times[order]).all():
-            order = np.lexsort((y, times))  # so that the rows' own order never matters
+            # Ties are broken by y, so that the rows' own order does not matter.
+            order = _without_copies(sample.X, y, times, np.lexsort((y, times)))
         white = sample.whitening.variances(np.ones((len(y), 1)))[:, 0].astype(np.float64)
         return cls(times[order], sample.X[order], y[order], white[order])
 
@@ -57,6 +58,18 @@ class Series:
 
         each_block(fill, len(self), block_rows(width))
         return out
+
+
+def _without_copies(X: Table, y: Array, times: Array, order: Array) -> Array:
+    """Where all the tied rows are identical, they are copies, and count once.
+
+    As separate readings they would prove that there is no white noise.
+    """
+    tied = np.flatnonzero(np.diff(times[order]) == 0)
+    first, second = order[tied], order[tied + 1]
+    if (y[first] != y[second]).any() or (X[first] != X[second]).sum():
+        return order
+    return np.delete(order, tied + 1)
 
 
 def regressors(features: Features, drift: Drift | None, X: Matrix, times: Array) -> Array:
