@@ -1,13 +1,14 @@
 """
-When the intervals fail
-=======================
+When the intervals fail, and the remedy
+=======================================
 
 A polynomial trend is the wrong model of Mauna Loa's CO2, and its residuals drift for
-years at a time. A shuffled split hides that. A split in time shows it.
+years at a time. A plain fit takes them for independent noise, so its forecasts are
+confident and wrong. :class:`~sklearn_probreg.CorrelatedNoiseRegressor` around the same
+Pipeline learns the drift.
 """
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import train_test_split
@@ -19,29 +20,47 @@ import sklearn_probreg as pr
 data = co2.load_pandas().data.dropna().rename_axis("date").reset_index()
 X, y, past = data[["date"]], data["co2"], data["date"] < "1996"
 
-models = {}
-print("degree  log evidence  95% coverage of 1996-2001  RMS error")
-for degree in range(1, 9):
+
+def fit_both(degree):
     features = make_union(
-        pr.PolynomialFeatures(degree, basis="legendre"),
-        pr.FourierFeatures(3, period=pd.Timedelta(days=365.25)),
+        pr.PolynomialFeatures(degree, basis="legendre", include_bias=False),
+        pr.FourierFeatures(3, period="365.25D"),
     )
-    model = make_pipeline(features, pr.BayesianPolyRegressor()).fit(X[past], y[past])
-    coverage = pr.coverage_scorer(0.95)(model, X[~past], y[~past])
-    error = np.sqrt(np.mean((model.predict(X[~past]) - y[~past]) ** 2))
-    print(f"{degree:6}{model[-1].log_evidence_:14.0f}{coverage:27.2f}{error:11.1f}")
-    models[degree] = model
+    plain = make_pipeline(features, pr.BayesianPolyRegressor())
+    models = {
+        "independent noise": plain,
+        "correlated noise": pr.CorrelatedNoiseRegressor(plain),
+    }
+    return {name: model.fit(X[past], y[past]) for name, model in models.items()}
+
+
+fits = {degree: fit_both(degree) for degree in range(1, 9)}
+coverage = pr.coverage_scorer(0.95)
+table = {
+    degree: {name: coverage(model, X[~past], y[~past]) for name, model in models.items()}
+    for degree, models in fits.items()
+}
+print("The share of 1996 to 2001 that is inside the 95% interval")
+print(pd.DataFrame(table).rename_axis(columns="degree").round(2))
 
 # %%
-# The degree with the best evidence, judged both ways.
-best = max(models.values(), key=lambda model: model[-1].log_evidence_)
-X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
-shuffled = clone(best).fit(X_train, y_train)
+# Here is the cubic. With a drifting trend there is no need for more than a straight line.
+_, axes = plt.subplots(1, 2, figsize=(11, 4), sharey=True, layout="constrained")
+recent = data["date"] >= "1992"
+for ax, (name, model) in zip(axes, fits[3].items()):
+    pr.PredictiveDisplay.from_estimator(model, X[recent], y[recent], n_draws=0, ax=ax)
+    ax.axvline(pd.Timestamp("1996"), color="0.5", linestyle=":")
+    ax.set_title(name)
+plt.show()
 
-_, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
-recent = data["date"] >= "1990"
-pr.PredictiveDisplay.from_estimator(best, X[recent], y[recent], n_draws=0, ax=left)
-left.axvline(pd.Timestamp("1996"), color="0.5", linestyle=":")
-pr.CoverageDisplay.from_estimator(shuffled, X_test, y_test, name="shuffled split", ax=right)
-pr.CoverageDisplay.from_estimator(best, X[~past], y[~past], name="split in time", ax=right)
+# %%
+# A shuffled split hides the plain fit's fault, as each test row's neighbours are in the
+# training set. A split in time shows it.
+plain = fits[3]["independent noise"]
+X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+shuffled = clone(plain).fit(X_train, y_train)
+display = pr.CoverageDisplay.from_estimator(shuffled, X_test, y_test, name="shuffled split")
+pr.CoverageDisplay.from_estimator(
+    plain, X[~past], y[~past], name="split in time", ax=display.ax_
+)
 plt.show()

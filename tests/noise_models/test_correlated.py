@@ -197,6 +197,21 @@ def test_forecasts_of_a_smooth_trend_with_no_noise_cover_at_each_horizon():
     assert np.mean(hits, axis=0).min() >= 0.9
 
 
+def test_under_drift_the_coefficient_of_time_is_the_mean_slope():
+    rng, t = np.random.default_rng(10), np.linspace(0, 10, 500)
+    season = np.sin(2 * np.pi * t)
+    y = 3 * t + 0.4 * t**2 + season + 0.2 * autoregression(rng, 500, 0.7)
+    estimator = Correlated().fit(np.column_stack([t, season]), y).estimator_
+    assert abs(estimator.coef_[0] - 7) < 3 * estimator.coef_std_[0] < 0.2
+
+
+def test_the_drift_carries_a_trend_that_the_estimator_has_no_term_for():
+    rng, X = np.random.default_rng(11), np.arange(220.0)[:, None]
+    y = 0.5 * X[:, 0] + rng.normal(size=220)
+    model = Correlated(pr.BayesianPolyRegressor(0)).fit(X[:200], y[:200])
+    assert np.abs(model.predict(X[200:]) - 0.5 * X[200:, 0]).max() < 3
+
+
 def test_daily_totals_of_half_hourly_draws_cover():
     rng, X, hits = np.random.default_rng(5), np.arange(48 * 30)[:, None] / 48, []
     for _ in range(40):

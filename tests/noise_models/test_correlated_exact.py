@@ -39,7 +39,9 @@ class Problem:
         self.y = rng.normal(size=self.n) + old
         self.sigma = rng.uniform(0.5, 2, len(self.times)) if self.has_sigma else None
         self.process = SerialProcess(*np.exp(rng.uniform(-3, 3, 2)))
-        self.drift = Drift(2.0, 10.0, self.n_waves) if self.n_waves else None
+        self.drift = (
+            Drift(2.0, 10.0, self.n_waves, self.seed % 2 == 0) if self.n_waves else None
+        )
         self.drift_variance = np.exp(rng.uniform(0, 6)) if self.n_waves else 0.0
         self.old, self.new = slice(self.n), slice(self.n, None)
 
@@ -147,7 +149,7 @@ def test_draws_have_that_covariance(seed, n_waves):
 
 
 def drift_covariance(times):
-    drift = Drift(0.0, 1.0, 20)
+    drift = Drift(0.0, 1.0, 20, has_line=True)
     return drift.terms(times).T @ drift.terms(times) + drift.outside_covariance(times)
 
 

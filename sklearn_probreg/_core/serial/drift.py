@@ -24,13 +24,14 @@ class Drift:
     start: float
     span: float
     n_waves: int
+    has_line: bool  # without one, the drift's mean slope over the span is zero
 
     @property
     def n_terms(self) -> int:
-        return self.n_waves + 1
+        return self.n_waves + int(self.has_line)
 
     def terms(self, times: Array) -> Array:
-        """Of shape (terms, rows): the waves, which go straight on outside, and a line.
+        """Of shape (terms, rows): the waves, which go straight on outside, and any line.
 
         Each averages zero over the span, which leaves the level to the intercept.
         """
@@ -42,6 +43,8 @@ class Drift:
         if before.any() or after.any():
             waves += frequencies * (end_cosines * after - before)
         waves *= 2**0.5 / frequencies**2
+        if not self.has_line:
+            return waves
         return np.vstack([waves, (place - 0.5) * _MEAN_SLOPE_VARIANCE**0.5])
 
     def outside_variance(self, times: Array) -> Array:

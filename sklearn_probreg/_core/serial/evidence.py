@@ -14,7 +14,7 @@ from ..linalg import column_norms
 from ..tolerances import NEGLIGIBLE, ROUNDING
 
 # The drift's variances that are tried, as the ratio of its squares to one row's noise.
-_LOG_GAINS = np.arange(-5, 30, 0.4)
+_LOG_GAINS = np.arange(-7, 28, 0.4)
 _GAINS = np.exp(_LOG_GAINS)
 # The bare evidence often peaks at no drift, however much the data still allow. So the
 # prior on its log variance rises slowly, up to a drift that dwarfs all the residuals.

@@ -14,7 +14,7 @@ from ..rows.basis import Basis
 from ..rows.moments import Moments
 from ..rows.sample import Sample, Tally
 from ..rows.scan import scan
-from ..tolerances import CONVERGED, ROUNDING
+from ..tolerances import CONVERGED, ROUGH, ROUNDING
 from .drift import Drift
 from .evidence import Evidence, orthonormalised
 from .filter import SerialFilter, SerialProcess
@@ -36,12 +36,10 @@ def fit_serial(plain: LinearModel, series: Series, drifts: bool) -> SerialModel:
     """Learn the noise's variances, and condition on the rows. The times are not all equal."""
     gaps = np.diff(series.times)
     gaps = gaps[gaps > 0]
-    step, span = float(np.median(gaps)), float(series.times[-1] - series.times[0])
-    n_waves = max(min(_MOST_WAVES, len(gaps) // _TIMES_PER_WAVE), 1)
-    drift = Drift(float(series.times[0]), span, n_waves) if drifts else None
+    step, part = float(np.median(gaps)), series.part(searched_rows(len(series)))
+    drift = _make_drift(plain, part, len(gaps)) if drifts else None
     n_drift = drift.n_terms if drift else 0
 
-    part = series.part(searched_rows(len(series)))
     columns = orthonormalised(_used(plain, _columns(plain, part, drift), n_drift), n_drift)
     rank = len(columns) - n_drift - 1
     dof, squares = len(part) - rank, float(columns[-1] @ columns[-1])
@@ -58,6 +56,20 @@ def fit_serial(plain: LinearModel, series: Series, drifts: bool) -> SerialModel:
     columns = orthonormalised(_used(plain, whitened.factor.T, n_drift), n_drift)
     _, drift_variance = replace(evidence, dof=len(series) - rank)(columns)
     return whitened.model(drift_variance)
+
+
+def _make_drift(plain: LinearModel, series: Series, n_gaps: int) -> Drift:
+    """If the terms hold a line in time, its coefficient is the mean slope over the span.
+
+    Otherwise the drift brings its own line.
+    """
+    start, span = float(series.times[0]), float(series.times[-1] - series.times[0])
+    line = (series.times - start) / span - 0.5
+    terms = _used(plain, _columns(plain, series, None), 0)[:-1]
+    missed = orthonormalised(np.vstack([terms, line]), 0)[-1]
+    has_line = np.linalg.norm(missed) > ROUGH * np.linalg.norm(line)
+    n_waves = max(min(_MOST_WAVES, n_gaps // _TIMES_PER_WAVE), 1)
+    return Drift(start, span, n_waves, bool(has_line))
 
 
 class Whitened:

@@ -19,11 +19,11 @@ _RUNS = 32
 _ODDS_PRIOR_POWER = 0.25
 _TIME_PRIOR_POWER = 0.5
 # The search starts from the best of these log odds, at each of these shares of the way
-# from one step of time to the whole span, and stops when no more than this can be gained.
-_START_ODDS = (-3.0, 1.0)
-_START_SHARES = (0.1, 0.4, 0.8)
-_NATS = 0.02
-_LOG_BOUND = 25.0
+# from one step of time to the whole span, and stops when its points differ by this little.
+_START_ODDS = (-2.0, 2.0)
+_START_SHARES = (0.2, 0.6)
+_NATS = 0.05
+_LOG_BOUND = 25.0  # beyond it, one part of the noise is lost in the other's rounding
 
 
 def searched_rows(n_rows: int) -> Array:
@@ -61,7 +61,7 @@ class ProcessSearch:
         starts = [(odds, share * log_span) for odds in _START_ODDS for share in _START_SHARES]
         start = min(np.array(starts), key=self.cost)
         # Nelder-Mead only compares values, so rounding, and with it units, cannot steer it.
-        options = {"initial_simplex": start + np.eye(3, 2), "fatol": _NATS, "xatol": 0.5}
+        options = {"initial_simplex": start + np.eye(3, 2), "fatol": _NATS, "xatol": 1.5}
         result = optimize.minimize(self.cost, start, method="Nelder-Mead", options=options)
         return self.process(result.x)
 
