@@ -44,9 +44,10 @@ class Column(NamedTuple):
 
 def as_numbers(column: UserData, name: str) -> Array:
     """An array of any numeric dtype, with NaN for what is missing."""
+    if _is_numeric_array(column):
+        return column
     values, kind = read_column(column, name)
-    if kind is not Kind.NUMBER:
-        require_quantity(kind, name)
+    require_quantity(kind, name)
     return values
 
 
@@ -71,7 +72,7 @@ def require_quantity(kind: Kind, name: str) -> None:
 
 def read_column(column: UserData, name: str) -> Column:
     """The values as numbers, in the shape that they came in, and what they were."""
-    if type(column) is np.ndarray and column.dtype.kind in "fiub":
+    if _is_numeric_array(column):
         return Column(column, Kind.NUMBER)
     try:
         if isinstance(column, np.ma.MaskedArray):
@@ -100,6 +101,10 @@ def from_days(values: Array, kind: Kind) -> Array:
         return values
     durations = np.rint(np.multiply(values, _MICROSECONDS_PER_DAY)).astype("m8[us]")
     return _EPOCH + durations if kind is Kind.DATE else durations
+
+
+def _is_numeric_array(column: object) -> bool:
+    return type(column) is np.ndarray and column.dtype.kind in "fiub"
 
 
 def _is_nullable_number(column: UserData) -> bool:

@@ -19,6 +19,14 @@ class KnownColumns(BaseEstimator):
     # The `Kind` of each column that is not numbers, as text. Format 1 did not record it.
     _kinds: dict[int, str] | None = None
 
+    def _takes_plain_columns(self, n_columns: int) -> bool:
+        """The short way, for numbers with no names. If false, `_check_columns` decides."""
+        state = self.__dict__
+        if "n_features_in_" not in state:
+            self.n_features_in_, self._kinds = n_columns, {}
+        is_plain = not self._kinds and "feature_names_in_" not in state
+        return is_plain and n_columns == self.n_features_in_
+
     def _check_columns(self, X: object, header: Header, table: Table | None = None) -> None:
         if "n_features_in_" not in vars(self):
             self._record_header(X, header)

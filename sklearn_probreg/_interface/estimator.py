@@ -17,7 +17,7 @@ from .format1.state import State
 from .inputs import explain_non_finite
 from .lazy import empty_block, is_lazy, map_lazily
 from .storage import pack, unpack
-from .tables import read_header, read_table
+from .tables import is_plain_array, read_header, read_table
 from .transaction import Transaction
 
 Model = TypeVar("Model")
@@ -84,17 +84,21 @@ class Estimator(KnownColumns, Generic[Model]):
 
     def _read(self, X: object) -> Table:
         """The numbers of `X`. Its columns are recorded if they are the first, or compared."""
-        if is_lazy(X):
+        transaction = Transaction.of(self)
+        if is_plain_array(X) and self._takes_plain_columns(X.shape[1]):
+            table: Table = X
+        elif is_lazy(X):
             raise ValueError(
                 f"{type(self).__name__} needs all the rows in memory for this, and X is "
                 "a Dask collection. If it fits, pass X.compute()."
             )
-        table, header = read_table(X)
-        self._check_columns(X, header, table)
-        if transaction := Transaction.of(self):
-            self._learn_kinds(header.kinds)
-            if (width := self._n_terms(header.n_columns)) is not None:
-                transaction.expect(table.shape[0], width)
+        else:
+            table, header = read_table(X)
+            self._check_columns(X, header, table)
+            if transaction:
+                self._learn_kinds(header.kinds)
+        if transaction and (width := self._n_terms(table.shape[1])) is not None:
+            transaction.expect(table.shape[0], width)
         return table
 
     def _read_new(self, X: object) -> Table:

@@ -22,8 +22,10 @@ def require_y(y: object, estimator: object) -> None:
 
 def as_targets(y: UserData, n_rows: int) -> Array:
     """Of one or two dimensions, as it came."""
-    y = y.toarray() if sparse.issparse(y) else in_memory(y)
-    values = dense(as_table(y, "y")[:]) if is_frame(y) else as_numbers(y, "y")
+    if type(y) is not np.ndarray:
+        y = y.toarray() if sparse.issparse(y) else in_memory(y)
+        y = dense(as_table(y, "y")[:]) if is_frame(y) else y
+    values = as_numbers(y, "y")
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise ValueError(f"y must have one column per target, not shape {values.shape}.")
     require_rows(values, n_rows, "y")

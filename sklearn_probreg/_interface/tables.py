@@ -1,7 +1,7 @@
 """A table in any container into numbers and a header, and numbers back into a table."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -57,9 +57,14 @@ def as_table(X: UserData, name: str = "X") -> Table:
     return table
 
 
+def is_plain_array(X: object) -> TypeGuard[Array]:
+    """Whether `X` is a table of numbers as it stands."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+
+
 def read_table(X: UserData, name: str = "X") -> tuple[Table, Header]:
     """The numbers and the header. The caller decides which kinds of column it takes."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+    if is_plain_array(X):
         return X, Header(X.shape[1], {})
     table, header = _read(X, name)
     if 0 in table.shape:

@@ -7,6 +7,7 @@ from .._core.threads import serial_blas
 
 _UNTHREADED_CELLS = 4096  # too few to wake BLAS's threads
 _THREADED_WIDTH = 1500  # from here on, a factorisation gains more from them than it loses
+_PRIVATE_LEARNED = ("_model", "_kinds")
 
 _innermost: ContextVar["Transaction | None"] = ContextVar("transaction", default=None)
 
@@ -28,8 +29,9 @@ class Transaction:
     def __enter__(self) -> None:
         self.before = vars(self.estimator).copy()
         if self.fresh:
-            for name in filter(_is_learned, self.before):
-                delattr(self.estimator, name)
+            for name in self.before:
+                if name in _PRIVATE_LEARNED or (name[-1] == "_" and name[0] != "_"):
+                    delattr(self.estimator, name)
         self.token = _innermost.set(self)
 
     def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
@@ -49,7 +51,3 @@ class Transaction:
         if self.blas is None and n_cells > _UNTHREADED_CELLS and width < _THREADED_WIDTH:
             self.blas = serial_blas()
             self.blas.__enter__()
-
-
-def _is_learned(name: str) -> bool:
-    return name in ("_model", "_kinds") or (name.endswith("_") and not name.startswith("_"))

@@ -45,6 +45,10 @@ def reduce_blocks(
 
     A few slices run in this thread, unless `split` says that the job is large anyway.
     """
+    # NaN and infinity are left to spread into the results, where callers look.
+    if n_rows <= step and not split:
+        with np.errstate(all="ignore"):
+            return function(slice(0, n_rows))
     abandoned = False  # an error or an interrupt stops the other threads too
 
     def of_span(i: int, n_spans: int) -> T:
@@ -52,7 +56,6 @@ def reduce_blocks(
         blocks = (
             slice(j, min(j + step, stop)) for j in range(start, stop, step) if not abandoned
         )
-        # NaN and infinity are left to spread into the results, where callers look.
         with np.errstate(all="ignore"):
             return reduce(combine, map(function, blocks))
 
