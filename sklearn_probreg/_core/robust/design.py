@@ -75,22 +75,31 @@ class StreamedFit(Rowwise):
     dof: float
 
     def block(self, rows: slice | Array) -> Array:
-        part = self.sample.part(rows)
-        block = np.dot(self.directions[1:].T, self._terms(part))
+        part, features = self.sample.part(rows), self.features
+        block = np.dot(
+            self.directions[1:].T, features.basis.terms(dense(part.X), features.origin)
+        )
         block += self.directions[:1].T
         return part.whitening.whiten(block)
 
     def fitted(self, b: Array, rows: slice) -> Array:
-        part, coef = self.sample.part(rows), self.directions @ b
-        return part.whitening.whiten(np.dot(coef[1:], self._terms(part)) + coef[0])
+        part, coef = self.sample.part(rows), self._uncentred @ b
+        return part.whitening.whiten(np.dot(coef[1:], self._raw_terms(part)) + coef[0])
 
     def project(self, values: Array, rows: slice) -> Array:
         part = self.sample.part(rows)
         values = part.whitening.whiten(values)
-        return np.append(values.sum(), np.dot(self._terms(part), values)) @ self.directions
+        return np.append(values.sum(), np.dot(self._raw_terms(part), values)) @ self._uncentred
 
-    def _terms(self, part: Sample) -> Array:
-        return self.features.basis.terms(dense(part.X), self.features.origin)
+    def _raw_terms(self, part: Sample) -> Array:
+        """Not centred, so that BLAS reads linear terms in place."""
+        return self.features.basis.terms(dense(part.X), np.zeros_like(self.features.origin))
+
+    @cached
+    def _uncentred(self) -> Array:
+        """The directions, as coefficients of a one and the raw terms."""
+        level, slopes = self.directions[0], self.directions[1:]
+        return np.vstack([level - self.features.origin @ slopes, slopes])
 
     @cached
     def loaded(self) -> RowwiseFit:

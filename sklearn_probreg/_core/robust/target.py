@@ -16,8 +16,8 @@ from ..rows.sample import Sample
 from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
 from .design import Coordinates, StreamedFit, residuals_of
 
-# A design of up to this many numbers (16 MiB) is made once, and kept.
-_KEPT_CELLS = 2**21
+# Where a fit takes many passes, a design of up to this many numbers (32 MiB) is kept.
+_KEPT_CELLS = 2**22
 ENOUGH_ROWS = 2000  # to place a quantile of the residuals to a few percent
 
 
@@ -117,7 +117,8 @@ class TargetProblem:
             # which makes this the restricted likelihood (Patterson and Thompson, 1971).
             dof=self.unspent + (0 if self.is_crowded else self.ridge.n_flat),
         )
-        return fit.loaded if len(sample) * fit.size <= _KEPT_CELLS else fit
+        is_small = not fit.is_long and len(sample) * fit.size <= _KEPT_CELLS
+        return fit if model.noise.is_smooth and not is_small else fit.loaded
 
     @cached
     def few(self) -> RowwiseFit:

@@ -11,7 +11,7 @@ from ..inference.belief import ParameterBelief
 from ..inference.sandwich import Sandwich
 from ..linalg import column_squares, covariance_root
 from ..rows.sample import Sample
-from ..solvers.newton import positive_root
+from ..solvers.expansion import positive_root
 from ..solvers.outliers import exact_rows
 from ..solvers.rowwise import Optimum, Rowwise
 

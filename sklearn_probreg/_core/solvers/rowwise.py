@@ -46,6 +46,11 @@ class Rowwise(ABC):
         return len(self.penalty.rhs)
 
     @property
+    def is_long(self) -> bool:
+        """Whether a subsample is both much quicker to fit, and a good guide."""
+        return len(self.target) > max(20_000, 400 * self.size)
+
+    @property
     def block_rows(self) -> int:
         return 2 * block_rows(self.size + 1)
 

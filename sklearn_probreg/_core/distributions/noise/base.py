@@ -10,7 +10,8 @@ import numpy as np
 from scipy import stats
 
 from ...common import Array, Random
-from ...solvers.newton import expand, minimize_smooth
+from ...solvers.expansion import expand
+from ...solvers.newton import minimize_smooth
 from ...solvers.rowwise import Expansion, Optimum, Rowwise
 from ..quadrature import crps_from_quantiles
 

@@ -101,7 +101,7 @@ class StudentT(Noise):
         best = optimize.minimize_scalar(
             lambda inverse: cost(StudentT(1 / inverse)),
             bounds=(1 / _MOST_DF, 1 / _LEAST_DF),
-            options={"xatol": ROUGH / 10},
+            options={"xatol": ROUGH},
         )
         return StudentT(float(1 / best.x))
 
