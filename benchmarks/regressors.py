@@ -99,7 +99,9 @@ def main():
     publish("regressors", header, rows, options.out)
     for name, (coverage, gain) in results.items():
         for i in dict.fromkeys(np.argsort([coverage, gain])[:, : options.worst].ravel()):
-            print(f"{name}: {tasks[i].name} {tasks[i].X.shape} {coverage[i]:.1%} {gain[i]:+.2f}")
+            print(
+                f"{name}: {tasks[i].name} {tasks[i].X.shape} {coverage[i]:.1%} {gain[i]:+.2f}"
+            )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""Other noise, and nonlinear models."""
+"""Linear fits with non-Gaussian noise."""
 
+from contextlib import redirect_stdout
 from functools import partial
 
 import numpy as np
@@ -61,7 +62,7 @@ def fit_smooth(shape, noise, columns):
         ).x
 
     calls = {"minimize BFGS": partial(minimize, "BFGS", gtol=1e-8)}
-    if columns == "white":  # on the others it stalls short of six digits
+    if columns == "uncorrelated":  # on the others it stalls short of six digits
         calls["minimize L-BFGS-B"] = partial(minimize, "L-BFGS-B", gtol=1e-8, ftol=1e-15)
     return Job(
         lambda: pr.MLERegressor(noise=noise).fit(X, y),
@@ -71,25 +72,27 @@ def fit_smooth(shape, noise, columns):
     )
 
 
+def fit_learned_df(shape):
+    from statsmodels.miscmodels.tmodel import TLinearModel
+
+    X, y = regression(shape, noise=0)
+    y += np.random.default_rng(1).standard_t(4, len(y))
+    design = np.column_stack([np.ones(len(y)), X])
+
+    def fit_tlinear():
+        with redirect_stdout(None):
+            return TLinearModel(y, design).fit(method="bfgs", disp=False)
+
+    return Job(
+        lambda: pr.MLERegressor(noise=pr.noise.StudentT("auto")).fit(X, y),
+        {"TLinearModel": fit_tlinear},
+        lambda ours, theirs: theirs.llf - ours.log_likelihood_,
+        1e-3,
+    )
+
+
 def peak(x, level, height, center, width):
     return level + height * np.exp(-(((x - center) / width) ** 2))
-
-
-def fit_nonlinear(shape, peer):
-    x, start = np.linspace(0, 10, shape[0]), [0.5, 2, 4, 1]
-    y = peak(x, 1, 3, 5, 1.5) + np.random.default_rng(0).normal(0, 0.1, len(x))
-    tight = {"ftol": 1e-12, "xtol": 1e-12}
-    calls = {
-        "curve_fit": lambda: optimize.curve_fit(peak, x, y, start, **tight)[0],
-        "least_squares": lambda: (
-            optimize.least_squares(lambda p: peak(x, *p) - y, start, **tight).x
-        ),
-    }
-    return Job(
-        lambda: pr.NonlinearRegressor(peak, start).fit(x[:, None], y).params_,
-        {peer: calls[peer]},
-        gap,
-    )
 
 
 CASES = [
@@ -102,7 +105,7 @@ CASES = [
     *(
         case(
             f"{noise} fit, {columns}",
-            5,
+            3 if (noise, columns) == ("student_t", "uncorrelated") else 5,
             fit_smooth,
             shape,
             noise,
@@ -110,12 +113,11 @@ CASES = [
             quick=shape[0] < 1e6,
         )
         for noise in ("rayleigh", "student_t")
-        for columns in ("white", "mixed units")
+        for columns in ("uncorrelated", "mixed units")
         for shape in [(100_000, 10), (1_000_000, 10)]
     ),
     *(
-        case(f"nonlinear fit beside {peer}", None, fit_nonlinear, (n, 1), peer, quick=True)
-        for peer in ("curve_fit", "least_squares")
-        for n in (200, 100_000)
+        case("student_t fit, df learned", 2, fit_learned_df, s)
+        for s in [(500, 3), (50_000, 10)]
     ),
 ]

@@ -15,7 +15,7 @@ from ..linear.problem import ReducedLeastSquares
 from ..linear.solve import make_ridges, solve_ridges
 from ..rows.sample import Sample
 from ..solvers.rowwise import Optimum
-from .safeguards import is_tied, scale_for_ties, winsorized, with_usable_start
+from .safeguards import covering_scale, interval_scale, is_tied, winsorized, with_usable_start
 from .target import TargetProblem
 from .uncertainty import Assessment, assess
 
@@ -44,21 +44,23 @@ def _choose_noise(noise: Noise, problems: list[TargetProblem]) -> Noise:
     telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or is_tied(p))]
     if not telling:
         return noise.initial
-    return noise.choose(lambda family: sum(problem.cost(family) for problem in telling))
+    leverage = max(1 - p.unspent / p.model.problem.n_rows for p in telling)
+    return noise.choose(lambda family: sum(p.cost(family) for p in telling), leverage)
 
 
 def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool]:
     if problem.has_no_scale:
         return _without_scale(problem), True
-    optimum = problem.find_mode(noise)
-    clipped, resistant = winsorized(problem, noise, optimum)
-    if clipped is not problem and problem.has_prior:
-        problem = problem.with_prior_of(clipped)
-        optimum = noise.find_mode(problem.fit, problem.axes.start, resistant.scale)
+    optimum, refit = problem.find_mode(noise), False
+    if problem.has_prior and noise.lower == -math.inf:  # an envelope must heed every row
+        pulled_in, resistant = winsorized(problem, noise, optimum)
+        if refit := pulled_in is not problem:
+            problem = problem.with_prior_of(pulled_in)
+            optimum = noise.find_mode(problem.fit, problem.axes.start, resistant.scale)
     assessment = _assess(problem, noise, optimum)
-    scale = resistant.scale * math.sqrt(assessment.inflation)
-    if problem.model.settings.noise_var is None:
-        scale = scale_for_ties(problem, noise, optimum.b, scale)
+    scale = interval_scale(problem, noise, optimum, refit) * math.sqrt(assessment.inflation)
+    if scale and problem.model.settings.noise_var is None:
+        scale = covering_scale(problem, noise, optimum.b, scale)
     gaussian, axes, reduced = problem.gaussian, problem.axes, problem.model.problem
     noise_dof = problem.unspent if problem.learns_scale else gaussian.noise_dof
     belief = ParameterBelief.of_root(
@@ -79,7 +81,7 @@ def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool
         log_evidence=None,
         log_likelihood=assessment.log_likelihood - reduced.log_sigma,
     )
-    return posterior, optimum.converged and resistant.converged
+    return posterior, optimum.converged
 
 
 def _without_scale(problem: TargetProblem) -> Posterior:
@@ -121,8 +123,3 @@ def _residual_squares(problem: ReducedLeastSquares, working_coef: Array, target:
     residuals = problem.targets[:, target] - problem.design @ coef
     shift = level - problem.working_coef(coef, target)[0]
     return float(residuals @ residuals + problem.total_precision * shift**2)
-
-
-def solve_iteratively(model: LinearModel, sample: Sample) -> tuple[tuple[Posterior, ...], bool]:
-    solved, converged = fit_iteratively(model, sample)
-    return solved.posteriors, converged

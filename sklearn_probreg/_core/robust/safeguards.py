@@ -10,15 +10,17 @@ from ..distributions.noise import Noise
 from ..prior import Penalty
 from ..solvers.interior_point import minimize_pinball
 from ..solvers.outliers import OUTLIER_RATIO, exact_rows, typical_size, weighted_quantiles
-from ..solvers.rowwise import Optimum, Rowwise
+from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
 from .target import ENOUGH_ROWS, TargetProblem
 
-# A residual is wild past this many times the bulk, which holds nine in ten of them. Laplace
-# noise goes so far once in 1e10 rows.
-_WILD = 10
-# A spread is inflated if it is this many times what the bulk implies.
-_INFLATED = 1.25
+# Residuals are measured against their bulk, the size that holds nine in ten of them.
+_WILD = 10  # Laplace noise goes so far once in 1e10 rows
+_FILL = 1000  # even incomes and casualties rarely go so far, but codes for "missing" do
+_INFLATED = 1.25  # a spread this many times what the rows imply is worth correcting
 _MAX_ROUNDS = 5
+# In units of the reach of the 95% interval.
+_GROSS = 5  # where an outlier is beyond any tail
+_MOST_STRETCH = 2  # the furthest that outliers can draw the interval
 
 
 def with_usable_start(problem: TargetProblem) -> TargetProblem:
@@ -37,67 +39,109 @@ def with_usable_start(problem: TargetProblem) -> TargetProblem:
 def winsorized(
     problem: TargetProblem, noise: Noise, optimum: Optimum
 ) -> tuple[TargetProblem, Optimum]:
-    """The problem and its mode with wild residuals clipped, if they inflate what is learned.
+    """The problem and its mode with wild residuals pulled in, if they inflate what is learned.
 
     One fill value leaves a median where it was, but sets Laplace noise's scale, and with it
     the weight of the prior. It does the same to the Gaussian evidence.
     """
     for _ in range(_MAX_ROUNDS):
-        if not _is_inflated(problem, noise, optimum):
+        if not (_inflates_prior(problem, optimum) or _inflates_scale(problem, noise, optimum)):
             break
         residuals = problem.fit.residuals(optimum.b)
-        limit = _WILD * _bulk(problem.fit, residuals)
-        if not (wild := np.abs(residuals) > _INFLATED * limit).any():
+        pulled = _pulled_in(problem.fit, residuals, _WILD)
+        if not (wild := pulled != residuals).any():
             break
         sample, working_coef = problem.sample, problem.axes.working_coef(optimum.b)
         rows = sample.part_of(np.arange(len(problem.y)))[wild]
         fitted = problem.model.features.combine(working_coef[None], sample.X[rows])[:, 0]
         y, sigma = problem.y.copy(), 1.0 if sample.sigma is None else sample.sigma[rows]
-        y[rows] = fitted + np.sign(residuals[wild]) * limit * sigma
+        y[rows] = fitted + pulled[wild] * sigma
         problem = problem.with_y(y)
         optimum = problem.find_mode(noise)
     return problem, optimum
 
 
-def _is_inflated(problem: TargetProblem, noise: Noise, optimum: Optimum) -> bool:
-    few = problem.few
-    bulk = _bulk(few, few.residuals(optimum.b))
-    settings, gaussian = problem.model.settings, problem.gaussian
-    rms = math.sqrt(gaussian.residual_squares / problem.ridge.problem.n_rows)
-    if isinstance(settings.prior_var, str) and rms > _INFLATED * bulk:
-        return True
+def interval_scale(
+    problem: TargetProblem, noise: Noise, optimum: Optimum, refit: bool
+) -> float:
+    """The scale of the residuals, with real outliers in, and fill values pulled in.
+
+    It is the mode's own, unless that is inflated, or `refit` says that it is not of these rows.
+    """
+    if not problem.learns_scale or not (refit or _inflates_scale(problem, noise, optimum)):
+        return optimum.scale
+    fit, nothing = problem.fit, np.zeros(0)
+    residuals = fit.residuals(optimum.b)
+    pulled = _pulled_in(fit, residuals, _FILL)
+    if not refit and np.array_equal(pulled, residuals):
+        return optimum.scale
+    design = np.zeros((0, len(pulled)))
+    only_scale = RowwiseFit(design, pulled, fit.weight, Penalty.gaussian(nothing), fit.dof)
+    return noise.find_mode(only_scale, nothing, None).scale
+
+
+def _inflates_prior(problem: TargetProblem, optimum: Optimum) -> bool:
+    if not isinstance(problem.model.settings.prior_var, str) and not problem.borrows_scale:
+        return False
+    rms = math.sqrt(problem.gaussian.residual_squares / problem.ridge.problem.n_rows)
+    return rms > _INFLATED * _bulk(problem.few, problem.few.residuals(optimum.b))
+
+
+def _inflates_scale(problem: TargetProblem, noise: Noise, optimum: Optimum) -> bool:
+    if not problem.learns_scale:
+        return False
     expected = optimum.scale * np.abs(noise.ppf(np.array([0.05, 0.95]))).max()
-    return settings.noise_var is None and expected > _INFLATED * bulk
+    return expected > _INFLATED * _bulk(problem.few, problem.few.residuals(optimum.b))
+
+
+def _pulled_in(fit: Rowwise, residuals: Array, ratio: float) -> Array:
+    """Those past `ratio` times the bulk become the bulk, on their own side of the fit."""
+    bulk = _bulk(fit, residuals)
+    return np.where(np.abs(residuals) > ratio * bulk, np.copysign(bulk, residuals), residuals)
 
 
 def _bulk(fit: Rowwise, residuals: Array) -> float:
-    """The size that nine in ten of the rows off the fit stay within, and never the largest."""
+    """The size that nine in ten of the rows off the fit stay within."""
     off = ~exact_rows(residuals, fit.target)
-    weight = fit.weight[off]
-    if weight.sum() < 3:
-        return math.inf
-    return float(weighted_quantiles(np.abs(residuals[off]), weight, 0.9 - 1 / weight.sum()))
+    return _upper_quantile(np.abs(residuals[off]), fit.weight[off], 0.9) or math.inf
 
 
-def scale_for_ties(problem: TargetProblem, noise: Noise, b: Array, scale: float) -> float:
-    """Widen `scale` until its 95% interval holds 95% of the rows, if many of them are tied.
+def _upper_quantile(values: Array, weight: Array, level: float) -> float | None:
+    """One that a single outlier cannot set, however few the rows. None if they are too few."""
+    total = weight.sum()
+    return float(weighted_quantiles(values, weight, level - 1 / total)) if total >= 3 else None
 
-    Rows that lie exactly on one fit, such as the zeros of a count, are no draws from a
-    density. They shrink its scale until the intervals miss most of the other rows.
+
+def covering_scale(problem: TargetProblem, noise: Noise, b: Array, scale: float) -> float:
+    """Widen `scale` where its 95% interval misses too many of the training rows.
+
+    The likelihood matches the scale to the densest rows, so real tails can be heavier than
+    the family's. Gross outliers are left outside, as a robust fit is chosen to ignore them.
+    If the densest rows are tied, as the zeros of a count are, the others are no outliers.
     """
-    if _covering_scale(problem.few, noise, b, scale) < _INFLATED * scale or not is_tied(
-        problem
-    ):
+    few = problem.few
+    stretches = _stretches(few, noise, b, scale)
+    if _covering(stretches, few.weight) <= _INFLATED:
         return scale
-    return max(scale, _covering_scale(problem.fit, noise, b, scale))
+    fit = problem.fit
+    stretches = _stretches(fit, noise, b, scale)
+    if is_tied(problem):
+        return scale * max(float(weighted_quantiles(stretches, fit.weight, 0.95)), 1)
+    near = stretches <= _GROSS
+    needed = _covering(stretches[near], fit.weight[near]) / _INFLATED
+    return scale * min(max(needed, 1), _MOST_STRETCH)
 
 
-def _covering_scale(fit: Rowwise, noise: Noise, b: Array, scale: float) -> float:
+def _stretches(fit: Rowwise, noise: Noise, b: Array, scale: float) -> Array:
+    """The factor by which the 95% interval must grow to reach each row."""
     low, high = noise.ppf(np.array([0.025, 0.975])) - noise.point
-    errors = fit.residuals(b) - noise.point * scale
-    # Beyond these quantiles, an interval has no end on the other side of the fit.
-    needed = np.maximum(errors / low if low < 0 else 0, errors / high if high > 0 else 0)
-    return float(weighted_quantiles(needed, fit.weight, 0.95))
+    z = fit.residuals(b) / scale - noise.point
+    # For an extreme quantile, the interval has no end on the far side of the fit.
+    return np.maximum(z / low if low < 0 else 0, z / high if high > 0 else 0)
+
+
+def _covering(stretches: Array, weight: Array) -> float:
+    return _upper_quantile(stretches, weight, 0.95) or 0.0
 
 
 def is_tied(problem: TargetProblem) -> bool:

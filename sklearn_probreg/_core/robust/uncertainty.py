@@ -60,11 +60,9 @@ def assess(
     root = scale * positive_root(curvature + scale**2 * precision)[1]
     if sandwich_of is None:
         return Assessment(root * math.sqrt(inflation), inflation, log_likelihood)
-    belief = _sandwich(fit, noise, optimum, root, coupling, sandwich_of)
-    if precision.any():  # the prior's part of the meat
-        root = np.hstack([belief.root, root @ (root.T @ covariance_root(precision))])
-        return Assessment(root, inflation, log_likelihood, belief.dof)
-    return Assessment(belief.root, inflation, log_likelihood, belief.dof)
+    meat, bread = _meat(fit, noise, optimum, root, coupling, sandwich_of), root @ root.T
+    parts = [meat.root, covariance_root(precision)] if precision.any() else [meat.root]
+    return Assessment(bread @ np.hstack(parts), inflation, log_likelihood, meat.dof)
 
 
 def _inflation(counted: float, unspent: float, hessian: Array, precision: Array) -> float:
@@ -81,24 +79,30 @@ def _inflation(counted: float, unspent: float, hessian: Array, precision: Array)
     return (counted / unspent) ** (2 * counted / max(information, counted))
 
 
-def _sandwich(
+def _meat(
     fit: Rowwise, noise: Noise, optimum: Optimum, root: Array, coupling: Array, sample: Sample
 ) -> ParameterBelief:
-    scale, total = optimum.scale, fit.weight.sum()
+    """The spread of the loss's gradient, as a sandwich whose bread is the identity."""
+    scale, total, is_relative = optimum.scale, fit.weight.sum(), sample.tally().is_relative
+    known = None if sample.clusters is not None else noise.known_slope(fit.size / total)
+    if known and not is_relative:  # which needs no pass over the rows
+        spread = covariance_root(fit.gram) * (known / scale)
+        return ParameterBelief.of_root(optimum.b, spread, total - fit.size)
     z = fit.residuals(optimum.b) / scale
-    z[exact_rows(z, fit.target / scale)] = 0.0
-    own_weight = fit.weight if sample.tally().is_relative else np.ones(len(z))
-    whitener = positive_root(fit.gram)[1].T
+    on_fit = exact_rows(z, fit.target / scale)  # where a corner's slope could have either sign
+    # Clustered errors leave leverage out, as is usual. But a few rows carry an envelope.
+    corrects = not known and (sample.clusters is None or noise.lower > -math.inf)
 
     def scores(rows: slice) -> Array:
-        block = fit.block(rows)
-        if sample.clusters is None:
-            leverage = column_squares(whitener @ block) * own_weight[rows]
-            slopes = noise.robust_slopes(z[rows], np.minimum(leverage, _MOST_LEVERAGE))
-        else:
-            slopes = np.where(z[rows] == 0, 0.0, noise.derivatives(z[rows])[0])
-        of_scale = slopes * z[rows] - fit.dof / total
-        return root.T @ (block * slopes + np.outer(coupling, of_scale)) / scale
+        block, (slopes, curvatures) = fit.block(rows), noise.derivatives(z[rows])
+        slopes = np.full(len(slopes), known) if known else np.where(on_fit[rows], 0.0, slopes)
+        gradients = block * slopes + np.outer(coupling, slopes * z[rows] - fit.dof / total)
+        if corrects:  # as in HC3: one Newton step from leaving the row out
+            leverage = column_squares(np.dot(root.T, block)) * curvatures / scale**2
+            leverage *= fit.weight[rows] if is_relative else 1.0
+            gradients /= 1 - leverage.clip(0, _MOST_LEVERAGE)
+        return gradients / scale
 
-    sandwich = Sandwich(sample, root, total / sample.weights().sum())
-    return sandwich.belief(ParameterBelief.of_root(optimum.b, root, math.inf), scores)
+    identity = np.eye(fit.size)
+    sandwich = Sandwich(sample, identity, total / sample.weights().sum())
+    return sandwich.belief(ParameterBelief.of_root(optimum.b, identity, math.inf), scores)

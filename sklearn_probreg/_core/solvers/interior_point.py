@@ -26,8 +26,8 @@ def minimize_pinball(
         return 2 * float(fit.weight @ (residuals * (quantile - (residuals < 0)))) / fit.dof
 
     current = scale or best_scale(start)
-    if not current:
-        return Optimum(start, 0.0, True)
+    if not (current and fit.size):
+        return Optimum(start, current, True)
     for _ in range(_MAX_RESCALINGS):
         b, converged = _clip_and_solve(fit, quantile, start, current)
         previous, current = current, scale or best_scale(b)

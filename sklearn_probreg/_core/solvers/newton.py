@@ -41,6 +41,8 @@ def minimize_smooth(
         length, value = _longest_step(fit, loss, b, scale, step), here.loss + fit.penalty(b)
         settled = decrement < _settled_decrement(fit, loss)
         if (settled or decrement < tolerance) and length == 1:
+            if learn and here.hessian[-1, -1] < ROUGH * fit.dof:  # it is flat in the scale
+                return _without_maximum(fit, loss, b, least_scale)
             return Optimum(*_moved(b, scale, step), True, here if settled else None)
         for _ in range(_MAX_HALVINGS):
             trial, trial_scale = _moved(b, scale, length * step)

@@ -127,8 +127,11 @@ class Noise(ABC):
         """This family, with a first guess for any parameter that is to be learned."""
         return self
 
-    def choose(self, cost: Callable[["Noise"], float]) -> "Noise":
-        """This family, with any parameter that is to be learned set to minimise ``cost``."""
+    def choose(self, cost: Callable[["Noise"], float], leverage: float = 0.0) -> "Noise":
+        """This family, with any parameter that is to be learned set to minimise ``cost``.
+
+        ``leverage`` is the number of fitted coefficients per row.
+        """
         return self
 
     def find_mode(self, fit: Rowwise, start: Array, scale: float | None) -> Optimum:
@@ -143,9 +146,12 @@ class Noise(ABC):
         """The same curvature, estimated without trusting the family: a sandwich's bread."""
         return self.information(fit, optimum).hessian
 
-    def robust_slopes(self, z: Array, leverage: Array) -> Array:
-        """The size of the loss's slope at each row, corrected as in HC3: a sandwich's meat."""
-        return self.derivatives(z)[0] / (1 - leverage)
+    def known_slope(self, leverage: float) -> float | None:
+        """The root mean square of the loss's slope, if it is the same whatever the true noise.
+
+        ``leverage`` is the rows' mean. Otherwise a sandwich takes each slope from its residual.
+        """
+        return None
 
     def caveat(self, n_rows: float, n_parameters: float) -> str | None:
         """Why standard errors from so few rows cannot be trusted, if that is so."""

@@ -107,12 +107,12 @@ class Laplace(Noise):
         gram = density_weighted_gram(fit.loaded, optimum, self.quantile)
         return linalg.block_diag(2 * optimum.scale * gram, fit.dof)
 
-    def robust_slopes(self, z: Array, leverage: Array) -> Array:
-        """Whatever the noise, a row lies below the true quantile with that probability.
+    def known_slope(self, leverage: float) -> float:
+        """A row lies below the true quantile with that probability.
 
-        The fit passes through it about ``leverage`` of the time, and then it pulls less.
+        The fit passes through a share ``leverage`` of the rows, which then pull less.
         """
-        return 2 * np.sqrt(self.quantile * (1 - self.quantile) * (1 - leverage / 2))
+        return 2 * math.sqrt(self.quantile * (1 - self.quantile) * (1 - min(leverage, 1) / 2))
 
     def caveat(self, n_rows: float, n_parameters: float) -> str | None:
         tail = min(self.quantile, 1 - self.quantile)

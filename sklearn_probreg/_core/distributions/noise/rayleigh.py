@@ -69,7 +69,7 @@ class WidenedRayleigh(Widened):
 
     Mixing over the scale gives the Burr distribution, `sf = (1 + z**2 / dof)**(-dof / 2)`.
     A new row is the lowest of all with a probability of about `1 / dof`. That share of the
-    density, left of `_knee`, becomes an exponential tail, so that no row is impossible.
+    density, left of `_knee`, becomes a Lomax tail, so that no row is impossible.
     """
 
     @property
@@ -86,37 +86,44 @@ class WidenedRayleigh(Widened):
         return self._share / math.exp(self._burr_logpdf(np.array(self._knee)))
 
     @property
+    def _depth(self) -> float:
+        """The tail's mean distance from the knee."""
+        return self._decay * self.dof / (self.dof - 1)
+
+    @property
     def mode(self) -> float:
         return math.sqrt(self.dof / (self.dof + 1))
 
     @property
     def mean(self) -> float:
-        return self._share * (self._knee - self._decay) + self._burr_moment(1)
+        return self._share * (self._knee - self._depth) + self._burr_moment(1)
 
     @property
     def variance(self) -> float:
-        tail = (self._knee - self._decay) ** 2 + self._decay**2
+        tail = (self._knee - self._depth) ** 2 + self._depth**2 * self.dof / (self.dof - 2)
         return self._share * tail + self._burr_moment(2) - self.mean**2
 
     def logpdf(self, z: Array) -> Array:
-        return self._burr_logpdf(np.clip(z, self._knee, 1 / SMALLEST)) + self._log_fall(z)
+        body = self._burr_logpdf(np.clip(z, self._knee, 1 / SMALLEST))
+        return body + self._log_fall(z) * (1 + 1 / self.dof)
 
     def cdf(self, z: Array) -> Array:
-        return -np.expm1(self._burr_logsf(np.maximum(z, self._knee))) * np.exp(
-            self._log_fall(z)
-        )
+        body = -np.expm1(self._burr_logsf(np.maximum(z, self._knee)))
+        return body * np.exp(self._log_fall(z))
 
     def sf(self, z: Array) -> Array:
         return np.where(z < self._knee, 1 - self.cdf(z), np.exp(self._burr_logsf(z)))
 
     def ppf(self, q: Array) -> Array:
         with np.errstate(divide="ignore"):
-            tail = self._knee + self._decay * np.log(q / self._share)
+            tail = self._knee - self._decay * self.dof * np.expm1(
+                np.log(self._share / q) / self.dof
+            )
             return np.where(q < self._share, tail, self._burr_ppf(q))
 
     def _log_fall(self, z: Array) -> Array:
-        """From the knee down to `z`."""
-        return np.minimum(z - self._knee, 0) / self._decay
+        """Of the cdf, from the knee down to `z`."""
+        return -self.dof * np.log1p(np.maximum(self._knee - z, 0) / (self._decay * self.dof))
 
     def _burr_logsf(self, z: Array) -> Array:
         return -self.dof / 2 * np.log1p(z * z / self.dof)

@@ -26,7 +26,8 @@ class StudentT(Noise):
     df : float or "auto", default=4
         Degrees of freedom. A fit needs more than 2, so that the variance exists. With
         "auto", the fit learns them by maximum likelihood, between 2.1 and 1000, and the
-        estimator's ``noise_`` holds the result. Several targets share one value.
+        estimator's ``noise_`` holds the result. Several targets share one value. With under
+        three rows per coefficient, or mostly tied rows, it stays at 4.
 
     Examples
     --------
@@ -94,13 +95,17 @@ class StudentT(Noise):
     def initial(self) -> Noise:
         return StudentT() if self.df == "auto" else self
 
-    def choose(self, cost: Callable[[Noise], float]) -> Noise:
-        """The profile likelihood is searched in ``1 / df``, where it is about a parabola."""
+    def choose(self, cost: Callable[[Noise], float], leverage: float = 0.0) -> Noise:
+        """The profile likelihood is searched in ``1 / df``, where it is about a parabola.
+
+        A fit passes near as many rows as it has coefficients, which mimics heavy tails. So
+        the least ``df`` rises with those, to 4 at three rows per coefficient.
+        """
         if self.df != "auto":
             return self
         best = optimize.minimize_scalar(
             lambda inverse: cost(StudentT(1 / inverse)),
-            bounds=(1 / _MOST_DF, 1 / _LEAST_DF),
+            bounds=(1 / _MOST_DF, 1 / max(_LEAST_DF, 2 + 6 * leverage)),
             options={"xatol": ROUGH},
         )
         return StudentT(float(1 / best.x))
