@@ -141,7 +141,8 @@ def predict_dist(
     array([0.52, 0.01])
     """
     estimator, X, transformers = unwrap(model, X)
-    return through(transformers, own_distribution(estimator, X, sigma))
+    dist = through(transformers, own_distribution(estimator, X, sigma))
+    return dist[:, 0] if transformers and dist.shape[1:] == (1,) else dist
 
 
 def own_distribution(
@@ -167,8 +168,6 @@ def through(transformers: Sequence[TransformerMixin], dist: Distribution) -> Dis
     if not transformers:
         return dist
     dist = as_distribution(dist)
-    if dist.shape[1:] == (1,):
-        dist = dist[:, 0]
     return transform(dist, target_maps(transformers, dist))
 
 

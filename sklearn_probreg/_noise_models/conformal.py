@@ -161,14 +161,13 @@ class CalibratedModel:
 
     def mean(self, rows: Sample) -> Array:
         if rows.sigma is None:
-            return self.estimator.predict(rows.X)
+            return np.reshape(self.estimator.predict(rows.X), (-1, *self.target_shape))
         raw = Uncalibrated.of(self.estimator, rows)
         point = raw.regressor.predict(raw.X, **raw.options)
         return TargetMaps(tuple(raw.transformers), point[0].size).inverse(point)
 
     def mean_and_std(self, rows: Sample) -> tuple[Array, Array]:
-        mean = self.mean(rows)
-        return mean, self.predictive(rows).std().reshape(mean.shape)
+        return self.mean(rows), self.predictive(rows).std()
 
     def predictive(self, rows: Sample) -> Distribution:
         raw = Uncalibrated.of(self.estimator, rows)
@@ -210,9 +209,7 @@ class CalibratedModel:
         calibrated = self._calibrate(dist, rows)
         if np.isinf(calibrated.ppf(0.75)).any():
             raise ValueError("Cannot draw samples: the predictive spread is infinite.")
-        mapped = through(raw.transformers, calibrated)
-        draws = mapped.ppf(levels.reshape(n_draws, *mapped.shape))
-        return np.moveaxis(draws.reshape(levels.shape), 0, -1)
+        return np.moveaxis(through(raw.transformers, calibrated).ppf(levels), 0, -1)
 
     def _calibrate(self, dist: Distribution, rows: Sample) -> Distribution:
         """Residuals say nothing of the function without its noise, so that stays as it is."""

@@ -16,7 +16,6 @@ from statsmodels.tsa.stattools import acf
 
 import sklearn_probreg as pr
 from sklearn_probreg._evaluation.plots.residuals import ResidualDisplay
-from sklearn_probreg._noise_models.calibrated import CalibratedRegressorCV
 from tests.helpers import assert_close, class_data, linear_data
 
 FRAMES = [pd.DataFrame, pl.DataFrame, pa.table]
@@ -186,7 +185,9 @@ def test_other_columns_are_held_at_a_typical_row(rng, frame):
 def test_the_typical_row_of_one_hot_columns_has_a_level(rng):
     level = rng.choice(3, 200, p=[0.25, 0.45, 0.3])
     X = np.column_stack([np.eye(3)[level], rng.normal(size=200)])
-    model = CalibratedRegressorCV(LinearRegression()).fit(X, 10 * level + rng.normal(size=200))
+    model = pr.CalibratedRegressorCV(LinearRegression()).fit(
+        X, 10 * level + rng.normal(size=200)
+    )
     display = pr.PredictiveDisplay.from_estimator(model, X, feature=-1)
     assert_close(display.curve, model.predict([[0, 1, 0, x] for x in display.grid]))
     assert display.function_band is None

@@ -25,6 +25,9 @@ from .location_scale import LocationScale
 _PIECES = 2048
 # Two residuals give a spread, but no tail with a mean.
 MIN_RESIDUALS = 3
+# A Pareto tail through `exp` has no moments. As the tails are only a guess, moments through
+# a target map hold them still from this share of the least level that was observed.
+_TAIL_CUT = 0.01
 _OUTWARD = np.array([-1.0, 1.0])  # for the lower tail and the upper
 
 
@@ -250,3 +253,7 @@ class Empirical(LocationScale[EmpiricalNoise]):
     def __getitem__(self, rows: Index) -> Self:
         noise = replace(self.noise, targets=self.noise.targets[rows])
         return type(self)(self.loc[rows], self.scale[rows], noise)
+
+    def _at_score(self, score: Array) -> Array:
+        cut = _TAIL_CUT * min(shape.levels[0] for shape in self.noise.shapes)
+        return self.ppf(np.clip(ndtr(score), cut, 1 - cut))
