@@ -37,12 +37,19 @@ def unwrap(
                 X = X if step in (None, "passthrough") else step.transform(X)
             model = model[-1]
         elif isinstance(model, TransformedTargetRegressor):
-            transformers.append(model.transformer_)
+            transformers += _steps(model.transformer_)
             model = model.regressor_
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
         else:
             return model, X, transformers
+
+
+def _steps(transformer: TransformerMixin | str | None) -> list[TransformerMixin]:
+    """One by one, so that a step's overflow in a far tail does not fail the next."""
+    if isinstance(transformer, Pipeline):
+        return [step for _, part in transformer.steps for step in _steps(part)]
+    return [] if transformer in (None, "passthrough") else [transformer]
 
 
 def accepts(estimator: object, method: str, parameter: str) -> bool:

@@ -34,6 +34,8 @@ from .._evaluation.wrappers import (
 )
 
 _GAUSSIAN_IQR = 2 * float(ndtri(0.75))
+# Weights may count any number of repeats, but levels finer than this change no interval.
+_MAX_COUNT = 10**9
 
 
 class Uncalibrated(NamedTuple):
@@ -142,7 +144,7 @@ def _shape(residuals: Array, rows: Array, sample_weight: Array) -> ResidualShape
     if not len(weight):
         return None
     tally = Sample(weight, weight=weight).tally()
-    count = round(tally.total * tally.weight_rescaling(True))
+    count = min(round(tally.total * tally.weight_rescaling(True)), _MAX_COUNT)
     if count < MIN_RESIDUALS:
         return None
     return ResidualShape.fit(residuals, sample_weight[rows] / repeats[rows], count)

@@ -7,7 +7,13 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import PowerTransformer, QuantileTransformer, StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    PowerTransformer,
+    QuantileTransformer,
+    StandardScaler,
+)
 
 from sklearn_probreg import BayesianPolyRegressor, MLERegressor, Predictive, predict_dist
 from tests.helpers import assert_close, linear_data
@@ -53,8 +59,13 @@ def test_a_student_t_of_few_rows_through_exp_has_no_mean():
         {"func": np.log1p, "inverse_func": np.expm1},
         {"func": np.reciprocal, "inverse_func": np.reciprocal},
         {"transformer": PowerTransformer()},
+        {
+            "transformer": make_pipeline(
+                StandardScaler(), FunctionTransformer(np.arcsinh, np.sinh)
+            )
+        },
     ],
-    ids=["sqrt", "log1p", "reciprocal", "power"],
+    ids=["sqrt", "log1p", "reciprocal", "power", "pipeline"],
 )
 def test_any_monotone_map_has_a_consistent_density(settings):
     target = 20 + y

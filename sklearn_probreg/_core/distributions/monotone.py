@@ -18,6 +18,8 @@ _LADDER = np.append(0, 2 ** np.arange(-40, 140, 0.25))
 _ZOOMS, _ZOOM_POINTS, _BISECTIONS = 9, 129, 60
 # A central difference this wide, relative to the spread, keeps about eight digits.
 _STEP = 1e-4
+# Over the last nine decades before an end, even a logarithm grows by this factor.
+_STILL_GROWING = 1.2
 
 
 class TargetMap(Protocol):
@@ -179,7 +181,7 @@ def _walk(
             )
         end, limit = z[best], y[best]
         nearby = image(np.array([end + NEGLIGIBLE * (start - end)]))[0]
-    if not abs(limit - origin) <= 2 * abs(nearby - origin):  # still growing
+    if not abs(limit - origin) <= _STILL_GROWING * abs(nearby - origin):
         return end, heading * np.inf
     return end, 0.0 if abs(limit) < ROUNDING * abs(origin) else limit
 
