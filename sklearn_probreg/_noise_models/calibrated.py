@@ -23,6 +23,7 @@ from .._evaluation.tables import named_summary
 from .._evaluation.wrappers import accepts
 from .._interface.inputs import as_targets, per_row, require_some_weight, require_y
 from .._interface.lazy import is_lazy
+from .._interface.tables import as_frame
 from .._regression.summary import Summary
 from .conformal import CalibratedModel, Calibration, HeldOut
 from .wrapping import Metadata, Wrapper
@@ -184,7 +185,8 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
                 "CalibratedRegressorCV needs all the rows in memory, and X is a Dask "
                 "collection. If it fits, pass X.compute()."
             )
-        (X,) = indexable(X)
+        frame = as_frame(X)
+        (X,) = indexable(X if frame is None else frame.to_native())
         self._record_columns(X)
         n_rows = _length(X)
         weight = per_row(sample_weight, n_rows, "sample_weight")
@@ -197,10 +199,11 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         """Set `estimator_`, first, so that an error in the data names its row in all of `X`."""
         fit_params, split_params = self._route(data, params)
         self.estimator_ = clone(self._template).fit(data.X, data.y, **fit_params)
-        cv = min(self.cv, max(_length(data.X), 2)) if isinstance(self.cv, int) else self.cv
+        rows = np.arange(_length(data.X))  # a split may be a mask
+        cv = min(self.cv, max(len(rows), 2)) if isinstance(self.cv, int) else self.cv
         splits = check_cv(cv).split(data.X, data.y, **split_params)
         return Parallel(n_jobs=self.n_jobs)(
-            delayed(_hold_out)(clone(self._template), data, fit_params, train, test)
+            delayed(_hold_out)(clone(self._template), data, fit_params, rows[train], rows[test])
             for train, test in splits
         )
 

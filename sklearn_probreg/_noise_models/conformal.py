@@ -65,8 +65,8 @@ class Uncalibrated(NamedTuple):
 
 def _center_and_scale(dist: Distribution) -> tuple[Array, Array]:
     """From the quartiles, which exist where a standard deviation may not."""
-    lower, upper = dist.interval(0.5)
-    return np.nan_to_num(dist.median(), posinf=0, neginf=0), (upper - lower) / _GAUSSIAN_IQR
+    center = np.nan_to_num(dist.median(), posinf=0, neginf=0)
+    return center, dist._interquartile_range() / _GAUSSIAN_IQR
 
 
 class HeldOut(NamedTuple):
@@ -79,10 +79,9 @@ class HeldOut(NamedTuple):
     @classmethod
     def of(cls, estimator: BaseEstimator, X: UserData, data: Sample, rows: Array) -> Self:
         """`X` holds these `rows` of `data`, which the fitted estimator has not seen."""
-        y = np.asarray(data.y, dtype=np.float64)[rows]
-        raw = Uncalibrated.of(
-            estimator, Sample(X, sigma=None if data.sigma is None else data.sigma[rows])
-        )
+        y = np.asarray(data.y)[rows].astype(np.float64)
+        sigma = None if data.sigma is None else data.sigma[rows]
+        raw = Uncalibrated.of(estimator, Sample(X, sigma=sigma))
         dist = raw.distribution()
         center, scale = _center_and_scale(dist)
         maps = target_maps(raw.transformers, dist)
@@ -186,9 +185,8 @@ class CalibratedModel:
         raw, diagonal = Uncalibrated.of(self.estimator, rows), (range(n_rows), range(n_rows))
         out = np.zeros((n_rows, *mean.shape))
         if accepts(raw.regressor, "predict", "return_cov"):
-            own = raw.regressor.predict(raw.X, return_cov=True, **raw.options)[1].reshape(
-                out.shape
-            )
+            _, own = raw.regressor.predict(raw.X, return_cov=True, **raw.options)
+            own = own.reshape(out.shape)
             with np.errstate(all="ignore"):
                 stretch = np.nan_to_num(std / np.sqrt(own[diagonal]), posinf=0)
                 out = np.nan_to_num(own * stretch * stretch[:, None])
@@ -202,8 +200,7 @@ class CalibratedModel:
         require_room(
             n_draws * math.prod(dist.shape), f"{n_draws:,} draws per row", "Ask for fewer."
         )
-        scale = _center_and_scale(dist)[1]
-        if scale.all() and accepts(raw.regressor, "sample_y", "sigma"):
+        if dist._interquartile_range().all() and accepts(raw.regressor, "sample_y", "sigma"):
             joint = raw.regressor.sample_y(raw.X, n_draws, random, **raw.options)
             levels = np.clip(dist.cdf(np.moveaxis(joint, -1, 0)), EPS, 1 - EPS)
         else:

@@ -83,6 +83,7 @@ def test_it_is_an_immutable_sequence():
         (lambda dist: dist.ppf(95), "between 0 and 1"),
         (lambda dist: dist.logpdf(np.nan), "NaN"),
         (lambda dist: dist.rvs(100), "shape of the result"),
+        (lambda dist: dist.rvs((10**12, 3)), "the limit is"),
         (lambda dist: Laplace(1), "quantile"),
     ],
 )

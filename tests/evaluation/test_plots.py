@@ -15,7 +15,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from statsmodels.tsa.stattools import acf
 
 import sklearn_probreg as pr
-from sklearn_probreg._evaluation.plots.residuals import ResidualDisplay
 from tests.helpers import assert_close, class_data, linear_data
 
 FRAMES = [pd.DataFrame, pl.DataFrame, pa.table]
@@ -111,7 +110,7 @@ def test_every_display_takes_dates_in_any_container(hold):
     display = pr.PredictiveDisplay.from_estimator(model, X, y)
     assert_close(display.curve[[0, -1]], model.predict(X)[[0, -1]])
     assert len(pr.CoverageDisplay.from_estimator(model, X, y, groups=0, n_bins=3).groups) == 3
-    assert ResidualDisplay.from_estimator(model, X, y, feature=0).x[0] == display.grid[0]
+    assert pr.ResidualDisplay.from_estimator(model, X, y, feature=0).x[0] == display.grid[0]
 
 
 def test_the_range_of_dates_may_be_text():
@@ -230,7 +229,7 @@ def test_groups_keep_close_and_missing_labels_apart():
 def test_residuals_are_standardised_and_ordered_by_the_feature():
     X, y = linear_data(n=300)
     model, (figure, ax) = BayesianRidge().fit(X, y), plt.subplots()
-    display = ResidualDisplay.from_estimator(model, X, y, feature=1, ax=ax)
+    display = pr.ResidualDisplay.from_estimator(model, X, y, feature=1, ax=ax)
     mean, std = model.predict(X, return_std=True)
     assert_close(display.residuals, (y - mean) / std)
     assert_close(
@@ -238,7 +237,7 @@ def test_residuals_are_standardised_and_ordered_by_the_feature():
     )
     assert display.ax_ is ax
     assert list(display.axes_) == figure.axes
-    assert_close(ResidualDisplay.from_estimator(model, X, y, ax=display.axes_).x, mean)
+    assert_close(pr.ResidualDisplay.from_estimator(model, X, y, ax=display.axes_).x, mean)
 
 
 def test_residuals_of_a_right_model_are_gaussian_whatever_its_noise(rng):
@@ -247,15 +246,15 @@ def test_residuals_of_a_right_model_are_gaussian_whatever_its_noise(rng):
     inner = pr.MLERegressor(noise="laplace")
     model = TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp).fit(X, y)
     assert (
-        stats.kstest(ResidualDisplay.from_estimator(model, X, y).residuals, "norm").pvalue
+        stats.kstest(pr.ResidualDisplay.from_estimator(model, X, y).residuals, "norm").pvalue
         > 0.01
     )
     assert np.isfinite(
-        ResidualDisplay.from_estimator(model, X[:2], [-1, 1e300]).residuals
+        pr.ResidualDisplay.from_estimator(model, X[:2], [-1, 1e300]).residuals
     ).all()
 
 
 def test_residuals_by_a_text_column(rng):
     model, columns, y = mixed_table(rng, pd.DataFrame)
-    display = ResidualDisplay.from_estimator(model, pd.DataFrame(columns), y, feature="kind")
+    display = pr.ResidualDisplay.from_estimator(model, pd.DataFrame(columns), y, feature="kind")
     assert [label.get_text() for label in display.ax_.get_xticklabels()][1:] == ["a", "c"]

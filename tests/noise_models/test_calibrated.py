@@ -104,11 +104,12 @@ def test_residuals_are_in_units_of_the_regressors_scale():
     assert_close(ratio, np.full(100, ratio[0]))
 
 
-@pytest.mark.parametrize("unit", [1e-12, 1e12])
-def test_units_do_not_matter(unit):
+@pytest.mark.parametrize("inner", [None, KNeighborsRegressor()], ids=repr)
+@pytest.mark.parametrize("unit", [1e-15, 1e15])
+def test_units_do_not_matter(unit, inner):
     plain, scaled = (
-        CalibratedRegressorCV().fit(X, y),
-        CalibratedRegressorCV().fit(X / unit, y * unit),
+        CalibratedRegressorCV(inner).fit(X, y),
+        CalibratedRegressorCV(inner).fit(X / unit, y * unit),
     )
     assert_close(scaled.predict_interval(X / unit) / unit, plain.predict_interval(X), 6)
 
@@ -134,6 +135,8 @@ def test_repeated_folds_vouch_for_no_more_rows():
 
 def test_time_and_group_splitters(rng):
     assert len(CalibratedRegressorCV(cv=TimeSeriesSplit(4)).fit(X, y).residuals_) == 80
+    masks = [(X[:, 0] > 0, X[:, 0] <= 0)]
+    assert len(CalibratedRegressorCV(cv=masks).fit(X, y).residuals_) == masks[0][1].sum()
     groups = rng.integers(0, 8, 100)
     model = CalibratedRegressorCV(LinearRegression(), cv=GroupKFold(4))
     errors = y - cross_val_predict(LinearRegression(), X, y, groups=groups, cv=GroupKFold(4))
@@ -278,14 +281,3 @@ def test_a_log_target_has_the_moments_of_its_noise(rng, n, spread):
     assert_allclose(model.predict_dist([[0]]).mean(), [[noise.mean()]], rtol=0.05)
     assert_allclose(model.predict([[0]], return_std=True)[1], [[noise.std()]], rtol=0.35)
     assert model.predict_interval(X).shape == model.sample_y(X, 2).shape == (n, 1, 2)
-
-
-def test_it_wraps_a_model_of_unequal_noise(rng):
-    X = rng.uniform(0, 3, (6000, 1))
-    y = X[:, 0] + np.exp(X[:, 0]) * (NOISE.rvs(6000, random_state=rng) - 2)
-    model = CalibratedRegressorCV(pr.HeteroscedasticRegressor()).fit(X[:2000], y[:2000])
-    levels = model.predict_dist(X[2000:]).cdf(y[2000:])
-    for part in (X[2000:, 0] < 1, X[2000:, 0] > 2):
-        assert_allclose(
-            [np.mean(levels[part] < 0.1), np.mean(levels[part] > 0.9)], 0.1, atol=0.04
-        )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from ..common import Array, Random, Seed, as_random
+from ..common import Array, Random, Seed, as_random, require_room
 from ..numbers import as_numbers
 from .quadrature import crps_from_quantiles
 
@@ -121,6 +121,7 @@ class Distribution(ABC):
                 f"size is the shape of the result, so it must end in {self.shape}: "
                 f"for k draws per row, pass size=(k, {str(self.shape)[1:]}."
             )
+        require_room(math.prod(shape), f"Draws of shape {shape}", "Ask for fewer at a time.")
         return self._draw(as_random(random_state), shape)
 
     def expect(
@@ -147,6 +148,10 @@ class Distribution(ABC):
 
     def _draw(self, random: Random, shape: tuple[int, ...]) -> Array:
         return self.ppf(random.uniform(size=shape))
+
+    def _interquartile_range(self) -> Array:
+        lower, upper = self.interval(0.5)
+        return upper - lower
 
     def _at_score(self, score: Array) -> Array:
         """The quantile at a normal score, which can name levels that round to 1."""

@@ -98,6 +98,10 @@ class LocationScale(Distribution, Generic[Family]):
     def _draw(self, random: Random, shape: tuple[int, ...]) -> Array:
         return self._at(self.noise.draw(random, shape))
 
+    def _interquartile_range(self) -> Array:
+        """Without `loc`, whose size could cost it all its digits."""
+        return self.scale * (self.noise.ppf(np.array(0.75)) - self.noise.ppf(np.array(0.25)))
+
     def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
         if (slope < 0).any() and not self._is_symmetric():
             return None

@@ -115,9 +115,8 @@ class Transformed(Distribution):
         return self.map.inverse(np.asarray(z), self.targets)
 
     def _preimage(self, y: ArrayLike) -> tuple[Array, Array, Array]:
-        lower, upper = self.base.interval(0.5)
         y = np.asarray(self._observations(y) + np.zeros(self.shape))
-        return self.map.preimage(y, self.targets, upper - lower)
+        return self.map.preimage(y, self.targets, self.base._interquartile_range())
 
 
 @Predictive.register

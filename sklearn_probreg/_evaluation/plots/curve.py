@@ -235,6 +235,6 @@ def _draws(estimator: BaseEstimator, rows: UserData, n_draws: int, seed: Seed) -
 def _moved(y: Array, source: Distribution, target: Distribution) -> Array:
     """Partial residuals: as far from one median as from the other, in interquartile ranges."""
     with np.errstate(all="ignore"):
-        stretch = np.subtract(*target.interval(0.5)) / np.subtract(*source.interval(0.5))
+        stretch = target._interquartile_range() / source._interquartile_range()
     stretch = np.where(np.isfinite(stretch), stretch, 1)
     return np.ravel(target.median() + stretch * (y - source.median()))
