@@ -93,3 +93,9 @@ def test_nan_is_named():
     X.data[5] = np.nan
     with pytest.raises(ValueError, match="X contains NaN, first in row 0"):
         BayesianPolyRegressor().fit(X, Y)
+
+
+def test_too_many_wide_rows_are_refused():
+    X = sparse.eye_array(30_000, 100_000, format="csr")
+    with pytest.raises(ValueError, match="Gram matrix of 30,000 wide rows would need"):
+        BayesianPolyRegressor().fit(X, np.arange(30_000))

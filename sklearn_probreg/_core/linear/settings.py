@@ -24,6 +24,7 @@ class Settings:
     sparse_prior: bool = False
     maximum_likelihood: bool = False
     plug_in: bool = False
+    pruned_is_zero: bool = False  # known exactly, with no error, as in stored format 1
     cov_type: str = "model"  # or "robust", or "clustered"
 
     @property

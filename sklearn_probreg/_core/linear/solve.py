@@ -70,7 +70,9 @@ def solve_candidates(
     for ridge in ridges[1:]:
         fits = list(map(_choose, fits, fits_under(ridge)))
     if candidates[0].prior_is("ard"):
-        return [(ridge, _pruned(ridge, shared, target)) for ridge, shared in fits]
+        fits = [(ridge, _pruned(ridge, shared, target)) for ridge, shared in fits]
+    if candidates[0].pruned_is_zero:
+        return [(ridge, replace(posterior, if_kept=None)) for ridge, posterior in fits]
     return fits
 
 

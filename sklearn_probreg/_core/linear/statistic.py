@@ -7,7 +7,7 @@ import numpy as np
 from ..common import Array, require_room
 from ..linalg import compact
 from ..records import stored
-from ..rows.basis import Basis
+from ..rows.basis import Basis, count_terms
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample, Tally
@@ -39,17 +39,16 @@ class SufficientStatistic:
         cls, sample: Sample, degree: int, shifted: bool, with_supports: bool = True
     ) -> "SufficientStatistic":
         sample = sample.subset()
-        basis, inputs = Basis.raw(sample.X.shape[1], degree), None
-        moments: Moments | SparseMoments
-        if degree == 1 and len(sample) and is_wide_and_sparse(sample.X):
-            moments = SparseMoments.of(sample)
-        else:
-            n_rows = max(len(sample), basis.n_inputs if degree > 1 else 0)
-            _require_statistic_room(n_rows, basis.n_terms + sample.n_targets)
-            if degree != 1:
-                inputs = scan_columns(sample)
-                basis = Basis.around(inputs, degree, shifted) if degree else basis
-            moments = scan(sample, basis)
+        n_inputs, inputs = sample.X.shape[1], None
+        stays_sparse = degree == 1 and len(sample) > 0 and is_wide_and_sparse(sample.X)
+        if not stays_sparse:
+            n_rows = max(len(sample), n_inputs if degree > 1 else 0)
+            _require_statistic_room(n_rows, count_terms(n_inputs, degree) + sample.n_targets)
+        basis = Basis.raw(n_inputs, degree)
+        if degree != 1:
+            inputs = scan_columns(sample)
+            basis = Basis.around(inputs, degree, shifted) if degree else basis
+        moments = SparseMoments.of(sample) if stays_sparse else scan(sample, basis)
         supports = None
         if with_supports and degree and (inputs or may_be_indicators(moments, basis.n_terms)):
             supports = find_supports(sample, inputs or _inputs(basis, moments))

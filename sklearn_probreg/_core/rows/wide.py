@@ -67,6 +67,11 @@ class CentredRows:
 
     def svd(self) -> tuple[Array, Array, "RowCombinations"]:
         """Through the rows' Gram matrix, without the values that are zero to its rounding."""
+        require_room(
+            len(self) ** 2,
+            f"The Gram matrix of {len(self):,} wide rows",
+            "Use fewer rows, or compress the columns first, as TruncatedSVD does.",
+        )
         gram = dense(self.rows @ self.rows.T)
         shift = self.rows @ self.offset - self.ones * (self.offset @ self.offset / 2)
         gram -= np.outer(shift, self.ones)

@@ -8,6 +8,7 @@ def _linear(state: State) -> None:
         solved = model.pop("solved")
         model["solution"] = solved and tuple(map(_posterior, solved))
         upgrade_tally(model["statistic"]["tally"])
+        model["settings"]["pruned_is_zero"] = True
         model["y_is_1d"] = model.pop("flat_target")
 
 
