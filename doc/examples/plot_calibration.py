@@ -28,7 +28,7 @@ plain = pr.BayesianPolyRegressor().fit(X, y)
 pr.ResidualDisplay.from_estimator(plain, X_test, y_test, feature="income")
 
 # %%
-# The calibrated model's band follows the data, and covers both halves alike.
+# The calibrated model's band widens with income, and both halves lie near the diagonal.
 
 power_law = TransformedTargetRegressor(
     make_pipeline(FunctionTransformer(np.log), pr.BayesianPolyRegressor()),

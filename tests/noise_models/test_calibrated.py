@@ -105,13 +105,13 @@ def test_residuals_are_in_units_of_the_regressors_scale():
 
 
 @pytest.mark.parametrize("inner", [None, KNeighborsRegressor()], ids=repr)
-@pytest.mark.parametrize("unit", [1e-15, 1e15])
-def test_units_do_not_matter(unit, inner):
+@pytest.mark.parametrize("x_unit, unit", [(1e12, 1e-15), (1e-12, 1e15)])
+def test_units_do_not_matter(x_unit, unit, inner):
     plain, scaled = (
         CalibratedRegressorCV(inner).fit(X, y),
-        CalibratedRegressorCV(inner).fit(X / unit, y * unit),
+        CalibratedRegressorCV(inner).fit(X * x_unit, y * unit),
     )
-    assert_close(scaled.predict_interval(X / unit) / unit, plain.predict_interval(X), 6)
+    assert_close(scaled.predict_interval(X * x_unit) / unit, plain.predict_interval(X), 6)
 
 
 def test_whole_weights_count_repeats_and_others_are_relative(rng):
