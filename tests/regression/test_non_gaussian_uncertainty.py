@@ -102,14 +102,15 @@ def test_a_fill_value_leaves_a_prior_its_weight(rng, noise, prior, n, fill):
 @pytest.mark.parametrize("family", [stats.t(5), stats.gamma(3)], ids=["t", "gamma"])
 def test_quantile_errors_cover_under_fanning_noise(rng, family, quantile):
     hits = []
-    for _ in range(120):
+    for _ in range(250):
         X = rng.uniform(0.2, 3, (500, 2))
         y = X[:, 0] * family.rvs(500, random_state=rng)
         table = MLERegressor(noise=Laplace(quantile)).fit(X, y).summary().columns
         truth = [0, family.ppf(quantile), 0]
         hits.append((table["lower"] < truth) & (truth < table["upper"]))
-    assert 0.91 < np.mean(hits) < 0.99
-    assert np.mean(hits, axis=0).min() > 0.88
+    shares = np.mean(hits, axis=0)
+    assert shares.min() > 0.9
+    assert shares[1] < 0.99  # of the column along which the noise fans
 
 
 @pytest.mark.parametrize("quantile", [0.5, 0.9])

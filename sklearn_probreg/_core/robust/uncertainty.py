@@ -10,6 +10,7 @@ from ..distributions.noise import Noise
 from ..inference.belief import ParameterBelief
 from ..inference.sandwich import Sandwich
 from ..linalg import column_squares, covariance_root
+from ..rows.blocks import fill_blocks
 from ..rows.sample import Sample
 from ..solvers.expansion import positive_root
 from ..solvers.outliers import exact_rows
@@ -89,20 +90,35 @@ def _meat(
         spread = covariance_root(fit.gram) * (known / scale)
         return ParameterBelief.of_root(optimum.b, spread, total - fit.size)
     z = fit.residuals(optimum.b) / scale
-    on_fit = exact_rows(z, fit.target / scale)  # where a corner's slope could have either sign
-    # Clustered errors leave leverage out, as is usual. But a few rows carry an envelope.
-    corrects = not known and (sample.clusters is None or noise.lower > -math.inf)
+    slopes, curvatures = noise.derivatives(z)
+    # At a corner, the slope could have either sign.
+    slopes = np.where(exact_rows(z, fit.target / scale), 0.0, slopes)
+    factors = np.full(len(z), 1 / scale)
+    if known:
+        slopes = np.full(len(z), known)
+    elif sample.clusters is None or noise.lower > -math.inf:
+        # Clustered errors leave leverage out, as is usual, unless a few rows carry an envelope.
+        factors /= 1 - _leverages(fit, root / scale, curvatures, sample)
 
     def scores(rows: slice) -> Array:
-        block, (slopes, curvatures) = fit.block(rows), noise.derivatives(z[rows])
-        slopes = np.full(len(slopes), known) if known else np.where(on_fit[rows], 0.0, slopes)
-        gradients = block * slopes + np.outer(coupling, slopes * z[rows] - fit.dof / total)
-        if corrects:  # as in HC3: one Newton step from leaving the row out
-            leverage = column_squares(np.dot(root.T, block)) * curvatures / scale**2
-            leverage *= fit.weight[rows] if is_relative else 1.0
-            gradients /= 1 - leverage.clip(0, _MOST_LEVERAGE)
-        return gradients / scale
+        of_scale = slopes[rows] * z[rows] - fit.dof / total
+        return (fit.block(rows) * slopes[rows] + np.outer(coupling, of_scale)) * factors[rows]
 
     identity = np.eye(fit.size)
     sandwich = Sandwich(sample, identity, total / sample.weights().sum())
     return sandwich.belief(ParameterBelief.of_root(optimum.b, identity, math.inf), scores)
+
+
+def _leverages(fit: Rowwise, root: Array, curvatures: Array, sample: Sample) -> Array:
+    """Of each observation, or of its cluster. As in HC3, they show the fit without it."""
+
+    def of_block(rows: slice) -> Array:
+        return column_squares(np.dot(root.T, fit.block(rows))) * curvatures[rows]
+
+    leverages = fill_blocks(of_block, np.empty(len(curvatures)), fit.block_rows)
+    if sample.clusters is not None:
+        clusters = sample.part_of(sample.clusters)
+        leverages = np.bincount(clusters, leverages * fit.weight)[clusters]
+    elif sample.tally().is_relative:  # otherwise a weight counts several observations
+        leverages *= fit.weight
+    return leverages.clip(0, _MOST_LEVERAGE)

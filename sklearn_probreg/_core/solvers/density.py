@@ -33,7 +33,7 @@ def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) ->
     kernel = weight[near] * (1 - (residuals[near] / width) ** 2)
     rooted = fit.block(near) * np.sqrt(kernel)
     # Alone, they may be too few to say how the density varies in every direction.
-    pooled = min(fit.size - 1, _POOL) * fit.size + 1
+    pooled = min(fit.size / 4, _POOL) * fit.size + 1
     total = fit.weight.sum()
     shape = (rooted @ rooted.T + fit.gram * (pooled / total)) / (kernel.sum() + pooled)
     return shape * (total * share / width)
