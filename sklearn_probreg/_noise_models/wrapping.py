@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from .._core.common import Array, Table
 from .._core.rows.sample import Sample
+from .._evaluation.tables import named_summary
 from .._interface.inputs import require_y
 from .._interface.parameters import require_instance
 from .._regression.base import Regressor
@@ -134,7 +135,11 @@ class LastStepWrapper(Wrapper[Model]):
         summary : Summary
             It prints in a terminal, renders in a notebook, and has ``to_frame()``.
         """
-        return self._regressor._summary(self._regressor._input_names(), coverage)
+        self._require_fitted()
+        return self._summary(self._input_names(), coverage)
+
+    def _summary(self, input_names: list[str], coverage: float) -> Summary:
+        return named_summary(self.estimator_, input_names, coverage)
 
 
 def _fit_router(step: BaseEstimator, method: str) -> MetadataRouter:

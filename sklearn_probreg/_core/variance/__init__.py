@@ -1,0 +1,1 @@
+"""Noise whose variance differs between rows, learned from the residuals of a fit."""

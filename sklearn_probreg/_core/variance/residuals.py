@@ -1,0 +1,86 @@
+"""The rows that the noise is learned from, and what a fit's residuals there say about it.
+
+A row with leverage `h` shows only `1 - h` of its noise in its residual, and has that many
+degrees of freedom, as in restricted maximum likelihood (Verbyla, 1993).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common import Array
+from ..inference.additive import AdditiveModel
+from ..rows.sample import Sample
+from ..tolerances import CONVERGED, DISTINCT
+
+# Limits on the least squared residual, as shares of the mean one.
+_LEAST_FLOOR, _MOST_FLOOR = 1e-8, 1e-2
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Variances here are in units of the user's own error bars, if there are any."""
+
+    fitted: Array
+    squares: Array  # over `kept`, so that each is the row's noise variance on average
+    function_vars: Array
+    kept: Array  # 1 - leverage
+    weight: Array
+    own_weight: Array  # what leaving a row out takes: one repeat, or all of a relative weight
+
+    @property
+    def dof(self) -> Array:
+        return self.weight * self.kept
+
+
+class NoiseRows:
+    """Up to `most` rows of a sample that has one target, and no row of zero weight."""
+
+    def __init__(self, sample: Sample, model: AdditiveModel, most: int) -> None:
+        self.picked = slice(None) if len(sample) <= most else _pick(sample, model, most)
+        self.sample, tally = sample.part(self.picked), sample.tally()
+        assert self.sample.y is not None
+        self.y = self.sample.y[:, 0].astype(np.float64)
+        self.weight = self.sample.weights() * tally.weight_rescaling(learns_variance=True)
+        self.own_weight = self.weight if tally.is_relative else np.ones(len(self.y))
+
+    def residuals(self, model: AdditiveModel, learned: Array | float = 1.0) -> Residuals:
+        """Of a model that was fitted with these `learned` error bars."""
+        fitted, variance = (part[:, 0] for part in model.function_and_variance(self.sample.X))
+        whiten = self.sample.whitening.whiten
+        function_vars = whiten(whiten(variance))
+        with np.errstate(divide="ignore", invalid="ignore"):  # the noise may be 0, or unknown
+            leverage = self.own_weight * function_vars / (model.noise_vars * learned**2)
+        kept = np.fmax(1 - leverage, DISTINCT)
+        errors = whiten(self.y - fitted)
+        if model.noise.point:  # one-sided noise has a mean, which is no part of its variance
+            errors -= (
+                model.noise.point * learned * np.sqrt(model.noise_vars / model.noise.variance)
+            )
+        squares = errors**2 / kept
+        return Residuals(fitted, squares, function_vars, kept, self.weight, self.own_weight)
+
+    def is_fitted_exactly(self, residuals: Residuals) -> bool:
+        return np.abs(self.y - residuals.fitted).max() <= CONVERGED * np.abs(self.y).max()
+
+    def floor(self, residuals: Residuals) -> Array:
+        """The variance of rounding `y`. Without it, a group of equal values would have none."""
+        step = np.diff(np.unique(self.y)).min(initial=np.ptp(self.y))
+        rounding = self.sample.whitening.whiten(np.full(len(self.y), step)) ** 2 / 12
+        typical = np.average(residuals.squares, weights=residuals.dof)
+        return rounding.clip(_LEAST_FLOOR * typical, _MOST_FLOOR * typical)
+
+    def spread(self, values: Array) -> float:
+        deviations = values - np.average(values, weights=self.weight)
+        return math.sqrt(np.average(deviations**2, weights=self.weight))
+
+
+def _pick(sample: Sample, model: AdditiveModel, most: int) -> Array:
+    """A tenth are the rows of highest leverage, so that rare groups are kept whole."""
+    variance = model.function_and_variance(sample.X)[1][:, 0]
+    precision = sample.total_precision()
+    leverage = variance if precision is None else variance * precision
+    rare = np.argpartition(leverage, -(most // 10))[-(most // 10) :]
+    common = np.random.default_rng(0).choice(len(sample), most - len(rare), replace=False)
+    return np.union1d(rare, common)
