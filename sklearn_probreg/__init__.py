@@ -26,6 +26,7 @@ from ._features.polynomial import PolynomialFeatures
 from ._interface.storage import PUBLIC_PATHS
 from ._noise_models.calibrated import CalibratedRegressorCV
 from ._noise_models.correlated import CorrelatedNoiseRegressor
+from ._noise_models.heteroscedastic import HeteroscedasticRegressor
 from ._regression.bayesian import BayesianPolyRegressor
 from ._regression.map import MAPRegressor
 from ._regression.mle import MLERegressor
@@ -48,6 +49,7 @@ __all__ = [
     "GaussianGenerativeClassifier",
     "GaussianNaiveBayes",
     "GenerativeClassifier",
+    "HeteroscedasticRegressor",
     "MAPRegressor",
     "MLERegressor",
     "NonlinearRegressor",

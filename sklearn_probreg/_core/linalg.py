@@ -144,13 +144,23 @@ def svd(matrix: Array, rounding: Array, complete: bool = False) -> tuple[Array, 
 
 
 def _plain_svd(tall: Array) -> tuple[Array, Array, Array]:
-    if tall.shape[1] > SMALL_ORDER:
-        squares, right = np.linalg.eigh(tall.T @ tall)
+    gram = tall.T @ tall if tall.shape[1] > SMALL_ORDER else None
+    if gram is not None and _may_be_well_conditioned(gram):
+        squares, right = np.linalg.eigh(gram)
         if squares[0] > 10 * _SAFE_EIGENVALUE * squares[-1]:
             values, right = np.sqrt(squares[::-1]), right[:, ::-1].copy()
             return tall @ (right / values), values, right
     left, values, right, failed = lapack.dgesdd(tall, full_matrices=False)
     return _jacobi_svd(tall) if failed else (left, values, right.T)
+
+
+def _may_be_well_conditioned(gram: Array) -> bool:
+    """Cholesky's pivots lie between the extreme eigenvalues, at a tenth of their cost."""
+    upper, failed = lapack.dpotrf(gram)
+    pivots = upper.diagonal() ** 2
+    return (
+        not failed and pivots.min() > 10 * _SAFE_EIGENVALUE * np.linalg.norm(gram, axis=0).max()
+    )
 
 
 def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:

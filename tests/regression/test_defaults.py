@@ -126,11 +126,13 @@ def test_a_skewed_quantity_in_tiny_units_keeps_its_own_scale(rng):
     assert model.predict(np.eye(7)[6:], return_std=True, sigma=0)[1] > 1
 
 
-def test_a_centred_column_in_tiny_units_is_no_indicator():
+@pytest.mark.parametrize("unit", [1e-3, 1e-16])
+@pytest.mark.parametrize("shift", [0.1, 10])
+def test_a_signed_or_unskewed_column_in_tiny_units_is_no_indicator(unit, shift):
     X, y = linear_data(noise=20)
-    X = X - X.mean(axis=0) + 0.1
-    tiny = BayesianPolyRegressor().fit(X * 1e-3, y)
-    assert_close(outputs(tiny, X * 1e-3), outputs(BayesianPolyRegressor().fit(X, y), X))
+    X = X - X.mean(axis=0) + shift
+    tiny = BayesianPolyRegressor().fit(X * unit, y)
+    assert_close(outputs(tiny, X * unit), outputs(BayesianPolyRegressor().fit(X, y), X))
 
 
 @given(seeds)

@@ -40,19 +40,24 @@ def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
 
 
 def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
+    """Up to rounding, which a scaler or a spline may leave at either end."""
     width = sample.X.shape[1]
 
-    def of_block(rows: slice) -> Array:
+    def reach(rows: slice) -> Array:
+        """How far each column goes below zero, and above."""
         block = sample.part(rows).X[:]
         block = block if len(columns) == width else block[:, columns]
-        if block.min() >= -ROUNDING and block.max() <= 1 + ROUNDING:
-            return np.ones(len(columns), dtype=bool)
-        return np.abs(dense(block) - 0.5).max(axis=0) <= 0.5 + ROUNDING
+        if block.min() >= 0 and block.max() <= 1:  # far quicker than column by column
+            return np.zeros((2, len(columns)))
+        return np.array([-dense(block).min(axis=0), dense(block).max(axis=0)], dtype=np.float64)
 
-    return reduce_blocks(of_block, np.logical_and, len(sample), block_rows(width))
+    below, above = reduce_blocks(reach, np.maximum, len(sample), block_rows(width))
+    return (below <= ROUNDING * above) & (above <= 1 + ROUNDING)
 
 
 def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
     """Those in [0, 1] that are near 0 in half the rows or more."""
-    limit = inputs.mean_squares / 2 * (1 + NEGLIGIBLE) + ROUNDING**2
-    return (supports < ANYWHERE) & (inputs.mean**2 <= limit)
+    is_sparse = inputs.mean**2 <= inputs.mean_squares / 2 * (1 + NEGLIGIBLE)
+    # The mean of a flag that a stream has long forgotten is all rounding.
+    is_forgotten = (supports == FLAG) & (inputs.mean <= ROUNDING)
+    return (supports < ANYWHERE) & (is_sparse | is_forgotten)
