@@ -96,6 +96,10 @@ class GaussianEstimator(Streaming[GaussianModel]):
             )
         if not len(given) or not all(isinstance(item, bool | np.bool_) for item in given):
             mask[[self._column_position(item, "binary_features") for item in given]] = True
+            if mask.sum() < len(given):
+                raise ValueError(
+                    "binary_features lists a column twice. If it is a mask, use True and False."
+                )
             return mask
         if len(given) != len(mask):
             raise ValueError(

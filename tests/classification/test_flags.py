@@ -218,6 +218,7 @@ def test_other_columns_of_two_values_are_not_flags(scale, shift):
         ({"binary_features": "all"}, "binary_features must be"),
         ({"binary_features": [0.5]}, "column 0.5, but X has 3"),
         ({"binary_features": [True]}, "mask of length 1, but X has 3"),
+        ({"binary_features": [0, 0, 1]}, "use True and False"),
         ({"binary_features": [3]}, "column 3, but X has 3"),
         ({"binary_features": ["z"]}, "column 'z', but X has 3"),
         ({"binary_features": ["b"]}, "'b' is in binary_features, but has values outside"),

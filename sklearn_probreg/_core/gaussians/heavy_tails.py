@@ -19,7 +19,7 @@ _RADIUS_DRAWS = 50_000
 
 
 class JointT:
-    """One multivariate t per class. Any of its marginals is a t with the same `df`."""
+    """One multivariate t per class. Each of its marginals is a t with the same `df`."""
 
     def __init__(self, gaussians: Gaussians, df: float) -> None:
         self.gaussians, self.df, self.n_used = gaussians, df, int(gaussians.used.sum())

@@ -155,5 +155,5 @@ class EllipseDisplay:
             x, y = self._on_axes(points.T)
             ax.scatter(x, y, s=14, color=color, linewidths=0, label=literal(label))
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))
-        ax.legend(fontsize="small")
+        ax.legend(fontsize="small", loc="upper right")  # "best" would try every grid cell
         return self
