@@ -268,12 +268,14 @@ def test_many_rows_classes_and_columns(covariance, n_classes, d, offset):
     assert_allclose(model.predict_joint_log_proba(X)[::50], expected, rtol=1e-8)
 
 
-def test_redundant_columns_favour_no_class(rng):
+@pytest.mark.parametrize("missing", [0, 0.05])
+def test_redundant_columns_favour_no_class(rng, missing):
     y = (rng.random(3000) < 0.1) * 1
     X = rng.normal(0.7 * y[:, None], 1, (3000, 3))
     redundant = np.column_stack([X, X @ rng.normal(size=(3, 4))])
     expected = GaussianGenerativeClassifier().fit(X, y).predict_proba(X)
-    model = GaussianGenerativeClassifier().fit(redundant, y)
+    gaps = rng.random(redundant.shape) < missing
+    model = GaussianGenerativeClassifier().fit(np.where(gaps, np.nan, redundant), y)
     assert np.abs(model.predict_proba(redundant) - expected).mean() < 0.01
 
 

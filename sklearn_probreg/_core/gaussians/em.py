@@ -3,7 +3,7 @@
 See Little and Rubin (2002), Statistical Analysis with Missing Data, section 11.2.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
@@ -78,6 +78,7 @@ class Step:
     objective: float
 
 
+@dataclass(frozen=True)
 class EM:
     """Maximises the observed log-likelihood, less the shrinkage's penalty.
 
@@ -85,15 +86,10 @@ class EM:
     held. From there on no step lowers the objective.
     """
 
-    def __init__(
-        self, sample: Sample, codes: Array, observed: ClassStatistic, covariance: str
-    ) -> None:
-        self.sample, self.codes, self.observed, self.covariance = (
-            sample,
-            codes,
-            observed,
-            covariance,
-        )
+    sample: Sample
+    codes: Array
+    observed: ClassStatistic  # diagonal, with the gaps skipped
+    covariance: str
 
     def run(self, shrinkage: float | None) -> tuple[Step, bool]:
         """The last step, and whether it gained a negligible amount per row."""
@@ -116,38 +112,41 @@ class EM:
             _ClassRows(sample.subset(rows), columns.used)
             for rows in rows_by_class(self.codes, len(statistic.totals))
         ]
+        complete = Scatter(
+            self._with_moments(statistic, [c.complete for c in classes]), columns
+        )
         independent = independent_gaussians(columns, None)
         matrices = np.array([np.diag(whitener) for whitener in independent.whiteners])
         gaussians, blend, warming_up = replace(independent, whiteners=matrices), None, True
         for number in count(1):
             moments, fits = zip(*(c.expect(gaussians, i) for i, c in enumerate(classes)))
-            factors = [m.factor for m in moments]
-            statistic = replace(
-                statistic,
-                covariance=self.covariance,
-                diagonal=stack_classes([diagonal_of(m) for m in moments]),
-                factors=(pool_factors(factors),)
-                if self.covariance == "tied"
-                else tuple(factors),
-            )
-            scatter = Scatter(statistic, columns)
+            statistic = self._with_moments(statistic, moments)
+            scatter = Scatter(statistic, columns, complete)
             if blend is None or warming_up:
                 last, blend = blend, scatter.choose_blend(shrinkage)
-                warming_up = number < _MAX_WARM_UP_STEPS and not (
-                    last and _is_near(blend, last)
-                )
+                settled = last is not None and _is_near(blend, last)
+                warming_up = number < _MAX_WARM_UP_STEPS and not settled
             else:
                 penalty = _penalty(gaussians, blend, scatter.counts)
                 yield Step(gaussians, statistic, sum(fits) - penalty)
             gaussians = scatter.gaussians(blend)
 
+    def _with_moments(
+        self, statistic: ClassStatistic, moments: Sequence[Moments]
+    ) -> ClassStatistic:
+        diagonal = stack_classes([diagonal_of(m) for m in moments])
+        factors = tuple(m.factor for m in moments)
+        if self.covariance == "tied":
+            factors = (pool_factors(factors),)
+        statistic = replace(statistic, diagonal=diagonal, factors=factors)
+        return replace(statistic, covariance=self.covariance, totals=diagonal.weight[:, 0])
+
 
 def _is_near(blend: Blend, other: Blend) -> bool:
     spreads = np.sqrt(blend.targets.diagonal(axis1=1, axis2=2))
     moves = np.abs(blend.targets - other.targets) / spreads[:, None] / spreads[:, :, None]
-    return bool((moves <= _SETTLED).all()) and np.allclose(
-        blend.shares, other.shares, _SETTLED, 0
-    )
+    same_shares = np.allclose(blend.shares, other.shares, rtol=_SETTLED, atol=0)
+    return same_shares and bool((moves <= _SETTLED).all())
 
 
 def _penalty(gaussians: Gaussians, blend: Blend, counts: Array) -> float:

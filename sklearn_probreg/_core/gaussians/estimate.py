@@ -99,8 +99,14 @@ def independent_gaussians(columns: ColumnSummary, shrinkage: float | None) -> Ga
 class Scatter:
     """The scatter matrices of the used columns: one per class, or one pooled if tied."""
 
-    def __init__(self, statistic: ClassStatistic, columns: ColumnSummary) -> None:
-        self.columns, self.used = columns, columns.used
+    def __init__(
+        self,
+        statistic: ClassStatistic,
+        columns: ColumnSummary,
+        complete: "Scatter | None" = None,
+    ) -> None:
+        """Where gaps were filled in, only the `complete` rows can show a constant direction."""
+        self.columns, self.used, self.complete = columns, columns.used, complete
         self.tied = len(statistic.factors) == 1
         self.means = np.where(columns.counts > 0, statistic.diagonal.mean, columns.means)
         self.factors = statistic.factors
@@ -142,9 +148,13 @@ class Scatter:
         root = self._root(0, target)
         whitener = invert_triangle(root)
         whitened = whitener.T @ self.scatters @ whitener
-        eigenvalues, dofs = np.linalg.eigvalsh(whitened), self.dofs[:, None]
+        eigenvalues = observed = np.linalg.eigvalsh(whitened)
+        dofs = (self.complete or self).dofs[:, None]
+        if self.complete:
+            whitened = whitener.T @ self.complete.scatters @ whitener
+            observed = np.linalg.eigvalsh(whitened)
         # Far below the one row of the target that is always added, or else rounding.
-        constant = eigenvalues < np.maximum(ROUGH, DISTINCT * dofs)
+        constant = observed < np.maximum(ROUGH, DISTINCT * dofs)
         constant &= (dofs > len(target)) & (not plain_evidence)
         k = matrix_pseudo_count(eigenvalues, self.dofs, self.counts.max(), ~constant)
         shares = k / (self.counts + k)

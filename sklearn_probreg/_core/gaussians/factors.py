@@ -18,14 +18,13 @@ from ..rows.scan import scan
 _UNPOOLED_CELLS = 2**23
 
 
-def scan_class(part: Sample, flags: Array) -> Moments:
+def scan_beside_flags(part: Sample, basis: Basis, flags: Array) -> Moments:
     """One class's moments, in one pass even if `flags` are linearly dependent.
 
     One-hot columns are, and `scan` would read the rows again to place that exactly. Only a
     model with no shrinkage needs it placed. The other columns keep their ten digits.
     """
-    basis = Basis.raw(len(flags))
-    if not flags.any() or len(part) <= len(flags):
+    if len(part) <= len(flags):
         return scan(part, basis)
     design = Design(part, basis)
     gram, others = require_finite(design.gram()), np.append(True, ~flags)

@@ -1,6 +1,6 @@
 """From labelled rows to the `ClassStatistic`."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,14 @@ from scipy import sparse
 
 from ..common import Array, or_one, require_finite, require_room
 from ..linalg import compact
+from ..rows.basis import Basis
 from ..rows.blocks import block_rows, reduce_blocks
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments
 from ..rows.sample import Sample, Tally
+from ..rows.scan import scan
 from ..rows.table import dense, load
-from .factors import pool_factors, scan_class
+from .factors import pool_factors, scan_beside_flags
 from .flags import find_binary, find_complements
 from .statistic import ClassStatistic, diagonal_of, require_covariance_room, stack_classes
 
@@ -110,10 +112,11 @@ def _scan_parts(
     if covariance == "diag":
         return stack_classes([scan_columns(part, skip_nan=True) for part in parts]), ()
     pilot, diagonals = dense(parts[0].X[:_PILOT_ROWS]), []
-    flags = ((pilot == 0) | (pilot == 1)).all(axis=0) & shrunk
+    flags, basis = ((pilot == 0) | (pilot == 1)).all(axis=0), Basis.raw(pilot.shape[1])
+    scan_one = partial(scan_beside_flags, flags=flags) if shrunk and flags.any() else scan
 
     def factor_of(part: Sample) -> Array:
-        moments = scan_class(part, flags)
+        moments = scan_one(part, basis)
         diagonals.append(diagonal_of(moments))
         return moments.factor
 

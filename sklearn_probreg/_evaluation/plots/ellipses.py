@@ -17,7 +17,7 @@ from ..._interface.labels import encode_labels
 from ..._interface.parameters import check_fraction
 from ..._interface.tables import as_table, read_table, rows_like
 from ..wrappers import unwrap
-from .axes import axes_for, literal
+from .axes import axes_for, literal, shorten_dates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -154,6 +154,7 @@ class EllipseDisplay:
             )
             x, y = self._on_axes(points.T)
             ax.scatter(x, y, s=14, color=color, linewidths=0, label=literal(label))
+        shorten_dates(ax, grid[0])
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))
         ax.legend(fontsize="small", loc="upper right")  # "best" would try every grid cell
         return self
