@@ -281,3 +281,14 @@ def test_a_log_target_has_the_moments_of_its_noise(rng, n, spread):
     assert_allclose(model.predict_dist([[0]]).mean(), [[noise.mean()]], rtol=0.05)
     assert_allclose(model.predict([[0]], return_std=True)[1], [[noise.std()]], rtol=0.35)
     assert model.predict_interval(X).shape == model.sample_y(X, 2).shape == (n, 1, 2)
+
+
+def test_it_wraps_a_model_of_unequal_noise(rng):
+    X = rng.uniform(0, 3, (6000, 1))
+    y = X[:, 0] + np.exp(X[:, 0]) * (NOISE.rvs(6000, random_state=rng) - 2)
+    model = CalibratedRegressorCV(pr.HeteroscedasticRegressor()).fit(X[:2000], y[:2000])
+    levels = model.predict_dist(X[2000:]).cdf(y[2000:])
+    for part in (X[2000:, 0] < 1, X[2000:, 0] > 2):
+        assert_allclose(
+            [np.mean(levels[part] < 0.1), np.mean(levels[part] > 0.9)], 0.1, atol=0.04
+        )
