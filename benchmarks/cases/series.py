@@ -25,7 +25,7 @@ def seasonal_series(shape):
 
 
 def fit_structural(X, y):
-    """With the coefficients in the state, which is its faster setting, and the more honest."""
+    """With the coefficients in the state, which is its faster setting."""
     from statsmodels.tsa.api import UnobservedComponents
 
     seasonal = X[:, 1:] if X.shape[1] > 1 else None

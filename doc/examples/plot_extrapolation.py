@@ -44,7 +44,9 @@ print("The share of 1996 to 2001 that is inside the 95% interval")
 print(pd.DataFrame(table).rename_axis(columns="degree").round(2))
 
 # %%
-# Here is the cubic. With a drifting trend there is no need for more than a straight line.
+# From degree 7, the polynomial itself fits the drift and carries its bends into the future,
+# which no model of the noise can undo. Keep the degree low: a straight line is enough.
+# Here is the cubic.
 _, axes = plt.subplots(1, 2, figsize=(11, 4), sharey=True, layout="constrained")
 recent = data["date"] >= "1992"
 for ax, (name, model) in zip(axes, fits[3].items()):

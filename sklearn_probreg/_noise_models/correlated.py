@@ -50,7 +50,7 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
     The noise has three parts, whose sizes are learned from the evidence: white noise, a
     serial process whose correlation is ``exp(-abs(gap) / time_scale_)``, and a trend whose
     slope is a random walk. Predictions follow the residuals nearby in time, and widen away
-    from them. Rows may come in any order, with gaps and with tied times.
+    from them. Rows may come in any order, with gaps and with tied times. See :ref:`time`.
 
     The fitted model keeps a copy of the training rows, which its predictions need.
 
@@ -63,8 +63,8 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
     time : int or str, default=0
         The position or name of the column of ``X`` that holds numbers, dates or durations.
     drift : bool, default=True
-        Whether the trend may drift. Keep it for forecasts. Turn it off to measure a slope
-        that you take to be constant.
+        Whether the trend may drift. Keep it for forecasts. The coefficient of time is then
+        the mean slope over the training span. Turn it off to test for a constant slope.
 
     Attributes
     ----------

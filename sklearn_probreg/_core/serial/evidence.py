@@ -43,12 +43,16 @@ class Evidence:
     residual_var: float  # about the least-squares fit
 
     def __call__(self, columns: Array) -> tuple[float, float]:
-        """The log evidence, up to a constant, and the drift's variance."""
+        """The log evidence, up to a constant, and the drift's variance.
+
+        That variance is summed over, and what is returned is its posterior's geometric mean.
+        """
         gram = columns @ columns.T
         rank = len(gram) - self.n_drift - 1
         log_determinant, scatter = _eliminate(gram, rank)
         if not self.n_drift:
             return float(self._fit(scatter[0])[0] - log_determinant / 2), 0.0
+        # Along the drift's own directions, every variance costs one sum (MacKay, 1992).
         squares, directions, _ = lapack.dsyevd(scatter[:-1, :-1])
         signals = (scatter[-1, :-1] @ directions) ** 2
         variances = _GAINS / gram.diagonal()[rank:-1].sum()

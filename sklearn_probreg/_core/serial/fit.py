@@ -22,7 +22,7 @@ from .model import SerialModel
 from .search import ProcessSearch, searched_rows
 from .series import Series, map_columns
 
-# More waves let the drift mistake a cycle for a trend, and forecast real series worse.
+# Faster waves are left to the serial process, or the drift would take cycles for trends.
 _MOST_WAVES = 20
 _TIMES_PER_WAVE = 3
 _LEAST_DOF = 3
