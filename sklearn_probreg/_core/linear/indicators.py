@@ -4,6 +4,8 @@ Scaled to unit variance, one that is barely active in training would get an enor
 prior, and one that is never active would get none. Their own units are the natural ones.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..common import Array
@@ -51,7 +53,8 @@ def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
             return np.zeros((2, len(columns)))
         return np.array([-dense(block).min(axis=0), dense(block).max(axis=0)], dtype=np.float64)
 
-    below, above = reduce_blocks(reach, np.maximum, len(sample), block_rows(width))
+    farthest: Callable[[Array, Array], Array] = np.maximum
+    below, above = reduce_blocks(reach, farthest, len(sample), block_rows(width))
     return (below <= ROUNDING * above) & (above <= 1 + ROUNDING)
 
 
