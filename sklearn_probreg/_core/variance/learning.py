@@ -23,8 +23,7 @@ _MAX_ROWS, _MAX_CELLS = 50_000, 2**25
 _LEAST_DOF = 10.0  # learning from fewer residuals costs more coverage than it can gain
 # Later rounds add little likelihood, and make a wrong function fit its noisy rows worse.
 _ROUNDS = 3
-# Weights whose logarithm is this far off, typically, widen the parameters' errors by 3%.
-_SETTLED = 0.25
+_SETTLED = 0.1  # the typical change in a log variance that ends the rounds: 5% of the noise
 
 
 def learn_noise(
