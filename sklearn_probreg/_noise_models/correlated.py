@@ -11,13 +11,13 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._core.common import Array
 from .._core.inference.fitted import FittedModel
+from .._core.numbers import Kind
 from .._core.records import stored
 from .._core.rows.sample import Sample
 from .._core.serial.fit import fit_serial
 from .._core.serial.model import SerialModel, TimedTable
 from .._core.serial.series import Series
 from .._core.threads import serial_blas
-from .._evaluation.tables import named_summary
 from .._interface.parameters import check_flag, has_closed_form
 from .._regression.linear import LinearRegressor
 from .._regression.search import BayesianPolyRegressorCV
@@ -143,7 +143,7 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
             regressor = cast(LinearRegressor, self._regressor)
             sample, y_is_1d = regressor._read_sample(terms, y, None, sigma)
             column, times = TimeColumn.of(X, self._column_position(self.time, "time"))
-            if self.time == 0:
+            if self.time == 0 and column.kind == Kind.NUMBER:
                 require_unambiguous_default(X)
             _require_even_sigma(sample.sigma)
             with serial_blas():
@@ -151,10 +151,6 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
                 serial = fit_serial(regressor._model, Series.of(sample, times), drifts)
             self._model, regressor._model = TimedModel(column, serial), serial.linear
         return self
-
-    def summary(self, coverage: float = 0.95) -> Summary:
-        self._require_fitted()
-        return self._summary(None, coverage)
 
     @property
     def _predictor(self) -> FittedModel:
@@ -183,8 +179,8 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
     def drift_var_(self) -> float:
         return self._fitted.serial.drift_var
 
-    def _summary(self, input_names: list[str] | None, coverage: float) -> Summary:
-        summary = named_summary(self.estimator_, input_names, coverage)
+    def _summary(self, input_names: list[str], coverage: float) -> Summary:
+        summary = super()._summary(input_names, coverage)
         figures = {
             name: summary.statistics[name] for name in _KEPT if name in summary.statistics
         }

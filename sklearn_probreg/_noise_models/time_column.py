@@ -43,11 +43,11 @@ class TimeColumn:
 
 
 def require_unambiguous_default(X: UserData) -> None:
-    """`time=0` is surely an oversight where the dates are in another column."""
+    """`time=0` on a column of numbers is surely an oversight, if another holds dates."""
     frame = as_frame(X)
     schema = {} if frame is None else frame.schema
     temporal = [dtype.is_temporal() for dtype in schema.values()]
-    if any(temporal) and not temporal[0]:
+    if any(temporal):
         names = list(schema)
         first, dated = names[0], names[temporal.index(True)]
         raise ValueError(

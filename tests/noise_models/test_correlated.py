@@ -378,12 +378,18 @@ def test_a_bad_time_column_is_named_and_loses_nothing(time, X, message):
         (pr.BayesianPolyRegressorCV(), "GridSearchCV and TimeSeriesSplit"),
         (pr.MLERegressor(cov_type="robust"), "assume independent rows"),
         (pr.CalibratedRegressorCV(), "put CalibratedRegressorCV on the outside"),
+        (pr.HeteroscedasticRegressor(), "noise level as sigma"),
         (Correlated(), "its own model of the noise"),
     ],
 )
 def test_what_it_cannot_wrap(estimator, message):
     with pytest.raises(ValueError, match=message):
         Correlated(estimator).fit(*series())
+
+
+def test_it_cannot_be_made_heteroscedastic():
+    with pytest.raises(ValueError, match="Correlated noise cannot also be"):
+        pr.HeteroscedasticRegressor(Correlated()).fit(*series())
 
 
 def test_refused_arguments():

@@ -1,8 +1,8 @@
 """A linear model with correlated noise: its predictions, given the residuals nearby.
 
 This is universal kriging (Rasmussen and Williams, *Gaussian Processes for Machine
-Learning*, section 2.7). Any column, less what the noise would predict of it from the
-training rows, is its `surprise`. The coefficients act on the terms' surprises alone.
+Learning*, section 2.7). A column's `surprise` is its value, less what the noise would
+predict of it from the training rows. The coefficients act on the surprises alone.
 """
 
 from collections.abc import Callable
