@@ -79,7 +79,7 @@ class ReadyCurve:
 
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
         """`x` is sorted."""
-        return Search(self, *_averaged(x, y, weight), bounds).best().params
+        return Search(self, *averaged(x, y, weight), bounds).best().params
 
     def _without_outliers(self, y: Array) -> Array:
         return median_filter(y, 5 if len(y) >= _ROWS_FOR_FIVE else 3, mode="mirror")
@@ -141,7 +141,7 @@ def as_jacobian(x: Array, columns: Iterable[Array | float]) -> Array:
     return jacobian.T
 
 
-def _averaged(x: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
+def averaged(x: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
     """Unlike a subsample, averages keep a narrow feature."""
     if len(x) <= _SEARCH_ROWS:
         return x, y, weight

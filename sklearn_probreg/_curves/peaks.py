@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.common import Array
-from .base import SumOfComponents, as_jacobian
-from .search import Layout
+from .base import SumOfComponents, as_jacobian, averaged
+from .search import Layout, Search
 
 _PER_WIDTH = 3  # the highest peaks, and the deepest dips, that are tried at each width
 # A box matches a Gaussian best if it is this many standard deviations long.
@@ -57,6 +57,17 @@ class GaussianPeaks(SumOfComponents):
     def _terms(self, x: Array, nonlinear: Array) -> list[Array]:
         center, width = nonlinear
         return [_bell((x - center) / width)]
+
+    def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        """A peak and a dip can mimic two peaks that overlap, so then try one sign for all."""
+        data = averaged(x, y, weight)
+        best = Search(self, *data, bounds).best()
+        heights, widths = best.params[1::3], best.params[3::3]
+        if heights.min() < 0 < heights.max():
+            signed, side = bounds.copy(), 0 if heights @ widths > 0 else 1
+            signed[side, 1::3] = np.clip(0, *bounds[:, 1::3])
+            best = min(best, Search(self, *data, signed).best(), key=lambda t: t.squares)
+        return best.params
 
     def _grid(self, x: Array, residuals: Array, weight: Array, bounds: Array) -> Array:
         """The runs of 2, 4, 8... rows whose residuals stand out most, up or down."""

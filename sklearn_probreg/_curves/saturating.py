@@ -15,7 +15,9 @@ def _sigmoid_grid(x: Array) -> Array:
     span = x[-1] - x[0] or 1.0
     among_rows = x[np.linspace(0, len(x) - 1, 12).astype(int)]
     midpoints = np.unique(np.append(among_rows, np.linspace(x[0], x[-1], 10)[1:-1]))
-    rates = 3.0 ** np.arange(1, 5) / span
+    # From a rise that falls between two rows, there is no slope to follow to a gentler one.
+    n_gaps = max(int(np.count_nonzero(np.diff(x))), 1)
+    rates = 3 * np.geomspace(1, min(n_gaps, 30), 4) / span
     return np.reshape(np.meshgrid(np.append(rates, -rates), midpoints), (2, -1))
 
 

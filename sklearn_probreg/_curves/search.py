@@ -6,9 +6,9 @@ with the derivatives of Kaufman, 1975) then refines them all.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.optimize import leastsq
@@ -17,7 +17,8 @@ from .._core.common import Array, or_one
 from .._core.rows.blocks import block_rows
 from .._core.tolerances import CONVERGED, DISTINCT, ROUGH
 
-_RIVALS = 3  # the points of a grid that are refined, where there are several components
+_RIVALS = 3  # the points of a grid that are refined, beside other components
+_ALIKE = 0.8  # a correlation
 _BOUNDED_POINTS = 7  # added to a grid between a parameter's bounds
 _REFINING_STEPS = 40
 
@@ -37,10 +38,12 @@ class Layout:
 
 
 class Separable(Protocol):
-    _layout: ClassVar[Layout]
+    @property
+    def _layout(self) -> Layout: ...
 
-    def jacobian(self, x: Array, /, *params: float) -> Array:
-        """Of shape (rows, parameters)."""
+    @property
+    def jacobian(self) -> Callable[..., Array]:
+        """`jacobian(x, *params)`, of shape (rows, parameters)."""
 
     def _terms(self, x: Array, nonlinear: Array) -> list[Array]:
         """What each linear parameter of a component multiplies. The arguments broadcast."""
@@ -129,15 +132,19 @@ class Search:
         return coef / sizes, self.target - (coef[:, None] @ designs)[:, 0]
 
     def _adding(self, trial: Trial, component: int) -> Trial:
-        components = (*trial.components, component)
         points = self._points(trial, component)
-        order = np.argsort(self._scores(trial, component, points), kind="stable")
-        rivals = []
-        for point in points.T[order[: _RIVALS if len(self.linear) > 1 else 1]]:
+        rivals: list[Trial] = []
+        for point in points.T[
+            np.argsort(self._scores(trial, component, points), kind="stable")
+        ]:
             params = trial.params.copy()
             params[self.nonlinear[component]] = point
-            rivals.append(self._refined(self.with_only(params, components)))
-        return min(rivals, key=lambda rival: rival.squares)
+            rival = self.with_only(params, (*trial.components, component))
+            if not any(_are_alike(trial, rival, other) for other in rivals):
+                rivals.append(rival)
+            if len(rivals) == (_RIVALS if trial.components else 1):
+                break
+        return min(map(self._refined, rivals), key=lambda rival: rival.squares)
 
     def _points(self, trial: Trial, component: int) -> Array:
         """The curve's grid, moved inside the bounds, which it also spans where it is sparse."""
@@ -205,3 +212,9 @@ class Search:
         ]
         slopes, span = jacobian[:, moving], np.linalg.qr(jacobian[:, free])[0]
         return span @ (span.T @ slopes) - slopes
+
+
+def _are_alike(before: Trial, first: Trial, second: Trial) -> bool:
+    """Whether two additions change the fit in the same way, and so share an optimum."""
+    one, other = before.residuals - first.residuals, before.residuals - second.residuals
+    return bool(one @ other > _ALIKE * np.linalg.norm(one) * np.linalg.norm(other))

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -113,7 +112,7 @@ class Sinusoids(SumOfComponents):
 class _Waves:
     """The same curve as sines and cosines, in which only the frequencies are not linear."""
 
-    _layout: ClassVar[Layout] = Layout(("offset",), ("sine", "cosine"), ("frequency",))
+    _layout = Layout(("offset",), ("sine", "cosine"), ("frequency",))
 
     def jacobian(self, x: Array, /, *params: float) -> Array:
         columns: list[Array | float] = [1]
@@ -164,5 +163,5 @@ def _warn_of_false_alarms(search: Search, best: Trial, frequencies: Array) -> No
                 "sets. Its errors and p values ignore that search. Narrow frequency_range, or "
                 "use fewer components.",
                 UserWarning,
-                stacklevel=7,
+                stacklevel=6,
             )

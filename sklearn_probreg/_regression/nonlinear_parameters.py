@@ -50,6 +50,8 @@ def check_parameters(
     if fixed is not None:
         require_known(values, names, "fixed")
         for name, value in values.items():
+            if isinstance(value, bool | np.bool_):
+                raise ValueError(f"fixed[{name!r}] must be a number: the value to hold it at.")
             start[names.index(name)] = check_array_of(value, f"fixed[{name!r}]", ())
         is_fixed = _which_fixed(list(values) if as_keyed(fixed) is not None else fixed, names)
         if lacking := _named(names, is_fixed & np.isnan(start)):

@@ -17,6 +17,7 @@ from .linearization import Linearization, Minimum, linearize
 from .problem import CurveProblem
 
 _POLISHING_STEPS, _RESTARTS = 30, 3
+_KINK = 10  # the most that a step across one adds to the squares, in noise variances
 
 
 def minimize_carefully(problem: CurveProblem, start: Array) -> Minimum:
@@ -26,14 +27,25 @@ def minimize_carefully(problem: CurveProblem, start: Array) -> Minimum:
         params, steps, finished = _trust_region(problem, params, steps)
         local = _polished(problem, linearize(problem, params, steps))
         params, steps = local.params, local.steps
-        # A kink in the model leaves a slope at the minimum, but under one standard error.
-        target = local.gauss_newton(problem.space)
-        is_near = local.distance(target) <= local.error_size
-        stationary = is_near or local.is_close_to(target)
-        if stationary or not finished:
+        curvature = Curvature(problem, params, local.axes.seen, gaussian_influence)
+        not_strict = curvature.not_strict()
+        is_stationary = _is_stationary(problem, local, is_flat=bool(not_strict.any()))
+        if is_stationary or not finished:
             break
-    not_strict = Curvature(problem, params, local.axes.seen, gaussian_influence).not_strict()
-    return Minimum(params, local, not_strict, finished and stationary)
+    return Minimum(params, local, not_strict, finished and is_stationary)
+
+
+def _is_stationary(problem: CurveProblem, local: Linearization, is_flat: bool) -> bool:
+    """The trust region also stops where its steps are too small to tell."""
+    target = local.gauss_newton(problem.space)
+    if local.is_close_to(target):
+        return True
+    if local.distance(target) > local.error_size:
+        return False
+    # A kink in the model leaves a slope at its minimum, and a step along it changes little.
+    # A stall in a curved valley has one too, but there the step leaves the valley.
+    residuals = problem.stacked(target)
+    return bool(is_flat or residuals @ residuals <= local.squares + _KINK * local.error_size**2)
 
 
 def _trust_region(

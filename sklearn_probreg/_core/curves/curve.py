@@ -79,14 +79,15 @@ class Curve:
     def with_rounding(self, params: Array) -> tuple[Array, float]:
         """The values, and their relative rounding error: the model may work in float32."""
         values = self.view(params)
-        is_short = values.dtype.kind == "f" and values.itemsize < 8
-        return values.astype(np.float64), float(np.finfo(values.dtype).eps) if is_short else EPS
+        return values.astype(np.float64), float(
+            np.finfo(values.dtype).eps
+        ) if values.itemsize < 8 else EPS
 
     def view(self, params: Array) -> Array:
         """As the model returned them, and good only until its next call."""
         values = np.asarray(self.model(self.x, *self.space.complete(params).flat))
-        if values.dtype.kind == "c":
-            raise ValueError(_COMPLEX.format("The model"))
+        if values.dtype.char not in "dfe":
+            values = _as_real(values, "The model")
         if values.shape != self.shape and values.shape != (*self.shape, 1):
             raise ValueError(
                 f"The model returned shape {values.shape}, but y has shape {self.shape}: "
@@ -98,25 +99,25 @@ class Curve:
         """From `jac`, of shape (free parameters, outputs, rows)."""
         assert self.jac is not None
         every = self.space.complete(params)
-        values = np.asarray(self.jac(self.x, *every.flat))
-        if values.dtype.kind == "c":
-            raise ValueError(_COMPLEX.format("jac"))
+        values = _as_real(np.asarray(self.jac(self.x, *every.flat)), "jac")
         if values.shape != (*self.shape, len(every)):
             raise ValueError(
                 f"jac returned shape {values.shape}, not {(*self.shape, len(every))}."
             )
-        jacobian = values.reshape(len(values), -1, len(every)).T[self.space.free]
-        return jacobian.astype(np.float64, copy=False)
+        return values.reshape(len(values), -1, len(every)).T[self.space.free]
 
     def part(self, rows: slice | Array) -> "Curve":
         x = read_only(np.ascontiguousarray(self.x[..., rows]))
         return Curve(self.model, self.jac, x, (x.shape[-1], *self.shape[1:]), self.space)
 
 
-_COMPLEX = (
-    "{} returned complex numbers. Return the real and the imaginary part as two columns, "
-    "and give y the same two."
-)
+def _as_real(values: Array, source: str) -> Array:
+    if values.dtype.kind == "c":
+        raise ValueError(
+            f"{source} returned complex numbers. Return the real and the imaginary part as "
+            "two columns, and give y the same two."
+        )
+    return values.astype(np.float64, copy=False)
 
 
 def as_argument(X: Array) -> Array:

@@ -14,7 +14,7 @@ from ..tolerances import EPS, NEGLIGIBLE, ROUGH
 from .curve import Curve
 
 # About the cube root of EPS, which is best for a central difference on the right scale.
-_FIRST_STEP = 1e-5
+RELATIVE_STEP = 1e-5
 # A forward difference wants about the square root instead.
 _FORWARD_SHARE = 3e-3
 # How far one attempt may change a step, and how many attempts there are.
@@ -23,7 +23,7 @@ _GROWTH, _SHRINKAGE, _MAX_ATTEMPTS = 1e3, 1e-2, 12
 
 def first_steps(params: Array, start: Array) -> Array:
     """A parameter that has come to rest near zero shows its scale only in its `start`."""
-    return _FIRST_STEP * np.maximum(np.abs(params), ROUGH * or_one(np.abs(start)))
+    return RELATIVE_STEP * np.maximum(np.abs(params), ROUGH * or_one(np.abs(start)))
 
 
 def central(curve: Curve, params: Array, here: Array, steps: Array, out: Array) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from ..common import Array
 from ..inference.belief import ParameterBelief
 from ..inference.estimates import Figures, chi_squared_test, goodness_of_fit
-from ..inference.residuals import lag_one_autocorrelation
+from ..inference.residuals import autocorrelation_of
 from ..rows.sample import Sample
 from .curve import ParameterSpace
 from .model import NonlinearModel
@@ -28,6 +28,7 @@ def finish(
     if sandwich_of is not None and has_residuals and belief.directions.size:
         belief, design_effects = robust_belief(problem, solution, sandwich_of)
     is_clustered = sandwich_of is not None and sandwich_of.clusters is not None
+    whitened = problem.whitening.whiten(solution.residuals)
     return NonlinearModel(
         model=curve.model,
         jac=curve.jac,
@@ -48,7 +49,7 @@ def finish(
         log_likelihood=log_likelihood(problem, solution, has_sigma),
         is_maximum_likelihood=problem.prior.is_flat,
         goodness=_goodness(problem, solution, has_sigma),
-        autocorrelation=None if is_clustered else _autocorrelation(problem, solution),
+        autocorrelation=None if is_clustered else autocorrelation_of(whitened),
     )
 
 
@@ -86,8 +87,3 @@ def _goodness(problem: CurveProblem, solution: Solution, has_sigma: bool) -> Fig
     if has_sigma:  # of error bars that are only relative, so there is nothing to test
         figures |= chi_squared_test(scatter.diagonal(), dof) | {"chi2_p_value": None}
     return figures
-
-
-def _autocorrelation(problem: CurveProblem, solution: Solution) -> Array:
-    residuals = problem.whitening.whiten(solution.residuals).T
-    return lag_one_autocorrelation(Sample(residuals, residuals), lambda X: np.zeros(X.shape))

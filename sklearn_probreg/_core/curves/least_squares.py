@@ -94,7 +94,7 @@ def _cheapest_differences(few: CurveProblem, central: Linearization) -> Differen
         loadings = forward.upper[:-1, :-1] @ central.axes.seen
         mismatch = np.abs(loadings.T @ loadings - np.eye(len(loadings))).max()
         shift = forward.gauss_newton(few.space) - central.gauss_newton(few.space)
-        if mismatch < DISTINCT and central.is_close_to(central.params + 10 * shift):
+        if mismatch < DISTINCT and central.is_close_to(central.params + shift, margin=10):
             return differences.forward
     return differences.central
 

@@ -28,7 +28,7 @@ _RANK_CUT = 1e-8
 # A parameter with a smaller share in a null direction is there by rounding.
 _NULL_SHARE = 1e-4
 # A short move, as a share of a standard error or of each step of the differences.
-_CLOSE_IN_ERRORS, _CLOSE_IN_STEPS = 1e-5, 0.1
+_CLOSE_IN_ERRORS, _CLOSE_IN_STEPS = 5e-6, 0.03
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,13 @@ class Linearization:
         change = self.upper[:-1, :-1].dot(params - self.params)
         return float(change.dot(change)) ** 0.5
 
-    def is_close_to(self, params: Array) -> bool:
+    def is_close_to(self, params: Array, margin: float = 1) -> bool:
         """So close that these derivatives give the errors there to about six digits."""
-        if self.distance(params) <= _CLOSE_IN_ERRORS * self.error_size:
+        if margin * self.distance(params) <= _CLOSE_IN_ERRORS * self.error_size:
             return True
-        return bool((np.abs(params - self.params) <= _CLOSE_IN_STEPS * self.steps).all())
+        return bool(
+            (margin * np.abs(params - self.params) <= _CLOSE_IN_STEPS * self.steps).all()
+        )
 
 
 @dataclass(frozen=True)

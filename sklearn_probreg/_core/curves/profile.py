@@ -29,16 +29,16 @@ _BETTER_FIT = 0.01
 def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: float) -> Array:
     """Of shape (parameters, 2), for the model that was fitted to this problem.
 
-    Under a sandwich, the rise that is allowed grows with each parameter's design effect.
+    Under a sandwich, the critical value is multiplied by each parameter's design effect.
     """
     free = problem.space.free
     best = _solved_again(problem, model)
-    allowed = _allowed_rise(problem, best, model.function_dof, coverage)
-    allowed_rises = np.broadcast_to(allowed * model.design_effects, len(free))
+    quantile = gaussian_or_t(model.function_dof).ppf(np.array((1 + coverage) / 2))
+    statistics = np.full(len(free), quantile**2) * model.design_effects
     profiles = [Profile(problem, best, j) for j in range(len(free))]
     intervals = model.bounds.T.copy()
-    for position, profile, rise in zip(free, profiles, allowed_rises):
-        intervals[position] = profile.interval(rise)
+    for position, profile, statistic in zip(free, profiles, statistics):
+        intervals[position] = profile.interval(_allowed_rise(problem, best, statistic))
     if any(min(profile.rises.values()) < -_BETTER_FIT for profile in profiles):
         warnings.warn(
             "A profile came upon a better fit, so the model is at a local optimum and these "
@@ -62,15 +62,14 @@ def _solved_again(problem: CurveProblem, model: NonlinearModel) -> Solution:
     )
 
 
-def _allowed_rise(problem: CurveProblem, best: Solution, dof: float, coverage: float) -> float:
-    """Of the cost. For learned Gaussian noise, this is the F test on the sums of squares."""
-    squared = float(gaussian_or_t(dof).ppf(np.array((1 + coverage) / 2))) ** 2
+def _allowed_rise(problem: CurveProblem, best: Solution, statistic: float) -> float:
+    """Of the cost, at which the F statistic (χ², if the noise is given) has this value."""
     if problem.noise_cov is not None:
-        return squared / 2
+        return statistic / 2
     if not best.belief.dof:
         return math.inf
     n_observations = problem.n_rows * len(problem.y)
-    return n_observations / 2 * math.log1p(squared / (n_observations - best.n_fitted))
+    return n_observations / 2 * math.log1p(statistic / (n_observations - best.n_fitted))
 
 
 class Profile:

@@ -13,17 +13,19 @@ from scipy.optimize import leastsq
 
 from ..common import Array
 from ..rows.whitening import ErrorBars
-from ..tolerances import CONVERGED, ROUNDING
+from ..tolerances import CONVERGED, NEGLIGIBLE, ROUNDING
 from . import differences
 from .curvature import Curvature, gaussian_influence
 from .linearization import Linearization, Minimum, linearize
 from .problem import CurveProblem
 
 # MINPACK stops at this relative fall in the squares, after which one step is usually enough.
-_TRAVEL_TOLERANCE = 1e-8
+_TRAVEL_TOLERANCE = 1e-11
 _TRAVEL_STEPS, _NEWTON_STEPS = 100, 6
 # A parameter has travelled if it is this many steps of the differences from its start.
 _TRAVELLED = 100
+# The most that the last step may leave, by a bound that is about ten times too high.
+_LEFT_OVER = 10 * NEGLIGIBLE
 # The Hessian must be at least this share of the Gauss-Newton one, in every direction.
 _WELL_CURVED = 0.1
 
@@ -51,13 +53,19 @@ def _by_descent(problem: CurveProblem, local: Linearization, start: Array) -> Mi
     if local.axes.null.size or min(np.abs(local.params - start) / local.steps) < _TRAVELLED:
         return None
     params = local.gauss_newton(problem.space)
-    return Minimum.strict(params, local) if local.is_close_to(params) else None
+    if not local.is_close_to(params):
+        return None
+    # Gauss-Newton leaves about the step times the standard error, both in the curve's scale.
+    move = max(np.abs(params - local.params) / local.steps) * differences.RELATIVE_STEP
+    leaves_error = move**2 * local.error_size > _LEFT_OVER * local.distance(params)
+    return None if leaves_error else Minimum.strict(params, local)
 
 
 def _by_newton(problem: CurveProblem, local: Linearization) -> Minimum | None:
     for _ in range(_NEWTON_STEPS):
         params = _newton_step(problem, local)
-        if params is not None and local.is_close_to(params):
+        # The fits that come here have large errors, which change faster with the parameters.
+        if params is not None and local.is_close_to(params, margin=10):
             return Minimum.strict(params, local)
         if params is None or local.distance(params) > local.error_size:
             break
@@ -124,9 +132,10 @@ def _lean_residuals(problem: CurveProblem) -> Callable[[Array], Array]:
     is_limited = space.is_bounded or space.has_fixed
 
     def residuals(params: Array) -> Array:
-        if is_limited:
-            params = space.complete(space.clip(params))
-        values = y - np.asarray(model(x, *params.flat)).ravel()
+        every = space.complete(space.clip(params)) if is_limited else params
+        values = y - np.asarray(model(x, *every.flat)).ravel()
+        if values.dtype != y.dtype:
+            return problem.stacked(space.clip(params))
         return values if scale is None else values * scale
 
     return residuals

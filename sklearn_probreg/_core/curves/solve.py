@@ -18,6 +18,7 @@ from .marquardt import Mode, find_mode, solution_at, without_outliers
 from .problem import CurveProblem, Solution
 
 SCOUTING_EVALUATIONS = 200  # for a start that may well lead nowhere
+_ROWS_FOR_SHAPE = 3  # per parameter. The residuals of fewer say nothing of the noise's shape.
 
 
 def solve(problem: CurveProblem, start: Array) -> Solution:
@@ -30,7 +31,9 @@ def solve(problem: CurveProblem, start: Array) -> Solution:
         if gaussian.cost == -math.inf:
             return gaussian
         mode = _robust_mode(initial, start, gaussian)
-        noise = problem.noise.choose(lambda noise: _refit(problem, noise, mode).cost)
+        noise = initial.noise
+        if problem.n_rows * len(problem.y) >= _ROWS_FOR_SHAPE * len(start):
+            noise = problem.noise.choose(lambda noise: _refit(problem, noise, mode).cost)
         if noise != initial.noise:
             mode = _refit(problem, noise, mode)
         return solution_at(replace(problem, noise=noise), mode)
