@@ -243,3 +243,29 @@ def test_smooth_noise_fits_a_memory_map_without_copying_it(tmp_path, noise):
     tracemalloc.stop()
     assert peak < X.nbytes / 2
     assert_allclose(model.coef_, MLERegressor().fit(X, y).coef_, atol=0.01)
+
+
+@pytest.mark.parametrize("noise", ["student_t", "rayleigh"])
+def test_long_data_keeps_its_small_categories(rng, noise):
+    """A random subsample would miss them, or see one row of them."""
+    levels = np.repeat(np.arange(9), [30_000, 1, 2, 3, 5, 8, 12, 20, 40])
+    X, effects = np.eye(9)[levels][:, 1:], rng.normal(0, 100, 8)
+    model = MLERegressor(noise=noise).fit(X, X @ effects + rng.rayleigh(size=len(X)))
+    assert_allclose(model.coef_, effects, atol=2)
+
+
+@no_maximum
+@pytest.mark.parametrize("n_off", [1, 20])
+@pytest.mark.parametrize("noise", ROBUST)
+def test_the_few_rows_off_an_exact_fit_keep_a_spread(rng, noise, n_off):
+    X = rng.normal(size=(700, 2))
+    y = X[:, 0] + (np.arange(700) < n_off) * rng.uniform(2, 4, 700)
+    model = MAPRegressor(noise=noise).fit(X, y)
+    assert_allclose(model.coef_, [1, 0], atol=1e-6)
+    assert model.predict(X[:1], return_std=True)[1] > 1e-3
+
+
+def test_laplace_noise_with_nothing_to_fit():
+    X, y = linear_data()
+    model = MLERegressor(noise="laplace", degree=0, fit_intercept=False).fit(X, y)
+    assert_allclose(model.noise_var_, 2 * np.abs(y).mean() ** 2)

@@ -8,6 +8,7 @@ import numpy as np
 from ..common import Array, cached, or_one, require_room
 from ..linear.function import Features
 from ..linear.posterior import Posterior
+from ..linear.problem import ReducedLeastSquares
 from ..linear.ridge import Ridge
 from ..linear.solve import prior_deviations
 from ..prior import Penalty
@@ -68,6 +69,7 @@ class StreamedFit(Rowwise):
 
     sample: Sample
     features: Features
+    problem: ReducedLeastSquares  # of the same rows
     directions: Array
     target: Array
     weight: Array
@@ -100,6 +102,13 @@ class StreamedFit(Rowwise):
         """The directions, as coefficients of a one and the raw terms."""
         level, slopes = self.directions[0], self.directions[1:]
         return np.vstack([level - self.features.origin @ slopes, slopes])
+
+    @cached
+    def gram(self) -> Array:
+        """From the statistic, with no pass over the rows."""
+        problem, level, slopes = self.problem, self.directions[0], self.directions[1:]
+        mean, centred = level + problem.offset @ slopes, problem.design @ slopes
+        return centred.T @ centred + problem.total_precision * np.outer(mean, mean)
 
     @cached
     def loaded(self) -> RowwiseFit:

@@ -15,7 +15,7 @@ from ..linear.problem import ReducedLeastSquares
 from ..linear.solve import make_ridges, solve_ridges
 from ..rows.sample import Sample
 from ..solvers.rowwise import Optimum
-from .safeguards import covering_scale, interval_scale, is_tied, winsorized, with_usable_start
+from .safeguards import covering_scale, interval_scale, winsorized, with_usable_start
 from .target import TargetProblem
 from .uncertainty import Assessment, assess
 
@@ -41,7 +41,7 @@ def _choose_noise(noise: Noise, problems: list[TargetProblem]) -> Noise:
     """The residuals of an exact, a crowded or a tied fit say nothing of the noise's shape."""
     if noise.initial is noise:
         return noise
-    telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or is_tied(p))]
+    telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or p.is_tied)]
     if not telling:
         return noise.initial
     leverage = max(1 - p.unspent / p.model.problem.n_rows for p in telling)

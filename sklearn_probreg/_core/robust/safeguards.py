@@ -1,16 +1,15 @@
 """Where the data would mislead a learned scale or prior: wild values, and tied ones."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from ..common import Array
 from ..distributions.noise import Noise
 from ..prior import Penalty
-from ..solvers.interior_point import minimize_pinball
 from ..solvers.outliers import OUTLIER_RATIO, exact_rows, typical_size, weighted_quantiles
 from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
+from ..tolerances import ROUGH
 from .target import ENOUGH_ROWS, TargetProblem
 
 # Residuals are measured against their bulk, the size that holds nine in ten of them.
@@ -48,7 +47,7 @@ def winsorized(
         if not (_inflates_prior(problem, optimum) or _inflates_scale(problem, noise, optimum)):
             break
         residuals = problem.fit.residuals(optimum.b)
-        pulled = _pulled_in(problem.fit, residuals, _WILD)
+        pulled = _pulled_in(problem, residuals, _WILD)
         if not (wild := pulled != residuals).any():
             break
         sample, working_coef = problem.sample, problem.axes.working_coef(optimum.b)
@@ -72,7 +71,9 @@ def interval_scale(
         return optimum.scale
     fit, nothing = problem.fit, np.zeros(0)
     residuals = fit.residuals(optimum.b)
-    pulled = _pulled_in(fit, residuals, _FILL)
+    pulled = _pulled_in(problem, residuals, _FILL)
+    if not np.array_equal(pulled, residuals) and problem.is_tied:
+        pulled = residuals  # the rows off the fit may be all the noise there is
     if not refit and np.array_equal(pulled, residuals):
         return optimum.scale
     design = np.zeros((0, len(pulled)))
@@ -94,9 +95,13 @@ def _inflates_scale(problem: TargetProblem, noise: Noise, optimum: Optimum) -> b
     return expected > _INFLATED * _bulk(problem.few, problem.few.residuals(optimum.b))
 
 
-def _pulled_in(fit: Rowwise, residuals: Array, ratio: float) -> Array:
+def _pulled_in(problem: TargetProblem, residuals: Array, ratio: float) -> Array:
     """Those past `ratio` times the bulk become the bulk, on their own side of the fit."""
-    bulk = _bulk(fit, residuals)
+    # Rows that are tied, or nearly exact, must not make all the others look wild.
+    bulk = max(_bulk(problem.fit, residuals), ROUGH * typical_size(problem.fit.target))
+    if np.abs(residuals).max() > ratio * bulk and problem.is_tied:
+        untied = _bulk(problem.few, problem.median_residuals)
+        bulk = max(bulk, untied) if untied < math.inf else bulk
     return np.where(np.abs(residuals) > ratio * bulk, np.copysign(bulk, residuals), residuals)
 
 
@@ -125,7 +130,7 @@ def covering_scale(problem: TargetProblem, noise: Noise, b: Array, scale: float)
         return scale
     fit = problem.fit
     stretches = _stretches(fit, noise, b, scale)
-    if is_tied(problem):
+    if problem.is_tied:
         return scale * max(float(weighted_quantiles(stretches, fit.weight, 0.95)), 1)
     near = stretches <= _GROSS
     needed = _covering(stretches[near], fit.weight[near]) / _INFLATED
@@ -142,15 +147,3 @@ def _stretches(fit: Rowwise, noise: Noise, b: Array, scale: float) -> Array:
 
 def _covering(stretches: Array, weight: Array) -> float:
     return _upper_quantile(stretches, weight, 0.95) or 0.0
-
-
-def is_tied(problem: TargetProblem) -> bool:
-    """Whether the median fit passes through a third of the rows that it need not."""
-    fit = problem.few
-    spare = fit.weight.sum() - fit.size
-    if spare <= fit.size:
-        return False
-    flat = replace(fit, penalty=Penalty.gaussian(np.full(fit.size, np.inf)))
-    median = minimize_pinball(flat, 0.5, problem.axes.start, None)
-    exact = exact_rows(fit.residuals(median.b), fit.target)
-    return bool(fit.weight[exact].sum() - fit.size > spare / 3)

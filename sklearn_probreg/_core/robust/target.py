@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..common import Array, cached
 from ..distributions.noise import Noise
 from ..linear.model import LinearModel
@@ -13,6 +15,8 @@ from ..linear.solve import make_ridges, solve_ridges
 from ..linear.statistic import SufficientStatistic
 from ..prior import Penalty
 from ..rows.sample import Sample
+from ..solvers.interior_point import minimize_pinball
+from ..solvers.outliers import exact_rows
 from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
 from .design import Coordinates, StreamedFit, residuals_of
 
@@ -107,6 +111,7 @@ class TargetProblem:
         fit = StreamedFit(
             sample=sample,
             features=model.features,
+            problem=model.problem,
             directions=axes.directions,
             target=residuals_of(sample, model.features, axes.origin, self.index),
             weight=weight
@@ -125,6 +130,22 @@ class TargetProblem:
         """Enough of the rows to judge the residuals by."""
         fit, n_rows = self.fit, max(ENOUGH_ROWS, 10 * self.fit.size)
         return fit.loaded if len(fit.target) <= n_rows else fit.thinned(n_rows)
+
+    @cached
+    def median_residuals(self) -> Array:
+        """Of those rows, about their median fit with no prior."""
+        flat = replace(self.few, penalty=Penalty.gaussian(np.full(self.few.size, np.inf)))
+        return flat.residuals(minimize_pinball(flat, 0.5, self.axes.start, None).b)
+
+    @cached
+    def is_tied(self) -> bool:
+        """Whether the median fit passes through a third of the rows that it need not."""
+        few = self.few
+        spare = few.weight.sum() - few.size
+        if spare <= few.size:
+            return False
+        exact = exact_rows(self.median_residuals, few.target)
+        return bool(few.weight[exact].sum() - few.size > spare / 3)
 
     def find_mode(self, noise: Noise) -> Optimum:
         scale = (

@@ -16,8 +16,8 @@ from .rowwise import Optimum, RowwiseFit
 _NORMAL_975 = 1.96  # the bandwidth is the best one for 95% intervals
 # On a few dozen rows their bandwidth spans the tails too, which understates the density.
 _WIDEST = 0.25
-# The rows near the fit are pooled with up to this many per coordinate, of constant density.
-_POOL = 4
+# The rows near the fit are pooled with so many per coordinate, of a constant density.
+_POOL = (2, 4)
 
 
 def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) -> Array:
@@ -33,7 +33,7 @@ def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) ->
     kernel = weight[near] * (1 - (residuals[near] / width) ** 2)
     rooted = fit.block(near) * np.sqrt(kernel)
     # Alone, they may be too few to say how the density varies in every direction.
-    pooled = min(fit.size / 4, _POOL) * fit.size + 1
+    pooled = np.clip(fit.size / 4, *_POOL) * max(fit.size, 1)
     total = fit.weight.sum()
     shape = (rooted @ rooted.T + fit.gram * (pooled / total)) / (kernel.sum() + pooled)
     return shape * (total * share / width)

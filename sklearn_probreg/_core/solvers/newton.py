@@ -14,7 +14,8 @@ from .expansion import expand, newton_step, rough_gradient
 from .loss import Loss
 from .outliers import clip_outliers, typical_size
 from .rowwise import Optimum, Rowwise
-from .support import strain, under_every_row, with_lowest_rows
+from .subsample import representative, stratified
+from .support import lowest_rows, strain, under_every_row
 
 _MAX_STEPS, _MAX_HALVINGS = 300, 60
 _SUFFICIENT_DECREASE = 0.1  # of what a step promises
@@ -110,10 +111,10 @@ def _start_from_subsample(
     """
     n_rows, one_sided = len(fit.target), loss.lower > -math.inf
     n_few = min(n_rows // 8, max(int(5 * n_rows ** (2 / 3)), 50 * fit.size))
-    few = fit.thinned(n_few)
+    few, decisive = representative(fit, n_few)
     rough = minimize_smooth(few, loss, start, given, _SUBSAMPLE_DECREMENT)
     if one_sided:
-        few = with_lowest_rows(fit, rough.b, n_few)
+        few = stratified(fit, decisive | lowest_rows(fit, rough.b, n_few // 2), n_few)
         rough = minimize_smooth(few, loss, rough.b, given, _SUBSAMPLE_DECREMENT)
     b, scale = rough.b, rough.scale
     if not scale:

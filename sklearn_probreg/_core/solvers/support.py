@@ -54,10 +54,8 @@ def _lifting_direction(fit: RowwiseFit, residuals: Array) -> Array:
     return best.x[:-1] / sizes
 
 
-def with_lowest_rows(fit: Rowwise, b: Array, n_rows: int) -> RowwiseFit:
-    """A stratified sample. The rows nearest the edge decide the fit, so all of them are in."""
-    residuals, spread = fit.target - _fitted(fit, b), spread_rows(len(fit.target), n_rows)
-    edge = np.quantile(residuals[spread], n_rows / len(residuals) / 2)
-    low, high = np.flatnonzero(residuals <= edge), spread[residuals[spread] > edge]
-    stand_for = (fit.weight.sum() - fit.weight[low].sum()) / (fit.weight[high].sum() or 1.0)
-    return fit.rows(np.append(low, high), np.repeat([1.0, stand_for], [len(low), len(high)]))
+def lowest_rows(fit: Rowwise, b: Array, n_rows: int) -> Array:
+    """A mask of about so many. The rows nearest the edge decide a one-sided fit."""
+    residuals = fit.target - _fitted(fit, b)
+    few = residuals[spread_rows(len(residuals), n_rows)]
+    return residuals <= np.quantile(few, n_rows / len(residuals))
