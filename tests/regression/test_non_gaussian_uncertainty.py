@@ -269,3 +269,12 @@ def test_laplace_noise_with_nothing_to_fit():
     X, y = linear_data()
     model = MLERegressor(noise="laplace", degree=0, fit_intercept=False).fit(X, y)
     assert_allclose(model.noise_var_, 2 * np.abs(y).mean() ** 2)
+
+
+def test_quantile_errors_of_small_categories(rng):
+    """None of their rows need be near the fit, where the density is measured."""
+    sizes = np.array([1, 3, 9, 27])
+    X = np.eye(5)[np.repeat(np.arange(5), [20_000, *sizes])][:, 1:]
+    model = MLERegressor(noise="laplace").fit(X, rng.normal(size=len(X)))
+    ratios = model.coef_std_ / np.sqrt(np.pi / 2 / sizes)
+    assert 0.4 < ratios.min() <= ratios.max() < 3

@@ -124,7 +124,9 @@ class StreamedFit(Rowwise):
 
         design = np.empty((self.size, n_rows))
         each_block(fill, n_rows, self.block_rows)
-        return RowwiseFit(design, self.target, self.weight, self.penalty, self.dof)
+        loaded = RowwiseFit(design, self.target, self.weight, self.penalty, self.dof)
+        vars(loaded)["gram"] = self.gram  # the same, and a pass over the rows to find again
+        return loaded
 
 
 def residuals_of(sample: Sample, features: Features, working_coef: Array, target: int) -> Array:

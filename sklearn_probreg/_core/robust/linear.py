@@ -52,7 +52,8 @@ def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool
     if problem.has_no_scale:
         return _without_scale(problem), True
     optimum, refit = problem.find_mode(noise), False
-    if problem.has_prior and noise.lower == -math.inf:  # an envelope must heed every row
+    # An envelope must heed every row, and a fit with no maximum already passes through most.
+    if problem.has_prior and noise.lower == -math.inf and optimum.converged:
         pulled_in, resistant = winsorized(problem, noise, optimum)
         if refit := pulled_in is not problem:
             problem = problem.with_prior_of(pulled_in)
@@ -61,6 +62,13 @@ def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool
     scale = interval_scale(problem, noise, optimum, refit) * math.sqrt(assessment.inflation)
     if scale and problem.model.settings.noise_var is None:
         scale = covering_scale(problem, noise, optimum.b, scale)
+    return _posterior(problem, noise, optimum, assessment, scale), optimum.converged
+
+
+def _posterior(
+    problem: TargetProblem, noise: Noise, optimum: Optimum, assessment: Assessment, scale: float
+) -> Posterior:
+    """`scale` is the one for intervals. The mode has the point estimate."""
     gaussian, axes, reduced = problem.gaussian, problem.axes, problem.model.problem
     noise_dof = problem.unspent if problem.learns_scale else gaussian.noise_dof
     belief = ParameterBelief.of_root(
@@ -71,7 +79,7 @@ def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool
     )
     if problem.borrows_scale:
         belief = _moved(gaussian.belief, belief.mean)
-    posterior = replace(
+    return replace(
         gaussian,
         belief=belief,
         noise_var=scale**2 * noise.variance,
@@ -81,7 +89,6 @@ def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool
         log_evidence=None,
         log_likelihood=assessment.log_likelihood - reduced.log_sigma,
     )
-    return posterior, optimum.converged
 
 
 def _without_scale(problem: TargetProblem) -> Posterior:
@@ -112,7 +119,8 @@ def _assess(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Assessmen
     """A Laplace prior has no curvature, so a Gaussian one of its variance stands in."""
     precision = np.diag(problem.axes.deviations**-2.0)
     unspent = problem.unspent if problem.learns_scale else None
-    trusts_noise = problem.model.settings.cov_type == "model" or problem.borrows_scale
+    too_few_residuals = problem.has_prior and problem.is_crowded
+    trusts_noise = problem.model.settings.cov_type == "model" or too_few_residuals
     sandwich_of = None if trusts_noise else problem.sample
     return assess(problem.fit, noise, optimum, precision, unspent, sandwich_of)
 

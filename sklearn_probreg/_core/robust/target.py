@@ -22,6 +22,7 @@ from .design import Coordinates, StreamedFit, residuals_of
 
 # Where a fit takes many passes, a design of up to this many numbers (32 MiB) is kept.
 _KEPT_CELLS = 2**22
+_ROWS_PER_COEFFICIENT = 3
 ENOUGH_ROWS = 2000  # to place a quantile of the residuals to a few percent
 
 
@@ -73,10 +74,8 @@ class TargetProblem:
 
     @cached
     def is_crowded(self) -> bool:
-        """With under three rows per coefficient, a fit can pass through most of them, and
-        maximum likelihood drives the scale towards zero.
-        """
-        return 3 * self.ridge.rank > self.ridge.problem.n_rows
+        """Whether a fit can pass through so many rows that the likelihood's scale collapses."""
+        return _ROWS_PER_COEFFICIENT * self.ridge.rank > self.ridge.problem.n_rows
 
     @property
     def borrows_scale(self) -> bool:
@@ -108,15 +107,15 @@ class TargetProblem:
         model, sample, axes = self.model, self.sample, self.axes
         prior = Penalty.laplace if model.settings.sparse_prior else Penalty.gaussian
         weight = sample.weights()
+        if sample.weight is not None:
+            weight = weight * (model.problem.n_rows / weight.sum())
         fit = StreamedFit(
             sample=sample,
             features=model.features,
             problem=model.problem,
             directions=axes.directions,
             target=residuals_of(sample, model.features, axes.origin, self.index),
-            weight=weight
-            if sample.weight is None
-            else weight * (model.problem.n_rows / weight.sum()),
+            weight=weight,
             penalty=prior(axes.deviations),
             # Coefficients with a prior are integrated out. If rows are few, so are the rest,
             # which makes this the restricted likelihood (Patterson and Thompson, 1971).

@@ -9,7 +9,8 @@ import math
 import numpy as np
 from scipy import special
 
-from ..common import Array
+from ..common import Array, or_one
+from ..tolerances import TINY
 from .outliers import exact_rows, weighted_quantiles
 from .rowwise import Optimum, RowwiseFit
 
@@ -18,6 +19,7 @@ _NORMAL_975 = 1.96  # the bandwidth is the best one for 95% intervals
 _WIDEST = 0.25
 # The rows near the fit are pooled with so many per coordinate, of a constant density.
 _POOL = (2, 4)
+_LONELY = 0.05  # less shrinkage than this is not worth gathering a row for
 
 
 def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) -> Array:
@@ -29,14 +31,27 @@ def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) ->
     if on_fit.all():
         return fit.gram * (2 * quantile * (1 - quantile) / optimum.scale)
     share, width = _window(residuals[weight > 0], weight[weight > 0], quantile)
-    near = np.flatnonzero(np.abs(residuals) < width)
-    kernel = weight[near] * (1 - (residuals[near] / width) ** 2)
-    rooted = fit.block(near) * np.sqrt(kernel)
-    # Alone, they may be too few to say how the density varies in every direction.
+    kernel = weight * np.maximum(1 - np.square(residuals.clip(-width, width) / width), 0)
+    return _pooled_gram(fit, kernel) * (share / width)
+
+
+def _pooled_gram(fit: RowwiseFit, kernel: Array) -> Array:
+    """With rows weighted by `kernel`, scaled to the same total, and shrunk to the plain one.
+
+    The rows in the kernel may be too few to show how the density varies in every direction.
+    That holds most for a row with few like it, such as one of a small category.
+    """
+    n_near, total = kernel.sum(), fit.weight.sum()
     pooled = np.clip(fit.size / 4, *_POOL) * max(fit.size, 1)
-    total = fit.weight.sum()
-    shape = (rooted @ rooted.T + fit.gram * (pooled / total)) / (kernel.sum() + pooled)
-    return shape * (total * share / width)
+    shrinkage = pooled / (n_near + pooled)
+    leverages = np.einsum("i,ij,ij->j", 1 / or_one(fit.gram.diagonal()), fit.design, fit.design)
+    # A half, where the kernel can expect half a row like this one.
+    loneliness = leverages / (leverages + 2 * n_near / total + TINY)
+    extra = np.where(loneliness > _LONELY, np.maximum(loneliness - shrinkage, 0), 0.0)
+    weight = (1 - shrinkage - extra) * kernel * (total / (n_near or 1)) + extra * fit.weight
+    rows = np.flatnonzero(weight > 0)
+    rooted = fit.block(rows) * np.sqrt(weight[rows])
+    return rooted @ rooted.T + shrinkage * fit.gram
 
 
 def _without_vertex(fit: RowwiseFit, on_fit: Array) -> Array:
