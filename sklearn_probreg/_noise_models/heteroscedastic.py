@@ -8,7 +8,6 @@ from sklearn.utils import Tags, column_or_1d
 
 from .._core.common import Array
 from .._core.inference.additive import AdditiveModel
-from .._core.threads import serial_blas
 from .._core.variance.learning import learn_noise
 from .._core.variance.model import HeteroscedasticModel, LearnedNoise
 from .._interface.parameters import check_count
@@ -102,13 +101,13 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
         with self._transaction(fresh=True):
             X, params = self._fit_leading_steps(X, y, sample_weight, params)
             regressor = self._regressor
-            sample, y_is_1d = regressor._read_sample(X, y, sample_weight, sigma)
-            target = y if y_is_1d else _one_target(sample.y)
 
             def fit(sigma: Array | None) -> AdditiveModel:
-                return regressor.fit(X, target, sample.weight, sigma, **params)._fitted
+                return regressor.fit(X, y, sample_weight, sigma, **params)._fitted
 
-            with serial_blas():
+            with regressor._transaction():  # which sets BLAS's threads once for all the rounds
+                sample, y_is_1d = regressor._read_sample(X, y, sample_weight, sigma)
+                y = y if y_is_1d else _one_target(sample.y)
                 self._model = learn_noise(sample, degree, fit)
         return self
 

@@ -18,10 +18,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks as checks
 
 import sklearn_probreg as pr
+from sklearn_probreg import HeteroscedasticRegressor
 from sklearn_probreg._core.rows.sample import Sample
 from sklearn_probreg._core.variance import learning, regression
 from sklearn_probreg._core.variance.residuals import NoiseRows, Residuals
-from sklearn_probreg._noise_models.heteroscedastic import HeteroscedasticRegressor
 from sklearn_probreg.noise import Laplace
 from tests.helpers import Ramp, with_ones
 

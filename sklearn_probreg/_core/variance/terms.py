@@ -119,4 +119,5 @@ class LogVariance:
             log_variance += np.interp(fitted[rows], self.knots, self.curve)
             return np.exp(log_variance.clip(*self.bounds) / 2)
 
-        return fill_blocks(of_block, np.empty(len(fitted)), block_rows(len(self.coef) + 1))
+        step = block_rows(max(len(self.coef), X.shape[1]))
+        return fill_blocks(of_block, np.empty(len(fitted)), step)
