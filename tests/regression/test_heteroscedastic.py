@@ -162,6 +162,17 @@ def test_constant_noise_costs_almost_nothing(n, d, rng):
     assert np.mean([cost() for _ in range(20)]) < 0.02
 
 
+@pytest.mark.parametrize("signal", [0.0, 1.0, 3.0])
+def test_shrinkage_of_wide_data_is_not_taken_for_noise(signal, rng):
+    X = rng.normal(size=(1200, 500))
+    y = X @ rng.normal(0, signal / 500**0.5, 500) + rng.normal(size=1200)
+    plain, learned = (
+        pr.log_likelihood_scorer(model.fit(X[:200], y[:200]), X[200:], y[200:])
+        for model in (pr.BayesianPolyRegressor(), HeteroscedasticRegressor(degree=0))
+    )
+    assert plain - learned < 0.02
+
+
 def test_parameter_intervals_of_a_decay_with_proportional_noise(rng):
     def decay(t, fast, fast_rate, slow, slow_rate):
         return fast * np.exp(-fast_rate * t) + slow * np.exp(-slow_rate * t)
@@ -188,7 +199,7 @@ def test_scoring_finds_the_penalised_student_t_maximum(rng, monkeypatch):
     monkeypatch.setattr(regression, "_SETTLED", 1e-7)
     terms, kept, weight = rng.normal(size=(3, 80)), rng.uniform(0.5, 1, 80), np.ones(80)
     errors = np.exp(terms[0] / 2) * rng.normal(size=80)
-    residuals = Residuals(errors, errors**2, 1 - kept, kept, weight, weight)
+    residuals = Residuals(errors, errors**2, errors**2, 1 - kept, kept, weight, weight)
 
     def cost(point):
         scale = np.exp((point[0] + point[1:] @ terms) / 2)

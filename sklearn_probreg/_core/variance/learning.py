@@ -1,7 +1,6 @@
 """Learn the noise by turns: fit with error bars, then fit the error bars to the residuals."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from ..distributions.noise import Gaussian
 from ..inference.additive import AdditiveModel
 from ..rows.basis import count_terms
 from ..rows.sample import Sample
-from ..tolerances import CONVERGED, DISTINCT
 from .model import LearnedNoise
 from .regression import VarianceFit, regress_log_variance
 from .residuals import NoiseRows, Residuals
@@ -40,16 +38,19 @@ def learn_noise(
     if is_exact or min(model.noise_dof, residuals.dof.sum()) < _LEAST_DOF:
         return LearnedNoise(LogVariance.constant(), has_sigma)
 
-    step = _NoiseStep(rows, degree, rows.floor(residuals))
-    log_variance, at_rows = step.regress(step.floored(residuals))
+    columns, floor = (
+        ColumnTerms.of(rows.sample.X[:], rows.weight, degree),
+        rows.floor(residuals),
+    )
+    log_variance, at_rows = _regress(rows, columns, residuals.floored(floor))
     for _ in range(_ROUNDS):
         learned = log_variance.sigma(seen.X, model.function(seen.X)[:, 0])
         # The posterior mean of each variance: a row is not trusted on an uncertain estimate.
         learned[rows.picked] *= np.exp(at_rows.variances / 4)
         model = fit(_error_bars(subset, learned))
-        residuals = step.floored(rows.residuals(model, learned[rows.picked]))
+        residuals = rows.residuals(model, learned[rows.picked]).floored(floor)
         previous = at_rows.fitted
-        log_variance, at_rows = step.regress(residuals)
+        log_variance, at_rows = _regress(rows, columns, residuals)
         if rows.spread(at_rows.fitted - previous) < _SETTLED:
             break
     if not isinstance(model.noise, Gaussian):
@@ -76,23 +77,14 @@ def _error_bars(subset: Sample, learned: Array) -> Array:
     return sigma
 
 
-class _NoiseStep:
-    """From residuals to a `LogVariance`, with what stays the same in every round."""
-
-    def __init__(self, rows: NoiseRows, degree: int, floor: Array) -> None:
-        self.rows, self.floor = rows, floor
-        self.columns = ColumnTerms.of(rows.sample.X[:], rows.weight, degree)
-
-    def floored(self, residuals: Residuals) -> Residuals:
-        return replace(residuals, squares=np.maximum(residuals.squares, self.floor))
-
-    def regress(self, residuals: Residuals) -> tuple[LogVariance, VarianceFit]:
-        rows, fitted = self.rows, residuals.fitted
-        ties = DISTINCT * rows.spread(rows.y - fitted) + CONVERGED * np.abs(fitted).max()
-        curve = CurveTerms.of(fitted, rows.weight, ties)
-        terms = np.vstack([self.columns(rows.sample.X[:]), curve(fitted)])
-        fit = regress_log_variance(terms, residuals)
-        of_columns, of_curve = np.split(fit.coef, [self.columns.n_terms])
-        at_knots = fit.intercept + of_curve @ curve.at_knots
-        bounds = np.array([fit.fitted.min(), fit.fitted.max()])
-        return LogVariance(self.columns, of_columns, curve.knots, at_knots, bounds), fit
+def _regress(
+    rows: NoiseRows, columns: ColumnTerms, residuals: Residuals
+) -> tuple[LogVariance, VarianceFit]:
+    """The log variance as a function, and at these rows."""
+    curve = CurveTerms.of(residuals.fitted, rows.weight, rows.ties(residuals.fitted))
+    terms = np.vstack([columns(rows.sample.X[:]), curve(residuals.fitted)])
+    fit = regress_log_variance(terms, residuals)
+    of_columns, of_curve = np.split(fit.coef, [columns.n_terms])
+    at_knots = fit.intercept + of_curve @ curve.at_knots
+    bounds = np.array([fit.fitted.min(), fit.fitted.max()])
+    return LogVariance(columns, of_columns, curve.knots, at_knots, bounds), fit

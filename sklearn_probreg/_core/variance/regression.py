@@ -53,7 +53,9 @@ def regress_log_variance(terms: Array, residuals: Residuals) -> VarianceFit:
     # Leaving a row out is one scoring step away.
     own_dof = residuals.own_weight * residuals.kept
     others_share = np.maximum(1 - _INFORMATION * own_dof * variances, _LEAST_SHARE)
-    change = own_dof * _score(residuals.squares, log_variance) * variances / others_share
+    change = (
+        own_dof * _score(residuals.detrended_squares, log_variance) * variances / others_share
+    )
     return VarianceFit(intercept, coef, fitted, variances, fitted - change)
 
 
@@ -61,7 +63,7 @@ def _fisher_scoring(
     components: Array, information: Array, residuals: Residuals
 ) -> tuple[Array, float, Array]:
     """The slopes, their prior variance, and the log of each row's squared scale."""
-    squares, dof = residuals.squares, residuals.dof
+    squares, dof = residuals.detrended_squares, residuals.dof
 
     def cost(slopes: Array, log_variance: Array) -> float:
         return dof @ _loss(squares, log_variance) + slopes @ slopes / (2 * prior_var)

@@ -5,7 +5,7 @@ degrees of freedom, as in restricted maximum likelihood (Verbyla, 1993).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Residuals:
 
     fitted: Array
     squares: Array  # over `kept`, so that each is the row's noise variance on average
+    detrended_squares: Array  # the same, of the part that is unrelated to the fitted value
     function_vars: Array
     kept: Array  # 1 - leverage
     weight: Array
@@ -32,6 +33,10 @@ class Residuals:
     @property
     def dof(self) -> Array:
         return self.weight * self.kept
+
+    def floored(self, floor: Array) -> "Residuals":
+        squares, detrended = np.maximum([self.squares, self.detrended_squares], floor)
+        return replace(self, squares=squares, detrended_squares=detrended)
 
 
 class NoiseRows:
@@ -54,12 +59,38 @@ class NoiseRows:
             leverage = self.own_weight * function_vars / (model.noise_vars * learned**2)
         kept = np.fmax(1 - leverage, DISTINCT)
         errors = whiten(self.y - fitted)
-        if model.noise.point:  # one-sided noise has a mean, which is no part of its variance
-            errors -= (
-                model.noise.point * learned * np.sqrt(model.noise_vars / model.noise.variance)
-            )
-        squares = errors**2 / kept
-        return Residuals(fitted, squares, function_vars, kept, self.weight, self.own_weight)
+        if (noise := model.noise).point:  # one-sided noise has a mean, which is not variance
+            errors -= noise.point * learned * np.sqrt(model.noise_vars / noise.variance)
+        trend = self._trend(errors, fitted, function_vars, learned)
+        return Residuals(
+            fitted=fitted,
+            squares=errors**2 / kept,
+            detrended_squares=(errors - trend) ** 2 / kept,
+            function_vars=function_vars,
+            kept=kept,
+            weight=self.weight,
+            own_weight=self.own_weight,
+        )
+
+    def _trend(
+        self, errors: Array, fitted: Array, function_vars: Array, learned: Array | float
+    ) -> Array:
+        """The part of the errors that is proportional to the fitted value.
+
+        A prior pulls the fit toward its level, so with many terms the residuals grow with
+        the fitted value, and would pass for noise that does. Under the prior, the two have
+        the function's variance as their covariance, which limits what an outlier can add.
+        """
+        if np.ptp(fitted) <= self.ties(fitted):
+            return np.zeros(len(fitted))
+        whiten, weight = self.sample.whitening.whiten, self.weight / learned**2
+        gaps = whiten(fitted - np.average(fitted, weights=whiten(whiten(weight))))
+        covariance = np.clip(weight @ (errors * gaps), 0, np.fmax(weight @ function_vars, 0))
+        return gaps * (covariance / (weight @ gaps**2))
+
+    def ties(self, fitted: Array) -> float:
+        """The difference between fitted values that rounding alone could make."""
+        return DISTINCT * self.spread(self.y - fitted) + CONVERGED * np.abs(fitted).max()
 
     def is_fitted_exactly(self, residuals: Residuals) -> bool:
         return np.abs(self.y - residuals.fitted).max() <= CONVERGED * np.abs(self.y).max()
