@@ -321,11 +321,14 @@ def test_long_data_keeps_its_rare_groups(rng, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:The (predictive spread|noise was learned)")
-@pytest.mark.parametrize("n", [1, 2, 3, 5, 10])
-def test_tiny_data_gets_the_plain_answer(n):
+@pytest.mark.parametrize("n", [1, 2, 4, 5, 10])
+@pytest.mark.parametrize(
+    "plain", [pr.BayesianPolyRegressor(), pr.MLERegressor(noise="rayleigh")]
+)
+def test_tiny_data_gets_the_plain_answer(plain, n):
     X, y = fan(n)
-    plain = pr.BayesianPolyRegressor().fit(X, y)
-    assert_allclose(answers(HeteroscedasticRegressor().fit(X, y), X), answers(plain, X))
+    model = HeteroscedasticRegressor(plain).fit(X, y)
+    assert_allclose(answers(model, X), answers(clone(plain).fit(X, y), X))
 
 
 def test_few_rows_keep_their_coverage():

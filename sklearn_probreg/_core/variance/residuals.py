@@ -16,6 +16,8 @@ from ..tolerances import CONVERGED, DISTINCT
 
 # Limits on the least squared residual, as shares of the mean one.
 _LEAST_FLOOR, _MOST_FLOOR = 1e-8, 1e-2
+# A trend with less than this share of the squares costs under 0.001 nats if it is left in.
+_WEAK_TREND = 0.02
 
 
 @dataclass(frozen=True)
@@ -74,19 +76,20 @@ class NoiseRows:
 
     def _trend(
         self, errors: Array, fitted: Array, function_vars: Array, learned: Array | float
-    ) -> Array:
-        """The part of the errors that is proportional to the fitted value.
+    ) -> Array | float:
+        """The part of the errors that is proportional to the fitted value, if it matters.
 
         A prior pulls the fit toward its level, so with many terms the residuals grow with
         the fitted value, and would pass for noise that does. Under the prior, the two have
         the function's variance as their covariance, which limits what an outlier can add.
         """
-        if np.ptp(fitted) <= self.ties(fitted):
-            return np.zeros(len(fitted))
+        if not np.isfinite(errors).all() or np.ptp(fitted) <= self.ties(fitted):
+            return 0.0
         whiten, weight = self.sample.whitening.whiten, self.weight / learned**2
         gaps = whiten(fitted - np.average(fitted, weights=whiten(whiten(weight))))
-        covariance = np.clip(weight @ (errors * gaps), 0, np.fmax(weight @ function_vars, 0))
-        return gaps * (covariance / (weight @ gaps**2))
+        covariance = np.clip(weight @ (errors * gaps), 0, weight @ function_vars)
+        trend = gaps * (covariance / (weight @ gaps**2))
+        return trend if weight @ trend**2 > _WEAK_TREND * (weight @ errors**2) else 0.0
 
     def ties(self, fitted: Array) -> float:
         """The difference between fitted values that rounding alone could make."""
