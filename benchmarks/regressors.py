@@ -2,7 +2,8 @@
 
 Each table gets five folds. A table is left out if it is an exact fit: least squares leaves
 under a millionth of the target's spread. Log-likelihoods are per held-out row, less that of
-`BayesianRidge` after a `StandardScaler`, so that the tables' units cancel.
+`BayesianRidge` after a `StandardScaler`, so that the units cancel: that is the gain. Rows with
+an infinite interval are left out of both figures.
 """
 
 import argparse
@@ -94,7 +95,7 @@ def main():
     warnings.simplefilter("ignore")  # such as that a level was never seen
     results = sweep(tasks, {k: model for k, model in MODELS.items() if options.filter in k})
     header = ["model", "mean coverage", "tables under 85%", "lowest"]
-    header += ["log-likelihood gain: median", "5th percentile", "95th"]
+    header += ["median gain", "5th percentile", "95th percentile"]
     rows = [summarize(name, *scores) for name, scores in results.items()]
     publish("regressors", header, rows, options.out)
     for name, (coverage, gain) in results.items():
