@@ -75,7 +75,10 @@ class TargetProblem:
     @cached
     def is_crowded(self) -> bool:
         """Whether a fit can pass through so many rows that the likelihood's scale collapses."""
-        return _ROWS_PER_COEFFICIENT * self.ridge.rank > self.ridge.problem.n_rows
+        ridge = self.ridge
+        # The evidence counts the repeats of wide data once, as one coefficient fits them all.
+        n_rows = min(ridge.problem.n_rows, self.gaussian.noise_dof + ridge.n_flat)
+        return _ROWS_PER_COEFFICIENT * ridge.rank > n_rows
 
     @property
     def borrows_scale(self) -> bool:
