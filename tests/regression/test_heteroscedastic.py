@@ -382,6 +382,35 @@ def test_far_rows_have_bounded_noise_and_a_wide_band():
     assert model.predict(far, return_std=True)[1].min() > 1000
 
 
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("stray", [-1e6, -300.0, 300.0, 1e6])
+def test_a_stray_value_in_a_column_does_not_take_over(stray, degree):
+    X, y = fan(1500)
+    X[0, 0] = stray  # the fit passes through this row, so its residual says nothing
+    model = HeteroscedasticRegressor(pr.MLERegressor(degree=2), degree=degree).fit(X, y)
+    X, y = fan(6000, seed=1)
+    inside = covered(model, X, y)[np.argsort(true_std(X))]
+    assert_allclose(inside.reshape(3, -1).mean(axis=1), 0.9, atol=0.04)
+
+
+def test_a_row_with_no_residual_is_never_the_quietest(rng):
+    terms, kept, weight = rng.normal(size=(1, 200)), np.ones(200), np.ones(200)
+    squares = np.exp(terms[0]) * rng.chisquare(1, 200)
+    terms[0, :2], kept[:2] = [-500, 500], 1e-9
+    residuals = Residuals(weight, squares, squares, 1 - kept, kept, weight, weight)
+    fitted = regression.regress_log_variance(terms, residuals).fitted
+    assert_allclose(fitted[:2], [fitted[2:].min(), fitted[2:].max() + 3])
+
+
+def test_an_outlier_is_never_the_quietest(rng):
+    terms, ones = rng.normal(size=(1, 5000)), np.ones(5000)
+    squares = np.exp(terms[0]) * rng.chisquare(1, 5000)
+    terms[0, 0], squares[0] = -30, 1.0
+    residuals = Residuals(ones, squares, squares, 0 * ones, ones, ones, ones)
+    fitted = regression.regress_log_variance(terms, residuals).fitted
+    assert fitted[0] == fitted[1:].min() > -5
+
+
 def test_more_noise_terms_than_rows():
     X, y = fan(40)
     model = HeteroscedasticRegressor(degree=5).fit(X, y)

@@ -86,5 +86,4 @@ def _regress(
     fit = regress_log_variance(terms, residuals)
     of_columns, of_curve = np.split(fit.coef, [columns.n_terms])
     at_knots = fit.intercept + of_curve @ curve.at_knots
-    bounds = np.array([fit.fitted.min(), fit.fitted.max()])
-    return LogVariance(columns, of_columns, curve.knots, at_knots, bounds), fit
+    return LogVariance(columns, of_columns, curve.knots, at_knots, fit.bounds), fit

@@ -11,6 +11,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from ..common import Array
 from ..maximize import maximize
@@ -24,6 +25,9 @@ _MEAN_LOG_SQUARE = -1.27  # of a standard normal variable
 _MOST_PRIOR_VAR = 100.0  # a term then changes the noise by a factor of 150
 _SETTLED = 0.02  # in any row's log variance: 1% of its noise
 _MAX_STEPS = 50
+_INFORMED = 0.1  # the share of a degree of freedom with which a row's residual counts
+_OUTLIER = 5.0  # in units of the row's own scale
+_HEADROOM = 3.0  # in the log variance: a factor of 4.5 in the noise
 # Past these, the quadratic approximation says too little about a row to be followed.
 _MOST_VARIANCE, _LEAST_SHARE = 4.0, 0.1
 
@@ -34,7 +38,8 @@ class VarianceFit:
 
     intercept: float
     coef: Array
-    fitted: Array  # `intercept + coef @ terms`, whose weighted mean is 0
+    bounds: Array
+    fitted: Array  # `intercept + coef @ terms`, clipped to the bounds
     variances: Array  # of each of those, under the posterior
     left_out: Array  # what each would be, had its row not been seen
 
@@ -44,8 +49,11 @@ def regress_log_variance(terms: Array, residuals: Residuals) -> VarianceFit:
     rotation, information, components = _decorrelate(terms, residuals.dof)
     slopes, prior_var, log_variance = _fisher_scoring(components, information, residuals)
     coef = rotation @ slopes
-    intercept = -float(np.average(coef @ terms, weights=residuals.weight))
+    intercept = -float(np.average(coef @ terms, weights=residuals.dof))
     fitted = intercept + coef @ terms
+    log_ratios = np.log(residuals.detrended_squares) - log_variance
+    bounds = _supported_range(fitted, residuals.kept, log_ratios)
+    fitted = fitted.clip(*bounds)
     variances = np.einsum(
         "ji,ji,j->i", components, components, 1 / (information + 1 / prior_var)
     )
@@ -56,7 +64,19 @@ def regress_log_variance(terms: Array, residuals: Residuals) -> VarianceFit:
     change = (
         own_dof * _score(residuals.detrended_squares, log_variance) * variances / others_share
     )
-    return VarianceFit(intercept, coef, fitted, variances, fitted - change)
+    return VarianceFit(intercept, coef, bounds, fitted, variances, fitted - change)
+
+
+def _supported_range(fitted: Array, kept: Array, log_ratios: Array) -> Array:
+    """Nothing holds back the log variance of an outlier, or of a row that is fitted exactly.
+
+    With stray values in its columns, such a row could take all the weight of the next fit.
+    So it is never taken to be quieter than the other rows, and only so much noisier.
+    """
+    candidates = kept >= _INFORMED * kept.max()
+    is_usual = log_ratios <= max(2 * math.log(_OUTLIER), log_ratios[candidates].min())
+    informed = fitted[candidates & is_usual]
+    return np.array([informed.min(), min(fitted.max(), informed.max() + _HEADROOM)])
 
 
 def _fisher_scoring(
@@ -109,7 +129,7 @@ def _loss(squares: Array, log_variance: Array) -> Array:
 
 def _score(squares: Array, log_variance: Array) -> Array:
     """Minus the slope of `_loss`. It is bounded, which limits an outlier's influence."""
-    return ((_DF + 1) * squares / (squares + _DF * np.exp(log_variance)) - 1) / 2
+    return ((_DF + 1) * expit(np.log(squares / _DF) - log_variance) - 1) / 2
 
 
 def _best_prior_var(information: Array, signals: Array) -> float:

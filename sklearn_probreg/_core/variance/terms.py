@@ -11,6 +11,7 @@ from ..rows.basis import count_terms, expand
 from ..rows.blocks import block_rows, fill_blocks
 from ..rows.table import dense
 
+_FAR = 10.0  # a column whose range is this many standard deviations has stray values
 _N_KNOTS = 33
 _ORDERS = np.arange(1, 7)
 # All terms share one prior, so their sizes say what is expected: that the noise follows
@@ -22,7 +23,7 @@ _RANK_SCALES = np.sqrt(2 * _ORDERS + 1) / _ORDERS**1.5
 @stored("noise columns")
 @dataclass(frozen=True)
 class ColumnTerms:
-    """Monomials of the standardised columns, which are clipped to their training range."""
+    """Monomials of the standardised columns, which are clipped to their usual range."""
 
     degree: int
     low: Array
@@ -38,13 +39,15 @@ class ColumnTerms:
         """
         if not degree:
             return cls.none()
-        X = dense(X).astype(np.float64, copy=False)
+        X = np.array(dense(X), dtype=np.float64)
+        center, spread = _mean_and_spread(X, weight)
+        for j in np.flatnonzero(np.ptp(X, axis=0) > _FAR * spread):
+            X[:, j] = _fenced(X[:, j], weight)
+            center[j], spread[j] = _mean_and_spread(X[:, j], weight)
         low, high = X.min(axis=0), X.max(axis=0)
-        center = np.average(X, axis=0, weights=weight).clip(low, high)
-        spread = np.sqrt(np.average((X - center) ** 2, axis=0, weights=weight))
         is_binary = ((low == X) | (high == X)).all(axis=0)
         scale = or_one(np.where(is_binary, (high - low) / 2, spread))
-        return cls(degree, low, high, center, scale)
+        return cls(degree, low, high, center.clip(low, high), scale)
 
     @classmethod
     def none(cls) -> "ColumnTerms":
@@ -86,6 +89,18 @@ class CurveTerms:
     def __call__(self, fitted: Array) -> Array:
         """Of shape (terms, rows)."""
         return np.array([np.interp(fitted, self.knots, values) for values in self.at_knots])
+
+
+def _mean_and_spread(values: Array, weight: Array) -> tuple[Array, Array]:
+    shares = weight / weight.sum()
+    mean = shares @ values
+    return mean, np.sqrt(shares @ (values - mean) ** 2)
+
+
+def _fenced(column: Array, weight: Array) -> Array:
+    """Clipped at one width of the central 90% beyond it, unless that width is zero."""
+    low, high = _quantiles(column, weight, np.array([0.05, 0.95]))
+    return column.clip(2 * low - high, 2 * high - low) if low < high else column
 
 
 def _quantiles(values: Array, weight: Array, levels: Array) -> Array:
