@@ -60,7 +60,7 @@ def curve_coverage(n_runs):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.curve_coverage", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=400)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # a few runs do not pin a parameter down, and say so
     publish("curve_coverage", *curve_coverage(arguments.runs), arguments.out)

@@ -100,7 +100,8 @@ ALL = ("curve_fit", "lmfit", "least_squares")
 # The rows, the peers of which the fastest counts, and the target.
 CONTESTS = [
     (200, ("lmfit",), 2),
-    (200, ("least_squares",), 2),
+    (200, ("least_squares trf",), 2),
+    (200, ("least_squares lm",), 2),
     (200, ("curve_fit",), 0.5),
     (100_000, ALL, 2),
     (1_000_000, ALL, 2),

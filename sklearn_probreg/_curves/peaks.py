@@ -60,7 +60,9 @@ class GaussianPeaks(SumOfComponents):
 
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
         """A peak and a dip can mimic two peaks that overlap, so then try one sign for all."""
-        data = averaged(x, y, weight)
+        data, bounds = averaged(x, y, weight), bounds.copy()
+        # A peak that falls between two rows fits one of them, at any height.
+        bounds[0, 3::3] = np.clip(np.diff(np.unique(x)).min() / 4, *bounds[:, 3::3])
         best = Search(self, *data, bounds).best()
         heights, widths = best.params[1::3], best.params[3::3]
         if heights.min() < 0 < heights.max():

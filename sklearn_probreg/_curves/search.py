@@ -15,7 +15,7 @@ from scipy.optimize import leastsq
 
 from .._core.common import Array, or_one
 from .._core.rows.blocks import block_rows
-from .._core.tolerances import CONVERGED, DISTINCT, ROUGH
+from .._core.tolerances import CONVERGED, DISTINCT, ROUGH, SMALLEST
 
 _RIVALS = 3  # the points of a grid that are refined, beside other components
 _ALIKE = 0.8  # a correlation
@@ -129,7 +129,11 @@ class Search:
             moved = coef + np.linalg.solve(matrices, slopes * is_free[..., None])[..., 0]
             coef = moved.clip(low, high)
             is_free &= coef == moved
-        return coef / sizes, self.target - (coef[:, None] @ designs)[:, 0]
+        residuals = self.target - (coef[:, None] @ designs)[:, 0]
+        coef /= sizes
+        # A term that has all but underflowed fits only with a coefficient that overflows.
+        residuals[np.abs(coef).max(axis=1) > 1 / SMALLEST] = np.nan
+        return coef, residuals
 
     def _adding(self, trial: Trial, component: int) -> Trial:
         points = self._points(trial, component)

@@ -131,6 +131,7 @@ def test_with_everything_fixed_only_the_noise_is_learned(data):
 
 def test_a_correlated_prior_is_conditioned_on_a_fixed_parameter():
     X, y = linear_data(d=2)
+    y = y + 3 * X[:, 0]
     cov = 0.3 * (np.eye(3) + 1)
     settings = {"prior_var": cov, "noise_var": 0.3, "fixed": {"slopes1": 0.4}}
     model = NonlinearRegressor(plane, [0, 0, 0], **settings).fit(X, y)

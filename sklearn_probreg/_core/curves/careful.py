@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 
 from ..common import Array, or_one
 from ..linalg import triangle
-from ..tolerances import CONVERGED, EPS, NEGLIGIBLE, ROUNDING
+from ..tolerances import CONVERGED, NEGLIGIBLE, ROUNDING
 from . import differences
 from .curvature import Curvature, gaussian_influence
 from .linearization import Linearization, Minimum, linearize
@@ -97,6 +97,6 @@ def _polished(problem: CurveProblem, local: Linearization) -> Linearization:
         if not trial.distance(params) <= distance:
             break
         local = trial
-        if local.distance(params) <= NEGLIGIBLE * local.error_size + EPS * distance:
+        if local.distance(params) <= NEGLIGIBLE * local.error_size:
             break
     return local

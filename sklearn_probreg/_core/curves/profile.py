@@ -84,12 +84,9 @@ class Profile:
     def rise(self, value: float) -> float:
         """Infinite where the model is not defined."""
         if value not in self.rises:
-            # A fit further out may have left the valley, so it is never a start.
-            ends = sorted([self.estimate, value])
-            between = [known for known in self.starts if ends[0] <= known <= ends[1]]
-            start = self.starts[min(between, key=lambda known: abs(known - value))]
+            problem = self.problem.fixing(self.j, value)
             try:
-                found = solve_near(self.problem.fixing(self.j, value), start, self.best)
+                found = solve_near(problem, self._start(problem, value), self.best)
             except ValueError:
                 self.rises[value] = math.inf
             else:
@@ -98,6 +95,25 @@ class Profile:
                     found.params,
                 )
         return self.rises[value]
+
+    @np.errstate(all="ignore")
+    def _start(self, problem: CurveProblem, value: float) -> Array:
+        """The nearest fit, or where the valley leads from there if that fits better.
+
+        A fit further out may have left the valley, so it is never a start.
+        """
+        low, high = sorted([self.estimate, value])
+        between = sorted((abs(k - value), k) for k in self.starts if low <= k <= high)
+        nearest = between[0][1]
+        if len(between) > 1:
+            second = between[1][1]
+            slopes = (self.starts[nearest] - self.starts[second]) / (nearest - second)
+        else:
+            covariances = self.best.belief.root @ self.best.belief.root[self.j]
+            slopes = np.delete(covariances, self.j) / covariances[self.j]
+        ahead = problem.space.clip(self.starts[nearest] + slopes * (value - nearest))
+        misses = [np.abs(problem.stacked(p)).sum() for p in (ahead, self.starts[nearest])]
+        return ahead if misses[0] < misses[1] else self.starts[nearest]
 
     def interval(self, allowed: float) -> tuple[float, float]:
         space, j = self.problem.space, self.j
