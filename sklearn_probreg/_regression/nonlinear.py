@@ -189,9 +189,8 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
         is_robust = check_cov_type(self.cov_type, noise) == "robust" or clusters is not None
         with self._transaction(fresh=True):
             data = self._read_data(X, y, sample_weight, sigma, noise)
-            sample = replace(
-                data.sample, clusters=as_clusters(clusters, data.sample.X.shape[0])
-            )
+            codes = as_clusters(clusters, data.sample.X.shape[0])
+            sandwich_of = replace(data.sample, clusters=codes) if is_robust else None
             parameters = check_parameters(
                 self.model, self.p0, self.bounds, self.fixed, data, noise
             )
@@ -200,9 +199,7 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
             start = parameters.start[problem.space.free]
             others = random_starts(problem.space, start, n_starts - 1, self.random_state)
             best = best_solution(problem, start, others)
-            self._model = finish(
-                problem, best, sigma is not None, sample if is_robust else None
-            )
+            self._model = finish(problem, best, sigma is not None, sandwich_of)
             self._warn(problem, best)
         return self
 

@@ -54,7 +54,7 @@ class Axes:
 
     @property
     def unidentified(self) -> Array:
-        return np.asarray(self.null.any(axis=1))
+        return np.logical_or.reduce(self.null, axis=1)
 
     def belief(self, params: Array, root: Array, dof: float) -> ParameterBelief:
         null_spaces = (NullSpace.spanned_by(self.null, ROUGH),) if self.null.size else ()

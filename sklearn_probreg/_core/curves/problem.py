@@ -136,7 +136,7 @@ class CurveProblem:
         whiten, centred = self.whitening.whiten, self.y - self.y[:, :1]
         ones = whiten(np.ones(centred.shape[1]))
         shares = ones if self.weight is None else ones * self.weight
-        centred -= (whiten(centred) @ shares / (ones @ shares))[:, None]
+        centred -= (whiten(centred).dot(shares) / ones.dot(shares))[:, None]
         return self.scatter(centred).diagonal()
 
     def rounding_variances(self, values: Array) -> Array:

@@ -50,13 +50,15 @@ def _by_descent(problem: CurveProblem, local: Linearization, start: Array) -> Mi
 
     Saddle points repel it, unless a symmetry holds some parameter where it started.
     """
-    if local.axes.null.size or min(np.abs(local.params - start) / local.steps) < _TRAVELLED:
+    travelled = min((np.abs(local.params - start) / local.steps).tolist())
+    if local.axes.null.size or travelled < _TRAVELLED:
         return None
     params = local.gauss_newton(problem.space)
     if not local.is_close_to(params):
         return None
     # Gauss-Newton leaves about the step times the standard error, both in the curve's scale.
-    move = max(np.abs(params - local.params) / local.steps) * differences.RELATIVE_STEP
+    move = max((np.abs(params - local.params) / local.steps).tolist())
+    move *= differences.RELATIVE_STEP
     leaves_error = move**2 * local.error_size > _LEFT_OVER * local.distance(params)
     return None if leaves_error else Minimum.strict(params, local)
 

@@ -31,9 +31,9 @@ def solve(problem: CurveProblem, start: Array) -> Solution:
         if gaussian.cost == -math.inf:
             return gaussian
         mode = _robust_mode(initial, start, gaussian)
-        noise = initial.noise
-        if problem.n_rows * len(problem.y) >= _ROWS_FOR_SHAPE * len(start):
-            noise = problem.noise.choose(lambda noise: _refit(problem, noise, mode).cost)
+        noise, leverage = initial.noise, len(start) / (problem.n_rows * len(problem.y))
+        if leverage <= 1 / _ROWS_FOR_SHAPE:
+            noise = problem.noise.choose(lambda n: _refit(problem, n, mode).cost, leverage)
         if noise != initial.noise:
             mode = _refit(problem, noise, mode)
         return solution_at(replace(problem, noise=noise), mode)
