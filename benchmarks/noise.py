@@ -1,8 +1,10 @@
 """HeteroscedasticRegressor on real tables: beside NGBoost, and beside constant noise."""
 
 import argparse
+import math
 import os
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,6 @@ from sklearn.preprocessing import OneHotEncoder
 from threadpoolctl import threadpool_limits
 
 import sklearn_probreg as pr
-from sklearn_probreg._core.rows.basis import count_terms
 
 from .report import publish
 from .tables import regression_tasks
@@ -28,7 +29,7 @@ MOST_TERMS = 500
 
 def uci_model(n_columns):
     """One rule for every set: the highest degree that has under 500 terms."""
-    degree = max(d for d in range(1, 20) if count_terms(n_columns, d) < MOST_TERMS)
+    degree = max(d for d in range(1, 20) if math.comb(n_columns + d, d) - 1 < MOST_TERMS)
     return pr.HeteroscedasticRegressor(pr.BayesianPolyRegressor(degree), degree=2)
 
 
@@ -149,6 +150,8 @@ def main():
         jobs |= dict.fromkeys([noise_uci_calibrated, noise_uci], (Path(folder),))
     else:
         print("Skipping the UCI sets: PROBREG_REFERENCE_DATA is not set.")
+    # A few tables have a target that is an exact sum of their other columns.
+    warnings.filterwarnings("ignore", "The noise was learned as zero")
     for job, arguments in jobs.items():
         if job.__name__.endswith(options.k):
             publish(job.__name__, *job(*arguments), options.out)

@@ -38,14 +38,13 @@ def learn_noise(
     if is_exact or min(model.noise_dof, residuals.dof.sum()) < _LEAST_DOF:
         return LearnedNoise(LogVariance.constant(), has_sigma)
 
-    columns, floor = (
-        ColumnTerms.of(rows.sample.X[:], rows.weight, degree),
-        rows.floor(residuals),
-    )
+    columns = ColumnTerms.of(rows.sample.X[:], rows.weight, degree)
+    floor = rows.floor(residuals)
     log_variance, at_rows = _regress(rows, columns, residuals.floored(floor))
     for _ in range(_ROUNDS):
         learned = log_variance.sigma(seen.X, model.function(seen.X)[:, 0])
-        # The posterior mean of each variance: a row is not trusted on an uncertain estimate.
+        # Raise each variance to its posterior mean, exp(mean + variance / 2), so that no
+        # row is trusted on an uncertain estimate.
         learned[rows.picked] *= np.exp(at_rows.variances / 4)
         model = fit(_error_bars(subset, learned))
         residuals = rows.residuals(model, learned[rows.picked]).floored(floor)

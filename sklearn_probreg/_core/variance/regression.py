@@ -18,7 +18,7 @@ from ..maximize import maximize
 from ..tolerances import NEGLIGIBLE, ROUGH
 from .residuals import Residuals
 
-_DF = 8.0
+_DF = 8.0  # on real tables, anything from 4 up does about as well
 # Of one row about its log variance. It is the same everywhere, so one factorisation serves.
 _INFORMATION = _DF / (_DF + 3) / 2
 _MEAN_LOG_SQUARE = -1.27  # of a standard normal variable
@@ -46,25 +46,22 @@ class VarianceFit:
 
 def regress_log_variance(terms: Array, residuals: Residuals) -> VarianceFit:
     """`terms` has a column per row, and no residual is 0."""
-    rotation, information, components = _decorrelate(terms, residuals.dof)
-    slopes, prior_var, log_variance = _fisher_scoring(components, information, residuals)
+    squares, dof = residuals.detrended_squares, residuals.dof
+    rotation, information, components = _decorrelate(terms, dof)
+    slopes, prior_var, log_variance = _fisher_scoring(components, information, squares, dof)
     coef = rotation @ slopes
-    intercept = -float(np.average(coef @ terms, weights=residuals.dof))
+    intercept = -float(np.average(coef @ terms, weights=dof))
     fitted = intercept + coef @ terms
-    log_ratios = np.log(residuals.detrended_squares) - log_variance
-    bounds = _supported_range(fitted, residuals.kept, log_ratios)
+    bounds = _supported_range(fitted, residuals.kept, np.log(squares) - log_variance)
     fitted = fitted.clip(*bounds)
-    variances = np.einsum(
-        "ji,ji,j->i", components, components, 1 / (information + 1 / prior_var)
-    )
-    variances = np.minimum(variances + 1 / (_INFORMATION * residuals.dof.sum()), _MOST_VARIANCE)
+
+    slope_vars, level_var = 1 / (information + 1 / prior_var), 1 / (_INFORMATION * dof.sum())
+    variances = np.minimum(slope_vars @ components**2 + level_var, _MOST_VARIANCE)
     # Leaving a row out is one scoring step away.
     own_dof = residuals.own_weight * residuals.kept
     others_share = np.maximum(1 - _INFORMATION * own_dof * variances, _LEAST_SHARE)
-    change = (
-        own_dof * _score(residuals.detrended_squares, log_variance) * variances / others_share
-    )
-    return VarianceFit(intercept, coef, bounds, fitted, variances, fitted - change)
+    influence = own_dof * _score(squares, log_variance) * variances / others_share
+    return VarianceFit(intercept, coef, bounds, fitted, variances, fitted - influence)
 
 
 def _supported_range(fitted: Array, kept: Array, log_ratios: Array) -> Array:
@@ -72,6 +69,7 @@ def _supported_range(fitted: Array, kept: Array, log_ratios: Array) -> Array:
 
     With stray values in its columns, such a row could take all the weight of the next fit.
     So it is never taken to be quieter than the other rows, and only so much noisier.
+    `log_ratios` are those of each row's squared residual to its squared scale.
     """
     candidates = kept >= _INFORMED * kept.max()
     is_usual = log_ratios <= max(2 * math.log(_OUTLIER), log_ratios[candidates].min())
@@ -80,10 +78,9 @@ def _supported_range(fitted: Array, kept: Array, log_ratios: Array) -> Array:
 
 
 def _fisher_scoring(
-    components: Array, information: Array, residuals: Residuals
+    components: Array, information: Array, squares: Array, dof: Array
 ) -> tuple[Array, float, Array]:
     """The slopes, their prior variance, and the log of each row's squared scale."""
-    squares, dof = residuals.detrended_squares, residuals.dof
 
     def cost(slopes: Array, log_variance: Array) -> float:
         return dof @ _loss(squares, log_variance) + slopes @ slopes / (2 * prior_var)
@@ -122,9 +119,9 @@ def _decorrelate(terms: Array, dof: Array) -> tuple[Array, Array, Array]:
 
 
 def _loss(squares: Array, log_variance: Array) -> Array:
-    return (
-        log_variance + (_DF + 1) * np.logaddexp(0, np.log(squares / _DF) - log_variance)
-    ) / 2
+    """Minus the Student-t log density, up to a constant."""
+    misfit = np.logaddexp(0, np.log(squares / _DF) - log_variance)
+    return (log_variance + (_DF + 1) * misfit) / 2
 
 
 def _score(squares: Array, log_variance: Array) -> Array:

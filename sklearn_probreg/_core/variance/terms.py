@@ -114,7 +114,7 @@ def _quantiles(values: Array, weight: Array, levels: Array) -> Array:
 @stored("log variance")
 @dataclass(frozen=True)
 class LogVariance:
-    """Relative to a typical row's. It never leaves `bounds`, its range on the training rows."""
+    """Relative to a typical row's. It never leaves `bounds`, which the training rows set."""
 
     columns: ColumnTerms
     coef: Array
