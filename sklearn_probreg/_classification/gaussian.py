@@ -127,7 +127,8 @@ class GaussianGenerativeClassifier(_GaussianClassifier):
         The columns that are flags, each with a Bernoulli factor in place of a Gaussian
         one. "auto" takes those whose training values are all 0 or 1, unless
         ``shrinkage=0``. Or give a mask, positions or names. In prediction, a value
-        outside [0, 1] counts as the nearer end.
+        outside [0, 1] counts as the nearer end. A flag that is always the opposite of the
+        column before it, as in a category of two levels, shares that column's factor.
     df : float, default=np.inf
         If finite, the other columns follow a Student-t with these degrees of freedom,
         and the same location and scale matrix. Try 5 where there are stray values.
@@ -203,7 +204,8 @@ class GaussianNaiveBayes(_GaussianClassifier):
         The columns that are flags, each with a Bernoulli factor in place of a Gaussian
         one. "auto" takes those whose training values are all 0 or 1, unless
         ``shrinkage=0``. Or give a mask, positions or names. In prediction, a value
-        outside [0, 1] counts as the nearer end.
+        outside [0, 1] counts as the nearer end. A flag that is always the opposite of the
+        column before it, as in a category of two levels, shares that column's factor.
     df : float, default=np.inf
         If finite, each other column follows a Student-t with these degrees of freedom,
         and the same location and scale. Try 5 where there are stray values.

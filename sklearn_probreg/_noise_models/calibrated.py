@@ -1,5 +1,6 @@
 """Conformal prediction with a whole distribution, around any regressor."""
 
+import inspect
 import warnings
 from typing import Self
 
@@ -12,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -197,6 +198,11 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
 
     def _cross_fit(self, data: Sample, params: Metadata) -> list[HeldOut]:
         """Set `estimator_`, first, so that an error in the data names its row in all of `X`."""
+        if get_tags(self._template).input_tags.pairwise:
+            raise ValueError(
+                "A precomputed kernel cannot be split into folds here. Pass the features, or "
+                "calibrate a FrozenEstimator on held-out rows."
+            )
         fit_params, split_params = self._route(data, params)
         self.estimator_ = clone(self._template).fit(data.X, data.y, **fit_params)
         rows = np.arange(_length(data.X))  # a split may be a mask
@@ -218,7 +224,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         prefix, regressor = _innermost(self._template)
         if data.sigma is not None and not accepts(regressor, "fit", "sigma"):
             raise ValueError(f"{type(regressor).__name__} does not take sigma.")
-        if data.weight is not None and not accepts(regressor, "fit", "sample_weight"):
+        if data.weight is not None and not _takes_weights(regressor):
             del params["sample_weight"]
             warnings.warn(
                 f"{type(regressor).__name__} does not take sample_weight, so only the "
@@ -227,6 +233,12 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
                 stacklevel=4,
             )
         return {k if "__" in k else prefix + k: v for k, v in params.items()}, split_params
+
+
+def _takes_weights(regressor: BaseEstimator) -> bool:
+    """Voting and stacking take them among any keywords."""
+    parameters = inspect.signature(regressor.fit).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _innermost(estimator: BaseEstimator, prefix: str = "") -> tuple[str, BaseEstimator]:

@@ -129,6 +129,13 @@ class Calibration:
                 stacklevel=4,
             )
             return Predictive(center, np.full((), np.inf))
+        if any(shape.quantiles[0] == shape.quantiles[-1] for shape in self.shapes):
+            warnings.warn(
+                "The noise was learned as zero, because every held-out residual is the same, "
+                "so the intervals have no width. If new rows can be noisy, use more rows.",
+                UserWarning,
+                stacklevel=4,
+            )
         if sigma is None and not scale.all():
             scale = np.where(scale > 0, scale, self.typical_scales)
         return Empirical.of(center, scale, self.shapes)

@@ -194,8 +194,8 @@ def _require_linear(estimator: BaseEstimator) -> None:
     name = type(estimator).__name__
     if isinstance(estimator, BayesianPolyRegressorCV):
         reason = (
-            "it picks a degree as if the noise were independent. Search over "
-            "estimator__degree with GridSearchCV and TimeSeriesSplit"
+            "it picks a degree as if the noise were independent. Wrap a "
+            "BayesianPolyRegressor, and search estimator__degree with TimeSeriesSplit"
         )
     elif isinstance(estimator, Wrapper):
         reason = (

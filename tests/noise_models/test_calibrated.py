@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import VotingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
+from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -24,6 +25,7 @@ from sklearn.model_selection import (
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import estimator_checks as checks
 
@@ -246,6 +248,13 @@ def test_awkward_data_gets_a_sane_answer(inner):
     assert usual < width(X, np.append(y[1:], 1e3), X[:1]) < 1e3
 
 
+def test_the_likelihood_of_a_tied_residual_is_its_probability(rng):
+    counts, origin = rng.poisson(1.2, 5000), np.zeros((5000, 1))
+    model = CalibratedRegressorCV(DummyRegressor(strategy="median")).fit(origin, counts)
+    found = model.predict_dist(origin[:4]).pdf(np.arange(4))
+    assert_allclose(found, stats.poisson(1.2).pmf(np.arange(4)), atol=0.02)
+
+
 def test_tied_residuals_are_covered(rng):
     counts = rng.poisson(1.2, 20_500).astype(float)
     origin = np.zeros((len(counts), 1))
@@ -255,6 +264,12 @@ def test_tied_residuals_are_covered(rng):
     for coverage in (0.5, 0.8, 0.9):
         assert pr.coverage_scorer(coverage)(model, origin, counts) > coverage
     assert np.isfinite(model.predict_dist(origin[:3]).logpdf([-1, 0, 99])).all()
+
+
+def test_intervals_of_no_width_warn():
+    model = CalibratedRegressorCV(DecisionTreeRegressor()).fit(X[:6], np.ones(6))
+    with pytest.warns(UserWarning, match="learned as zero"):
+        model.predict_interval(X)
 
 
 def test_bad_input_is_named_and_loses_nothing():
@@ -292,3 +307,17 @@ def test_it_wraps_a_model_of_unequal_noise(rng):
         assert_allclose(
             [np.mean(levels[part] < 0.1), np.mean(levels[part] > 0.9)], 0.1, atol=0.04
         )
+
+
+@pytest.mark.filterwarnings("error")
+def test_weights_reach_an_ensemble(rng):
+    (X, y), weight = linear_data(), rng.integers(1, 5, 40)
+    ensemble = VotingRegressor([("ridge", Ridge())])
+    model = CalibratedRegressorCV(ensemble).fit(X, y, weight)
+    assert_close(model.predict(X), Ridge().fit(X, y, weight).predict(X))
+
+
+def test_a_precomputed_kernel_is_refused():
+    X, y = linear_data()
+    with pytest.raises(ValueError, match="precomputed kernel"):
+        CalibratedRegressorCV(SVR(kernel="precomputed")).fit(X @ X.T, y)

@@ -144,6 +144,21 @@ def test_copies_of_rows_count_once(hold):
     assert_close(outputs(twice, NEW), outputs(once, NEW))
 
 
+def test_copies_count_once_beside_real_ties():
+    rng = np.random.default_rng(0)
+    X = np.append(np.arange(100.0), 99)[:, None]
+    y = rng.normal(size=101)
+    copied = np.r_[:101, :30]
+    once, twice = Correlated().fit(X, y), Correlated().fit(X[copied], y[copied])
+    assert_close(twice.noise_var_, once.noise_var_, 2)
+
+
+def test_counts_that_agree_by_chance_are_not_copies():
+    X = np.arange(50.0).repeat(20)[:, None]
+    y = np.random.default_rng(0).binomial(1, 0.1, len(X))
+    assert Correlated().fit(X, y).summary().statistics["n_rows"] == len(X)
+
+
 # Stated probabilities.
 
 
@@ -256,7 +271,9 @@ def test_plug_in_leaves_out_the_uncertainty_of_the_coefficients():
 
 def test_an_exact_fit_stays_exact():
     X, _ = series()
-    mean, std = Correlated(pr.MLERegressor()).fit(X, X @ [2, 3]).predict(NEW, return_std=True)
+    model = Correlated(pr.MLERegressor()).fit(X, X @ [2, 3])
+    with pytest.warns(UserWarning, match="learned as zero"):
+        mean, std = model.predict(NEW, return_std=True)
     assert_close(mean, NEW @ [2, 3])
     assert std.max() < 1e-9
 

@@ -17,7 +17,7 @@ from scipy.special import ndtr, ndtri
 
 from ..common import LOG_2PI, Array, Random, cached, or_one
 from ..records import stored
-from ..tolerances import ROUGH, SMALLEST
+from ..tolerances import ROUGH, ROUNDING, SMALLEST
 from .base import Index
 from .location_scale import LocationScale
 
@@ -93,12 +93,21 @@ class ResidualShape:
         return float(body + self.levels[0] * tails.sum())
 
     def logpdf(self, z: Array) -> Array:
+        """At a point mass, the log of that mass, as through a target map."""
         piece, distance, scale = self._locate(z)
         with np.errstate(divide="ignore"):
             body = -np.log(self._slopes[piece])
         tail = np.log(self.levels[0] * self.tail_power / scale)
         tail = tail - (self.tail_power + 1) * np.log1p(distance / scale)
-        return np.where(distance > 0, tail, body)
+        mass = self._point_mass(z)
+        return np.where(mass > 0, np.log(or_one(mass)), np.where(distance > 0, tail, body))
+
+    def _point_mass(self, z: Array) -> Array:
+        """The span of the levels whose quantile is `z`, but for rounding."""
+        slack = ROUNDING * np.ptp(self.ppf(np.array([0.25, 0.75])))
+        first = np.searchsorted(self.quantiles[:-1], z - slack)
+        last = np.searchsorted(self.quantiles[1:], z + slack, side="right")
+        return np.maximum(self.levels[last] - self.levels[first], 0)
 
     def cdf(self, z: Array) -> Array:
         body, tail = np.interp(z, self.quantiles, self.levels), self._tail_mass(z)

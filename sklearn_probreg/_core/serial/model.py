@@ -80,6 +80,10 @@ class SerialModel(AdditiveModel):
         return self.linear.has_sigma
 
     @property
+    def is_exact(self) -> bool:
+        return self.linear.is_exact
+
+    @property
     def serial_var(self) -> float:
         return self.noise_var * self.process.variance
 

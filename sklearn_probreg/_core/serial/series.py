@@ -13,6 +13,7 @@ from ..rows.sample import Sample
 from .drift import Drift
 
 _CELLS_AT_ONCE = 2**17  # which fit in the cache
+_BEYOND_CHANCE = 10  # times as often
 
 
 @stored("series")
@@ -61,15 +62,21 @@ class Series:
 
 
 def _without_copies(X: Table, y: Array, times: Array, order: Array) -> Array:
-    """Where all the tied rows are identical, they are copies, and count once.
+    """Identical rows are copies, and count once, unless chance explains them.
 
-    As separate readings they would prove that there is no white noise.
+    As separate readings they would prove that there is no white noise. Readings that agree
+    by chance, as counts do, agree about as often with one of the time before.
     """
-    tied = np.flatnonzero(np.diff(times[order]) == 0)
+    steps = np.append(0, np.cumsum(np.diff(times[order]) > 0))
+    tied = np.flatnonzero(np.diff(steps) == 0)
     first, second = order[tied], order[tied + 1]
-    if (y[first] != y[second]).any() or (X[first] != X[second]).sum():
-        return order
-    return np.delete(order, tied + 1)
+    n_differences = np.ravel((X[first] != X[second]).sum(axis=1))
+    identical = (y[first] == y[second]) & (n_differences == 0)
+    readings = steps + 1j * y[order]  # pairs that `isin` can compare
+    chance = np.isin(readings, readings + 1).mean()
+    if identical.all() or identical.mean() > _BEYOND_CHANCE * chance:
+        return np.delete(order, tied[identical] + 1)
+    return order
 
 
 def regressors(features: Features, drift: Drift | None, X: Matrix, times: Array) -> Array:
