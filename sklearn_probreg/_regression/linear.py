@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
@@ -20,6 +22,7 @@ from .._core.numbers import UserData
 from .._core.robust.linear import fit_iteratively
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
+from .._core.rows.wide import SparseMoments
 from .._interface.inputs import require_some_weight
 from .._interface.lazy import is_lazy
 from .._interface.parameters import check_degree
@@ -96,17 +99,26 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
         self : object
             The updated estimator. If the batch is rejected, nothing changes.
         """
-        if _is_empty(X):
-            # A row of no weight shows the columns and the targets, and adds nothing.
-            X = rows_like(X, np.zeros((1, read_header(X).n_columns)))
-            y, sample_weight = np.zeros((1, *np.shape(y)[1:])), 0.0
-            sigma = None if sigma is None else 1.0
+        if _is_empty(X) and np.shape(y)[:1] == (0,):
+            X, y, sample_weight, sigma = self._row_of_no_weight(X, y, sigma)
         with self._transaction():
             self._update(X, y, sample_weight, sigma)
         return self
 
+    def _row_of_no_weight(
+        self, X: UserData, y: UserData, sigma: UserData
+    ) -> tuple[UserData, Array, float, float | None]:
+        """It stands for an empty batch: it shows the columns, and adds nothing."""
+        shape, has_sigma = np.shape(y)[1:], sigma is not None
+        if "_model" in vars(self):
+            shape, has_sigma = (self._model.statistic.n_targets,), self._model.has_sigma
+        row = rows_like(X, np.zeros((1, read_header(X).n_columns)))
+        return row, np.zeros((1, *shape)), 0.0, 1.0 if has_sigma else None
+
     def _absorb(self, X: UserData, *sides: UserData) -> Sample:
         sample, y_is_1d = self._read_sample(X, *sides)
+        if "_model" in vars(self) and isinstance(self._model.statistic.moments, SparseMoments):
+            sample = replace(sample, X=sparse.csr_array(sample.X[:]))  # or all would turn dense
         settings = self._settings(self._n_terms(sample.X.shape[1]), sample.n_targets)
         with self._explaining(sample.X, sample.y):
             statistic = SufficientStatistic.of(

@@ -309,3 +309,34 @@ def test_a_huge_number_of_draws_is_refused():
     for draw in (lambda n: model.sample_y(X, n), model.sample_coef):
         with pytest.raises(ValueError, match="Lower n_samples"):
             draw(10**12)
+
+
+@pytest.mark.parametrize("prior_var", ["auto", "ard"])
+@pytest.mark.parametrize("target", [np.sin, lambda x: np.exp(x / 2)])
+def test_bumps_beyond_the_data_stay_tame(prior_var, target):
+    def bumps(x):
+        return np.exp(-((x[:, None] - np.arange(0, 13, 2.0)) ** 2))
+
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(0, 6, 70)
+        model = BayesianPolyRegressor(prior_var=prior_var)
+        model.fit(bumps(x), target(x) + rng.normal(0, 0.3, 70))
+        assert np.abs(model.predict(bumps(np.array([8.0, 10, 12])))).max() < 5 * target(x).max()
+
+
+def test_weights_that_leave_too_few_rows_say_so():
+    X, y = linear_data(0, 200, 10)
+    weight = np.r_[100.5, np.ones(199)]
+    with pytest.warns(UserWarning, match="200 rows stand for only 8.7.*pass sigma"):
+        model = MLERegressor().fit(X, y, weight)
+    assert_close(model.noise_var_, np.average((y - model.predict(X)) ** 2, weights=weight))
+
+
+def test_an_empty_batch_suits_any_stream():
+    X, y = linear_data()
+    model = MLERegressor().fit(X, np.column_stack([y, -y]), sigma=np.full(40, 2.0))
+    expected = model.predict(X, return_std=True, sigma=1)
+    assert_close(model.partial_fit(X[:0], []).predict(X, return_std=True, sigma=1), expected)
+    with pytest.raises(ValueError, match="0 sample"):
+        model.partial_fit(X[:0], y)

@@ -198,3 +198,24 @@ def test_a_rayleigh_fit_is_scored_with_its_routed_error_bars(rng):
         X[test], sigma=sigma[test]
     )
     assert_close(score, r2_score(y[test], predicted))
+
+
+def test_leave_one_out_takes_out_a_relative_weight_whole(rng):
+    (X, y), weight = linear_data(n=15), rng.lognormal(1, 1, 15)
+    given = {"prior_var": 2.0, "noise_var": 0.5}
+    errors = [
+        BayesianPolyRegressor(**given).fit(X[a], y[a], weight[a]).predict(X[b])[0] - y[b][0]
+        for a, b in LeaveOneOut().split(X)
+    ]
+    search = BayesianPolyRegressorCV(
+        prior_vars=[2.0], noise_vars=[0.5], criterion="neg_mean_squared_error"
+    )
+    assert_close(
+        search.fit(X, y, weight).best_score_, -np.average(np.square(errors), 0, weight)
+    )
+
+
+def test_evidences_of_differently_scaled_weights_are_not_compared(rng):
+    search = BayesianPolyRegressorCV(prior_vars=["auto", 1.0], noise_vars=[1.0])
+    with pytest.raises(ValueError, match="cannot be compared"):
+        search.fit(*linear_data(), rng.uniform(0.5, 2, 40))

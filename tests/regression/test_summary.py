@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +146,20 @@ def test_summary_through_wrappers_has_the_features_names(rng):
     assert pr.summary(unnamed.fit(frame, y), 0.9).terms == ["intercept", "x0", "x1"]
     with pytest.raises(TypeError, match="StandardScaler has no summary"):
         pr.summary(StandardScaler().fit([[0], [1]]))
+
+
+@pytest.mark.parametrize("degree, offset", [(1, 1e7), (5, 0)])
+def test_a_derived_prediction_keeps_its_digits(rng, degree, offset):
+    X = np.linspace(1980, 2020, 41)[:, None]
+    model = MLERegressor(degree=degree).fit(X, offset + rng.normal(size=41))
+    table = model.derived(lambda b, coef: b + coef @ 2010.0 ** np.arange(1, degree + 1))
+    assert_allclose(
+        table.columns["std_error"], model.predict_dist([[2010]], sigma=0).scale, 1e-3
+    )
+
+
+def test_a_derived_function_may_end_near_the_fit():
+    model = MLERegressor().fit(*linear_data(d=1))
+    edge = model.coef_[0] - model.coef_std_[0] / 2
+    table = model.derived(lambda _, coef: math.log(coef[0] - edge))
+    assert_allclose(table.columns["std_error"], 2, rtol=1e-6)

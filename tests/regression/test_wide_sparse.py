@@ -99,3 +99,16 @@ def test_too_many_wide_rows_are_refused():
     X = sparse.eye_array(30_000, 100_000, format="csr")
     with pytest.raises(ValueError, match="Gram matrix of 30,000 wide rows would need"):
         BayesianPolyRegressor().fit(X, np.arange(30_000))
+
+
+def test_one_column_of_far_larger_values_costs_no_digits(rng):
+    X, Y = wide_data()
+    X = sparse.hstack([X, rng.uniform(0, 1e7, (60, 1))], format="csr")
+    model = BayesianPolyRegressor(prior_var=1.0, noise_var=0.1)
+    assert_close(outputs(clone(model).fit(X, Y), X), outputs(model.fit(X.toarray(), Y), X), 6)
+
+
+def test_a_dense_row_leaves_a_stream_sparse():
+    X, Y = wide_data()
+    model = BayesianPolyRegressor().fit(X, Y).partial_fit(X[:1].toarray(), Y[:1])
+    assert len(pickle.dumps(model)) < 8 * X.shape[0] * X.shape[1] / 5

@@ -58,18 +58,19 @@ def held_out_scores(
 def leave_one_out_scores(
     models: Sequence[LinearModel], criterion: Criterion, sample: Sample
 ) -> Array:
-    """On the models' own rows, with one repeat of each row taken back in closed form."""
+    """On the models' own rows, each taken back in closed form: one repeat, if it has many."""
     scoring = _Scoring(models, criterion)
     rescalings = np.array(
         [[m.statistic.tally.weight_rescaling(m.settings.learns_variance)] for m in models]
     )
     rescalings = rescalings.repeat(sample.n_targets, axis=0)
+    is_relative = models[0].statistic.tally.is_relative
     pivotal: dict[int, Array] = {}
 
     def of_block(rows: slice) -> Array:
         part = sample.part(rows)
         residuals, variances, noise = scoring.errors(part)
-        own = 1.0 if part.weight is None else np.minimum(rescalings * part.weight, 1)
+        own = rescalings * part.weights() if is_relative else 1.0
         kept = 1 - own * variances / or_one(noise)
         scores = scoring.scores(residuals / kept, variances / kept + noise)
         if kept.min() < _LEAST_KEPT:
@@ -101,7 +102,7 @@ def _by_refitting(
     few = sample.part(np.array(rows))
     for i, row in enumerate(rows):
         weight, marked = few.weights().copy(), pivotal[row].nonzero()[0].tolist()
-        weight[i] = max(weight[i] - 1, 0)
+        weight[i] = 0 if first.statistic.tally.is_relative else weight[i] - 1
         statistic = rest.merge(
             SufficientStatistic.of(replace(few, weight=weight), degree, shifted)
         )

@@ -17,6 +17,7 @@ from ..rows.wide import SparseMoments
 from ..tolerances import NEGLIGIBLE, ROUNDING
 
 INDICATOR_STD = 0.5  # that of a flag which is on in half the rows
+_SLIGHT = 0.1  # of a column's range [0, 1]
 
 
 # Where a column's values lie: its support. That of merged data is the larger one.
@@ -64,3 +65,12 @@ def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
     # The mean of a flag that a stream has long forgotten is all rounding.
     is_forgotten = (supports == FLAG) & (inputs.mean <= ROUNDING)
     return (supports < ANYWHERE) & (is_sparse | is_forgotten)
+
+
+def find_tails(graded: Array, inputs: ColumnMoments) -> Array:
+    """Among indicators that are not flags, the splines and bumps that the rows barely reach.
+
+    They are faint, beside others that show [0, 1] to be in use.
+    """
+    is_faint = inputs.mean_squares < _SLIGHT**2
+    return graded & is_faint & (graded & ~is_faint).any()

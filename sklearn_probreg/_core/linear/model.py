@@ -129,8 +129,12 @@ class LinearModel(AdditiveModel):
             return posterior.point_noise_var
         if not self.is_maximum_likelihood:
             return posterior.noise_var
-        share = posterior.noise_dof / self.problem.n_rows
-        return posterior.noise_var * share if share else 0.0
+        n_rows = self.problem.n_rows
+        if posterior.noise_dof:
+            return posterior.noise_var * posterior.noise_dof / n_rows
+        # Uneven weights can leave no freedom, and yet more rows than coefficients.
+        has_residuals = self.statistic.tally.count > posterior.n_effective
+        return posterior.residual_squares / n_rows if has_residuals else 0.0
 
     @cached
     def noise_dof(self) -> float:
@@ -246,7 +250,7 @@ class LinearModel(AdditiveModel):
     def figures(self) -> Figures:
         n_rows, posteriors, settings = self.problem.n_rows, self.posteriors, self.settings
         squares = np.array([posterior.residual_squares for posterior in posteriors])
-        dof = n_rows - max(posterior.n_effective for posterior in posteriors)
+        dof = max(n_rows - max(posterior.n_effective for posterior in posteriors), 0.0)
         figures: Figures = {"n_rows": n_rows, "noise_var": self.point_noise_vars}
         figures |= goodness_of_fit(squares, self.problem.total_squares(), dof)
         if self.has_sigma and settings.noise_var is not None:

@@ -1,6 +1,7 @@
 """The least-squares problem that a statistic stands for."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,8 @@ class ReducedLeastSquares:
         basis, tally, intercept = statistic.basis, statistic.tally, settings.intercept
         at_prior = not tally.total and settings.needs_no_data
         rescaling = 1.0 if at_prior else tally.weight_rescaling(settings.learns_variance)
+        if rescaling != 1:
+            _warn_if_few(tally.total * rescaling, tally.count, basis.n_terms)
         moments = statistic.moments.scaled(rescaling)
         p, root = basis.n_terms, math.sqrt(moments.weight)
         mean = moments.mean if intercept else np.zeros_like(moments.mean)
@@ -98,6 +101,17 @@ class ReducedLeastSquares:
     def working_coef(self, coef: Array, target: int) -> Array:
         """The coefficients of `Basis.features`: the level at the origin comes first."""
         return np.concatenate([[self.levels[target] - self.offset @ coef], coef])
+
+
+def _warn_if_few(n_rows: float, count: float, n_terms: int) -> None:
+    if n_rows < min(2 * (n_terms + 1), count / 4):
+        warnings.warn(
+            f"sample_weight is so uneven that its {count:,.0f} rows stand for only "
+            f"{n_rows:.1f}, which is too few for {n_terms + 1} coefficients. If the weights "
+            "are inverse variances, pass sigma=sample_weight**-0.5 in their place.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def _require_range(levels: Array) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..common import Array
 from ..rows.basis import monomials
-from .indicators import ANYWHERE, FLAG, INDICATOR_STD, find_indicators
+from .indicators import ANYWHERE, FLAG, INDICATOR_STD, find_indicators, find_tails
 from .problem import ReducedLeastSquares
 
 
@@ -24,13 +24,16 @@ def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
     scales, supports = own_scales(problem), problem.statistic.supports
     if supports is None or supports.min() == ANYWHERE or not problem.n_terms:
         return [scales]
-    indicators = find_indicators(supports, problem.statistic.inputs())
+    inputs = problem.statistic.inputs()
+    indicators = find_indicators(supports, inputs)
     if not indicators.any():
         return [scales]
     # Even in its own units, a flag counts as seen at least once.
     flags = indicators & (supports == FLAG)
     seen_once = _with_std(problem, flags, min(problem.n_rows**-0.5, INDICATOR_STD))
     capped = np.where(scales > 0, np.minimum(scales, seen_once), seen_once)
+    if (tails := find_tails(indicators & ~flags, inputs)).any():
+        capped = np.minimum(capped, _with_std(problem, tails, INDICATOR_STD))
     return [_with_std(problem, indicators, INDICATOR_STD), capped]
 
 

@@ -43,6 +43,15 @@ def _shape(prior_var: PriorVar) -> object:
 
 
 def log_evidences(models: Sequence[LinearModel]) -> Array:
+    if (
+        len({m.statistic.tally.weight_rescaling(m.settings.learns_variance) for m in models})
+        > 1
+    ):
+        raise ValueError(
+            "sample_weight is not whole numbers, so it is relative for the candidates that "
+            "learn a variance and absolute for the others, and their evidences cannot be "
+            "compared. Search one kind at a time, or use a held-out criterion."
+        )
     return np.array([[p.log_evidence for p in m.posteriors] for m in models]).sum(axis=1)
 
 

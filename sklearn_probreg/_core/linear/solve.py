@@ -17,7 +17,7 @@ from .prior import candidate_priors, prior_scale
 from .problem import ReducedLeastSquares
 from .ridge import Ridge, Variances
 from .settings import Settings
-from .sparse_ridge import SparseRidge
+from .sparse_ridge import SparseRidge, suits_sparse
 
 # In nats: how much better a later shape of prior must explain the data than the first.
 # This is "strong" evidence on the scale of Kass and Raftery (1995).
@@ -28,9 +28,9 @@ Fit: TypeAlias = tuple[Ridge, Posterior]
 
 def make_ridges(problem: ReducedLeastSquares, settings: Settings) -> list[Ridge]:
     """The problem under each shape that the prior may have."""
-    stays_sparse = settings.is_plain_ridge and not isinstance(problem.reduced, np.ndarray)
-    kind = SparseRidge if stays_sparse else Ridge
-    return [kind(problem, prior) for prior in candidate_priors(problem, settings)]
+    priors = candidate_priors(problem, settings)
+    kinds = [SparseRidge if suits_sparse(problem, settings, p) else Ridge for p in priors]
+    return [kind(problem, prior) for kind, prior in zip(kinds, priors)]
 
 
 def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, ...]:

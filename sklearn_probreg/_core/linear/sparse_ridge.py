@@ -6,8 +6,18 @@ import numpy as np
 
 from ..common import Array, cached
 from ..linalg import column_squares
+from ..prior import Prior
 from ..rows.wide import CentredRows, RowCombinations
+from .problem import ReducedLeastSquares
 from .ridge import Ridge
+from .settings import Settings
+
+
+def suits_sparse(problem: ReducedLeastSquares, settings: Settings, prior: Prior) -> bool:
+    design = problem.reduced
+    if not (isinstance(design, CentredRows) and settings.is_plain_ridge):
+        return False
+    return prior.root is not None and (design * prior.root).suits_gram()
 
 
 class SparseRidge(Ridge):

@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from ..common import Array, Matrix, Table, cached, require_finite, require_room
 from ..linalg import column_norms
 from ..records import stored
-from ..tolerances import ROUNDING
+from ..tolerances import NEGLIGIBLE, ROUNDING
 from .basis import Basis
 from .design import is_thin
 from .moments import Moments
@@ -57,11 +57,19 @@ class CentredRows:
         squares = (self.rows**2).sum(axis=0) - (self.ones @ self.ones) * self.offset**2
         return np.sqrt(np.abs(squares))
 
+    def suits_gram(self) -> bool:
+        """Whether the rows' Gram matrix keeps seven digits of what a typical value adds."""
+        squares = self.rows**2
+        values = squares.data[squares.data > 0]
+        largest = max(squares.sum(axis=0).max(), squares.sum(axis=1).max())
+        return not len(values) or bool(largest * NEGLIGIBLE <= np.median(values))
+
     def toarray(self) -> Array:
         require_room(
             3 * math.prod(self.shape),  # with the decomposition's copies
-            "This prior or noise needs a dense copy of the sparse X, which",
-            "Use Gaussian noise and a finite Gaussian prior other than 'ard'.",
+            "This fit needs a dense copy of the sparse X, which",
+            "Use Gaussian noise and a finite Gaussian prior other than 'ard', with no column "
+            "or error bar whose size is far from the others'.",
         )
         return self.rows.toarray() - np.outer(self.ones, self.offset)
 
