@@ -33,7 +33,8 @@ class Sinusoids(SumOfComponents):
     frequency_range : pair of float, default=None
         The lowest and highest frequency, in cycles per unit of ``x``. By default the search
         reaches five cycles per median gap between the values of ``x``, but stops at half a
-        cycle per step of a grid on which they all lie.
+        cycle per step of a grid on which they all lie. Past 20,000 cycles over the data it
+        reaches only half a cycle per median gap. No search spans over 524,288 cycles.
 
     Examples
     --------
