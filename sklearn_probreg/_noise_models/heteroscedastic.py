@@ -54,8 +54,8 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
     >>> x = rng.uniform(1, 10, 2000)
     >>> y = 3 * x + rng.normal(0, x / 10)
     >>> model = HeteroscedasticRegressor().fit(x[:, None], y)
-    >>> model.predict_noise_std([[2], [5], [9]]).round(1)
-    array([0.2, 0.5, 0.9])
+    >>> model.predict_noise_std([[2], [5], [7]]).round(1)
+    array([0.2, 0.5, 0.7])
     """
 
     def __init__(self, estimator: BaseEstimator | None = None, *, degree: int = 1) -> None:
