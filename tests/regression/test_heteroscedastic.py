@@ -142,6 +142,12 @@ def test_intervals_hold_where_it_is_quiet_and_where_it_is_noisy(regressor, noise
     assert_allclose(model.predict(X), model.predict(X, return_std=True)[0])
 
 
+@pytest.mark.parametrize("noise_var", np.geomspace(1e-4, 1, 17))
+def test_a_given_noise_var_that_is_too_small_is_stretched(noise_var):
+    model = HeteroscedasticRegressor(pr.MLERegressor(noise_var=noise_var)).fit(*fan(300))
+    assert covered(model, *fan(2000, seed=1)).mean() == pytest.approx(0.9, abs=0.05)
+
+
 def test_a_quantile_fit_stays_that_quantile():
     X, y = fan(3000)
     model = HeteroscedasticRegressor(pr.MLERegressor(noise=Laplace(0.9))).fit(X, y)
@@ -171,6 +177,15 @@ def test_shrinkage_of_wide_data_is_not_taken_for_noise(signal, rng):
         for model in (pr.BayesianPolyRegressor(), HeteroscedasticRegressor(degree=0))
     )
     assert plain - learned < 0.02
+
+
+@pytest.mark.parametrize("fill", [999_999, 1e12])
+def test_a_fill_value_does_not_hide_the_noise_from_a_robust_fit(fill):
+    X, y = fan(500)
+    y[5] = fill
+    model = HeteroscedasticRegressor(pr.MLERegressor(noise="student_t")).fit(X, y)
+    quiet, noisy = model.predict_noise_std([[-1, 0, 0], [1, 0, 0]])
+    assert noisy / quiet == pytest.approx(np.exp(1.6), rel=0.3)
 
 
 def test_parameter_intervals_of_a_decay_with_proportional_noise(rng):

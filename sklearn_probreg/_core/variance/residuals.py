@@ -12,6 +12,7 @@ import numpy as np
 from ..common import Array
 from ..inference.additive import AdditiveModel
 from ..rows.sample import Sample
+from ..solvers.outliers import weighted_quantiles
 from ..tolerances import CONVERGED, DISTINCT
 
 # Limits on the least squared residual, as shares of the mean one.
@@ -103,7 +104,9 @@ class NoiseRows:
         step = np.diff(np.unique(self.y)).min(initial=np.ptp(self.y))
         rounding = self.sample.whitening.whiten(np.full(len(self.y), step)) ** 2 / 12
         typical = np.average(residuals.squares, weights=residuals.dof)
-        return rounding.clip(_LEAST_FLOOR * typical, _MOST_FLOOR * typical)
+        # One fill value can set the mean, and must not lift the floor over all other rows.
+        bulk = min(typical, float(weighted_quantiles(residuals.squares, self.weight, 0.9)))
+        return rounding.clip(_LEAST_FLOOR * bulk, _MOST_FLOOR * typical)
 
     def spread(self, values: Array) -> float:
         deviations = values - np.average(values, weights=self.weight)

@@ -11,12 +11,14 @@ from scipy.optimize import minimize
 from ..common import Array
 from ..distributions.noise import StudentT
 from ..inference.additive import AdditiveModel
+from ..solvers.outliers import weighted_quantiles
 from ..tolerances import ROUGH
 from .residuals import Residuals
 
 _LEAST_DF = 2.5  # the variance stays finite
 _MOST_DF = 1000.0  # as good as Gaussian
 _MOST_LOG_STRETCH = 20.0  # it only keeps the search from overflowing
+_WITHIN_ONE_STD = 0.68
 
 
 def inflation(model: AdditiveModel) -> float:
@@ -46,5 +48,8 @@ def fit_tails(
     # The tails are never lighter than Gaussian noise would give with so many residuals.
     most_df = np.clip(residuals.dof.sum(), _LEAST_DF, _MOST_DF)
     bounds = [(-_MOST_LOG_STRETCH, _MOST_LOG_STRETCH), (1 / most_df, 1 / _LEAST_DF)]
-    log_stretch, inverse_df = minimize(cost, [0.0, 1 / most_df], bounds=bounds).x
+    # A long first step would end where the cost is flat. So start at the errors' own size, as
+    # a given noise_var may be far off, and with heavy tails, which bound the slope.
+    start = [math.log(weighted_quantiles(errors, shares, _WITHIN_ONE_STD)), 1 / _LEAST_DF]
+    log_stretch, inverse_df = minimize(cost, start, bounds=bounds).x
     return math.exp(log_stretch), float(1 / inverse_df)
