@@ -1,5 +1,7 @@
 """Error bars that follow the noise."""
 
+import math
+import warnings
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -13,6 +15,8 @@ from .._core.variance.model import HeteroscedasticModel, LearnedNoise
 from .._interface.parameters import check_count
 from .._regression.parametric import ParametricRegressor
 from .wrapping import LastStepWrapper, last_step
+
+_MOST_STRETCH = 1.5  # from about 30 rows up, chance alone rarely gives this much
 
 
 class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
@@ -109,6 +113,8 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
                 sample, y_is_1d = regressor._read_sample(X, y, sample_weight, sigma)
                 y = y if y_is_1d else _one_target(sample.y)
                 self._model = learn_noise(sample, degree, fit)
+            if regressor._fitted.noise_dof == math.inf:
+                _warn_if_contradicted(self._model.stretch)
         return self
 
     @property
@@ -145,6 +151,17 @@ def _require_wrappable(regressor: BaseEstimator) -> None:
             "HeteroscedasticRegressor, and CalibratedRegressorCV gives any other regressor "
             "error bars. Correlated noise cannot also be heteroscedastic."
         )
+
+
+def _warn_if_contradicted(stretch: float) -> None:
+    """Of a given `noise_var`, which the regressor's own errors still trust."""
+    if not 1 / _MOST_STRETCH < stretch < _MOST_STRETCH:
+        message = (
+            f"A typical row's noise variance is {stretch**2:.3g} times the given noise_var. "
+            "The predicted noise allows for that, but the parameters' errors do not. Use "
+            "noise_var='auto'."
+        )
+        warnings.warn(message, UserWarning, stacklevel=3)
 
 
 def _one_target(y: Array | None) -> Array:

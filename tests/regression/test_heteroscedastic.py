@@ -122,7 +122,7 @@ def test_heavy_tails_are_recovered():
     ("regressor", "noise"),
     [
         (pr.BayesianPolyRegressor(2), stats.norm),
-        (pr.BayesianPolyRegressor(prior_var=1.0, noise_var=25.0), stats.norm),
+        (pr.BayesianPolyRegressor(prior_var=1.0, noise_var=1.5), stats.norm),
         (pr.BayesianPolyRegressorCV(range(3)), stats.norm),
         (pr.BayesianPolyRegressorCV(range(3), average=True), stats.norm),
         (pr.MAPRegressor(prior="laplace"), stats.norm),
@@ -142,9 +142,10 @@ def test_intervals_hold_where_it_is_quiet_and_where_it_is_noisy(regressor, noise
     assert_allclose(model.predict(X), model.predict(X, return_std=True)[0])
 
 
-@pytest.mark.parametrize("noise_var", np.geomspace(1e-4, 1, 17))
+@pytest.mark.parametrize("noise_var", np.geomspace(1e-4, 0.3, 17))
 def test_a_given_noise_var_that_is_too_small_is_stretched(noise_var):
-    model = HeteroscedasticRegressor(pr.MLERegressor(noise_var=noise_var)).fit(*fan(300))
+    with pytest.warns(UserWarning, match="times the given noise_var"):
+        model = HeteroscedasticRegressor(pr.MLERegressor(noise_var=noise_var)).fit(*fan(300))
     assert covered(model, *fan(2000, seed=1)).mean() == pytest.approx(0.9, abs=0.05)
 
 
@@ -188,11 +189,12 @@ def test_a_fill_value_does_not_hide_the_noise_from_a_robust_fit(fill):
     assert noisy / quiet == pytest.approx(np.exp(1.6), rel=0.3)
 
 
-def test_parameter_intervals_of_a_decay_with_proportional_noise(rng):
+@pytest.mark.parametrize(("n", "least"), [(100, 0.9), (20, 0.88)])  # as the manual states
+def test_parameter_intervals_of_a_decay_with_proportional_noise(n, least, rng):
     def decay(t, fast, fast_rate, slow, slow_rate):
         return fast * np.exp(-fast_rate * t) + slow * np.exp(-slow_rate * t)
 
-    t, truth = np.linspace(0, 10, 100), np.array([10, 2, 3, 0.3])
+    t, truth = np.linspace(0, 10, n), np.array([10, 2, 3, 0.3])
     plain = pr.NonlinearRegressor(decay, [8, 1.5, 2, 0.2])
 
     def hits(y):
@@ -203,7 +205,7 @@ def test_parameter_intervals_of_a_decay_with_proportional_noise(rng):
     draws = decay(t, *truth) * rng.normal(1, 0.1, (200, len(t)))
     before, after = np.mean([hits(y) for y in draws], axis=0)
     assert before.min() < 0.7
-    assert after.min() >= 0.9
+    assert after.min() >= least
 
 
 # The steps, against dense formulas.

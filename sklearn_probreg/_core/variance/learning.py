@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from ..common import Array
-from ..distributions.noise import Gaussian
 from ..inference.additive import AdditiveModel
 from ..rows.basis import count_terms
 from ..rows.sample import Sample
@@ -21,6 +20,9 @@ _MAX_ROWS, _MAX_CELLS = 50_000, 2**25
 _LEAST_DOF = 10.0  # learning from fewer residuals costs more coverage than it can gain
 # Later rounds add little likelihood, and make a wrong function fit its noisy rows worse.
 _ROUNDS = 3
+# The fit takes its error bars as known, so on few rows their uncertainty counts extra: twice
+# at this many residuals. That keeps a decay's parameter intervals near 90% on 20 rows.
+_FEW_DOF = 30.0
 _SETTLED = 0.1  # the typical change in a log variance that ends the rounds: 5% of the noise
 
 
@@ -45,14 +47,15 @@ def learn_noise(
         learned = log_variance.sigma(seen.X, model.function(seen.X)[:, 0])
         # Raise each variance to its posterior mean, exp(mean + variance / 2), so that no
         # row is trusted on an uncertain estimate.
-        learned[rows.picked] *= np.exp(at_rows.variances / 4)
+        caution = 1 + _FEW_DOF / residuals.dof.sum()
+        learned[rows.picked] *= np.exp(caution * at_rows.variances / 4)
         model = fit(_error_bars(subset, learned))
         residuals = rows.residuals(model, learned[rows.picked]).floored(floor)
         previous = at_rows.fitted
         log_variance, at_rows = _regress(rows, columns, residuals)
         if rows.spread(at_rows.fitted - previous) < _SETTLED:
             break
-    if not isinstance(model.noise, Gaussian):
+    if not model.noise.has_closed_form:
         return LearnedNoise(log_variance, has_sigma)
     return LearnedNoise(log_variance, has_sigma, *fit_tails(model, residuals, at_rows.left_out))
 
