@@ -1,12 +1,14 @@
 """What the ready curves share: their names, their limits and the way to their start."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.optimize import linear_sum_assignment
 
 from .._core.common import Array
 from .._interface.parameters import check_count
@@ -73,9 +75,13 @@ class ReadyCurve:
         )
         x, y, weight = x[order], y[order], weight[order]
         with np.errstate(all="ignore"):
-            found = self._search(x, self._without_outliers(y) if robust else y, weight, bounds)
+            y = self._without_outliers(y) if robust else y
+            found = self._best_start(x, y, weight, bounds)
         usual = self._conventional(found)
         return usual if ((bounds[0] <= usual) & (usual <= bounds[1])).all() else found
+
+    def _best_start(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        return self._search(x, y, weight, bounds)
 
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
         """`x` is sorted."""
@@ -124,6 +130,32 @@ class SumOfComponents(ReadyCurve):
                 f"{self} has {len(self._kinds)} parameters, but was given {len(params) + 1}."
             )
         return (params[i : i + size] for i in range(0, len(params), size))
+
+    def _best_start(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        """The first component takes the largest feature, even if its bounds suit another."""
+        found = self._search(x, y, weight, bounds)
+        positions = self._layout.positions(self.n_components)
+        own = bounds[:, positions]
+        if (own == own[:, :1]).all():
+            return found
+        shared = bounds.copy()
+        shared[0, positions], shared[1, positions] = own[0].min(axis=0), own[1].max(axis=0)
+        with warnings.catch_warnings():  # the first search has warned
+            warnings.simplefilter("ignore", UserWarning)
+            try:
+                free = self._search(x, y, weight, shared)
+            except ValueError:  # too wide a search
+                return found
+        alone = replace(self, n_components=1)
+
+        def change(component: Array, number: int) -> float:
+            moved = component.clip(*own[:, number])
+            return float(weight @ (alone(x, 0, *moved) - alone(x, 0, *component)) ** 2)
+
+        changes = [[change(c, i) for c in free[positions]] for i in range(self.n_components)]
+        order = linear_sum_assignment(np.nan_to_num(changes, nan=np.finfo(float).max))[1]
+        free[positions] = free[positions][order]
+        return min(found, free, key=lambda p: weight @ (y - self(x, *p.clip(*bounds))) ** 2)
 
     def _conventional(self, params: Array) -> Array:
         """In the order of each component's first nonlinear parameter."""

@@ -65,8 +65,10 @@ class GaussianPeaks(SumOfComponents):
         bounds[0, 3::3] = np.clip(np.diff(np.unique(x)).min() / 4, *bounds[:, 3::3])
         best = Search(self, *data, bounds).best()
         heights, widths = best.params[1::3], best.params[3::3]
-        if heights.min() < 0 < heights.max():
-            signed, side = bounds.copy(), 0 if heights @ widths > 0 else 1
+        if len(heights) == 1 or heights.min() < 0 < heights.max():
+            # On few rows, one broad peak can also pass for a dip beside it.
+            is_up = heights[0] < 0 if len(heights) == 1 else heights @ widths > 0
+            signed, side = bounds.copy(), 0 if is_up else 1
             signed[side, 1::3] = np.clip(0, *bounds[:, 1::3])
             best = min(best, Search(self, *data, signed).best(), key=lambda t: t.squares)
         return best.params

@@ -11,8 +11,8 @@ MAX_CYCLES = 2**19  # the widest band that one search covers
 # Uneven times can tell frequencies apart far past half a cycle per median gap. By default
 # the search goes this many times further, if that is not too many cycles.
 _PAST_NYQUIST, _PAST_NYQUIST_CYCLES = 10, 20_000
-# Where the sampling's own amplitude spectrum passes this, a frequency has an exact twin.
-_ALIASED = 0.95
+# Where the sampling's own amplitude spectrum passes these, a frequency has a twin.
+CLOSE_TWIN, EXACT_TWIN = 0.95, 0.9999
 _CELLS_PER_CYCLE, _POINTS_PER_CYCLE = 4, 6
 _PEAKS = 8
 
@@ -45,7 +45,7 @@ def highest_peaks(time: Array, values: Array, low: float, high: float) -> Array:
     return frequencies[peaks[np.argsort(-sizes[peaks], kind="stable")[:_PEAKS]]]
 
 
-def highest_frequency(time: Array) -> float:
+def highest_frequency(time: Array, twin: float) -> float:
     """The default end of the search. It stops where the times, on a lattice, would alias."""
     distinct = np.unique(time)
     nyquist = 0.5 / float(np.median(np.diff(distinct)))
@@ -54,12 +54,11 @@ def highest_frequency(time: Array) -> float:
         return min(nyquist, MAX_CYCLES)
     frequencies, sizes = _spectrum(distinct, np.ones(len(distinct)), nyquist, 2 * highest)
     peaks = _local_maxima(sizes)
-    for peak in frequencies[peaks[sizes[peaks] > 0.8 * _ALIASED]][
-        :_PEAKS
-    ]:  # rounding lowers them
-        near = peak + np.linspace(-0.5, 0.5, 5) / _POINTS_PER_CYCLE
+    high = peaks[sizes[peaks] > 0.8 * twin]  # rounding lowers them
+    for peak in frequencies[high[:_PEAKS]]:
+        near = peak + np.linspace(-0.5, 0.5, 17) / _POINTS_PER_CYCLE
         exact = np.abs(np.exp(2j * np.pi * np.outer(near, distinct)).mean(axis=1))
-        if exact.max() > _ALIASED:
+        if exact.max() > twin:
             return float(near[exact.argmax()]) / 2
     return highest
 

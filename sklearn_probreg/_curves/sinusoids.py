@@ -1,5 +1,6 @@
 """Periodic curves of unknown frequency."""
 
+import math
 import warnings
 from dataclasses import dataclass
 
@@ -9,10 +10,18 @@ from .._core.common import Array
 from .._core.curves.curve import no_bounds
 from .._interface.parameters import check_array_of
 from .base import SumOfComponents, as_jacobian
-from .periodogram import MAX_CYCLES, false_alarm, highest_frequency, highest_peaks
+from .periodogram import (
+    CLOSE_TWIN,
+    EXACT_TWIN,
+    MAX_CYCLES,
+    false_alarm,
+    highest_frequency,
+    highest_peaks,
+)
 from .search import Layout, Search, Trial
 
 _FALSE_ALARM = 0.01
+_TWIN_NATS = 5  # by which a faster twin must fit better than the slowest one
 # A periodogram misjudges less than about one cycle, so these are always tried.
 _SLOW_CYCLES = (0.25, 0.5, 1.0)
 _OUTLIER_DEVIATIONS = 4  # median absolute ones: a sinusoid reaches 1.4
@@ -92,22 +101,38 @@ class Sinusoids(SumOfComponents):
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
         span, center = x[-1] - x[0], (x[0] + x[-1]) / 2
         time = (x - center) / span
-        wave_bounds = no_bounds(bounds.shape[1])
-        wave_bounds[:, 0], wave_bounds[:, 3::3] = (
-            bounds[:, 0],
-            _bands(time, bounds[:, 2::3] * span),
-        )
-        search = Search(_Waves(), time, y, weight, wave_bounds)
+
+        def search_up_to(twin: float) -> Search:
+            wave_bounds = no_bounds(bounds.shape[1])
+            wave_bounds[:, 0] = bounds[:, 0]
+            wave_bounds[:, 3::3] = _bands(time, bounds[:, 2::3] * span, twin)
+            return Search(_Waves(), time, y, weight, wave_bounds)
+
+        search, wider = search_up_to(CLOSE_TWIN), search_up_to(EXACT_TWIN)
         best = search.best()
+        if (wider.bounds[1] > search.bounds[1] + 1).any():  # the times are only near a grid
+            rival, dof = wider.best(), max(len(x) - bounds.shape[1], 1)
+            if rival.squares < best.squares * math.exp(-2 * _TWIN_NATS / dof):
+                search, best = wider, rival
         sines, cosines, cycles = best.params[1:].reshape(-1, 3).T
         frequencies = (cycles / span).clip(*bounds[:, 2::3])
         _warn_of_false_alarms(search, best, frequencies)
         phases = np.arctan2(cosines, sines) - 2 * np.pi * frequencies * center
-        lowest = np.maximum(bounds[0, 3::3], np.minimum(bounds[1, 3::3], np.pi) - 2 * np.pi)
-        phases = lowest + (phases - lowest) % (2 * np.pi)
-        return np.append(
-            best.params[0], np.transpose([np.hypot(sines, cosines), frequencies, phases])
-        )
+        waves = np.transpose([np.hypot(sines, cosines), frequencies, phases])
+        return np.append(best.params[0], _within(waves, *bounds[:, 1:].reshape(2, -1, 3)))
+
+
+def _within(waves: Array, low: Array, high: Array) -> Array:
+    """Each wave, or its negative half a turn on, whichever its bounds allow."""
+    twins = np.array([waves, waves * [-1, 1, 1] + [0, 0, np.pi]])
+    lowest = np.maximum(low[:, 2], np.minimum(high[:, 2], np.pi) - 2 * np.pi)
+    # A phase that its bounds exclude is measured from the nearer end.
+    lowest -= np.maximum(2 * np.pi - (high - low)[:, 2], 0) / 2
+    twins[..., 2] = lowest + (twins[..., 2] - lowest) % (2 * np.pi)
+    misses = np.abs(twins - twins.clip(low, high))
+    # A wrong phase costs its angle times the amplitude.
+    better = (misses[..., 0] + misses[..., 2] * waves[:, 0]).argmin(axis=0)
+    return twins[better, range(len(waves))]
 
 
 class _Waves:
@@ -132,13 +157,13 @@ class _Waves:
         return np.append(peaks, [c for c in _SLOW_CYCLES if low <= c <= high])[None]
 
 
-def _bands(time: Array, bounds: Array) -> Array:
+def _bands(time: Array, bounds: Array, twin: float) -> Array:
     """Where to search for each frequency, in cycles over the data. Its sign has no meaning."""
     low, high = np.maximum(bounds[0], 0), bounds[1]
     if (high <= 0).any():
         raise ValueError("The bounds of a frequency must allow positive values.")
     if np.isinf(high).any():
-        default = highest_frequency(time)
+        default = highest_frequency(time, twin)
         high = np.where(np.isinf(high), np.where(low < default, default, low + default), high)
     if (high - low).max() > MAX_CYCLES:
         raise ValueError(
@@ -164,5 +189,5 @@ def _warn_of_false_alarms(search: Search, best: Trial, frequencies: Array) -> No
                 "sets. Its errors and p values ignore that search. Narrow frequency_range, or "
                 "use fewer components.",
                 UserWarning,
-                stacklevel=6,
+                stacklevel=7,
             )

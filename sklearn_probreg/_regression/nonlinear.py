@@ -15,6 +15,7 @@ from sklearn.utils import Tags, column_or_1d
 from .._core.common import Array, Seed, read_only
 from .._core.curves.curve import Curve, Function, ParameterSpace
 from .._core.curves.data import CurveData
+from .._core.curves.fills import without_fills
 from .._core.curves.finish import finish
 from .._core.curves.model import NonlinearModel
 from .._core.curves.problem import CurveProblem, Solution
@@ -198,7 +199,7 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
             problem = self._problem(data, parameters.bounds, noise)
             start = parameters.start[problem.space.free]
             others = random_starts(problem.space, start, n_starts - 1, self.random_state)
-            best = best_solution(problem, start, others)
+            problem, best = without_fills(problem, best_solution(problem, start, others))
             self._model = finish(problem, best, sigma is not None, sandwich_of)
             self._warn(problem, best)
         return self

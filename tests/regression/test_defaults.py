@@ -340,3 +340,11 @@ def test_an_empty_batch_suits_any_stream():
     assert_close(model.partial_fit(X[:0], []).predict(X, return_std=True, sigma=1), expected)
     with pytest.raises(ValueError, match="0 sample"):
         model.partial_fit(X[:0], y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", ["laplace", "student_t"])
+def test_a_fill_value_does_not_make_the_noise_look_like_rounding(noise):
+    X, y = linear_data()
+    y[7] = 1e20
+    assert 1 < np.ptp(MLERegressor(noise=noise).fit(X, y).predict_interval(X[:1])) < 5

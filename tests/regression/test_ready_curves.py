@@ -123,6 +123,22 @@ def test_the_search_honours_what_is_given(rng, name, settings, expected):
     assert_allclose(model.params_, expected, rtol=0.03, atol=0.01)
 
 
+@pytest.mark.parametrize(
+    ("curve", "truth", "settings"),
+    [
+        (GaussianPeaks(2), [0, 1, 3, 0.3, 3, 7, 0.5], {"fixed": {"height2": 3}}),
+        (GaussianPeaks(2), [0, 1, 3, 0.3, 3, 7, 0.5], {"bounds": {"height1": (0, 2)}}),
+        (Sinusoids(2), [0, 1, 0.3, 1, 3, 0.9, 2], {"fixed": {"amplitude1": 1}}),
+        (Sinusoids(2), [0, 1, 0.3, 1, 3, 0.9, 2], {"fixed": {"phase1": 1}}),
+    ],
+)
+def test_a_component_takes_the_feature_that_suits_its_bounds(curve, truth, settings):
+    x = np.linspace(0, 10, 200)
+    y = curve(x, *truth) + np.random.default_rng(0).normal(0, 0.02, 200)
+    model = NonlinearRegressor(curve, **settings).fit(x[:, None], y)
+    assert_allclose(model.params_, truth, atol=0.03)
+
+
 def test_a_narrow_peak_in_long_data(rng):
     x = np.linspace(0, 100, 50_000)
     y = bell(x, 1, 61.23, 0.02) + 0.1 * rng.normal(size=len(x))
@@ -214,8 +230,48 @@ def test_a_peak_of_pure_noise_warns(rng, recwarn):
     assert sum("may be noise" in str(warning.message) for warning in recwarn) >= 96
 
 
+@pytest.mark.parametrize(("n_rows", "seed"), [(12, 17), (12, 23), (12, 35), (30, 16)])
+def test_a_broad_peak_is_not_taken_for_a_dip(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.uniform(0, 1, n_rows))
+    truth = 0, 1, rng.uniform(0.1, 0.9), rng.uniform(1.5 / n_rows, 0.25)
+    y = GaussianPeaks()(x, *truth) + rng.normal(0, 0.02, n_rows)
+    assert NonlinearRegressor(GaussianPeaks()).fit(x[:, None], y).noise_var_ < 0.03**2
+
+
 def test_a_spare_component_warns(rng):
     _, x, y, _ = sample(rng, "wave")
     with pytest.warns(UserWarning, match="may be noise") as caught:
         NonlinearRegressor(Sinusoids(2)).fit(x[:, None], y)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("period", [1.3, 1.7, 5.37])
+def test_nights_at_about_the_same_hour_tell_a_period_from_its_daily_alias(period):
+    rng = np.random.default_rng(0)
+    t = np.sort(rng.choice(600, 80, replace=False) + rng.normal(0, 0.04, 80))
+    y = np.sin(2 * np.pi * t / period + 1) + rng.normal(0, 0.1, 80)
+    model = NonlinearRegressor(Sinusoids()).fit(t[:, None], y)
+    assert 1 / model.params_[2] == pytest.approx(period, rel=1e-3)
+
+
+@pytest.mark.parametrize("bounds", [{"amplitude1": (None, 0)}, {"phase1": (-np.pi, 0)}])
+def test_a_sinusoid_may_need_its_negative_twin(rng, bounds):
+    x = rng.uniform(0, 40, 150)
+    y = np.sin(2 * np.pi * 0.3 * x + 1) + rng.normal(0, 0.1, 150)
+    model = NonlinearRegressor(Sinusoids(), bounds=bounds).fit(x[:, None], y)
+    assert_allclose(model.params_, [0, -1, 0.3, 1 - np.pi], atol=0.06)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fill", [9999, -999_999, 1e30])
+@pytest.mark.parametrize("prior_var", [np.inf, 25.0])
+@pytest.mark.parametrize("noise", ["laplace", "student_t"])
+def test_a_fill_value_sets_neither_the_fit_nor_its_intervals(rng, noise, prior_var, fill):
+    X = np.linspace(0, 5, 60)[:, None]
+    y = 1 + 3 * np.exp(-0.8 * X[:, 0]) + rng.normal(0, 0.1, 60)
+    y[20] = fill
+    model = NonlinearRegressor(Exponential(), noise=noise, prior_var=prior_var)
+    assert_allclose(model.fit(X, y).params_, [1, 3, 0.8], atol=0.15)
+    assert 0.3 < np.ptp(model.predict_interval([[1]])) < 0.8
+    assert (np.ptp(model.profile_interval(X, y), axis=1) < 0.5).all()

@@ -15,7 +15,9 @@ from scipy.optimize import brentq
 from ..common import Array
 from ..distributions.noise import gaussian_or_t
 from ..tolerances import DISTINCT
+from .fills import without_fills
 from .finish import log_likelihood
+from .marquardt import without_outliers
 from .model import NonlinearModel
 from .problem import CurveProblem, Solution
 from .solve import SCOUTING_EVALUATIONS, solve, solve_near
@@ -32,7 +34,10 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
     Under a sandwich, the critical value is multiplied by each parameter's design effect.
     """
     free = problem.space.free
-    best = _solved_again(problem, model)
+    problem, best = _solved_again(problem, model)
+    if not problem.noise.has_closed_form:
+        clipped = without_outliers(problem, best.params)
+        problem, best = clipped, best if clipped is problem else solve(clipped, best.params)
     quantile = gaussian_or_t(model.function_dof).ppf(np.array((1 + coverage) / 2))
     statistics = np.full(len(free), quantile**2) * model.design_effects
     profiles = [Profile(problem, best, j) for j in range(len(free))]
@@ -49,12 +54,14 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
     return intervals
 
 
-def _solved_again(problem: CurveProblem, model: NonlinearModel) -> Solution:
+def _solved_again(
+    problem: CurveProblem, model: NonlinearModel
+) -> tuple[CurveProblem, Solution]:
     if len(problem.y) == len(model.noise_cov):
-        best = solve(problem, model.params[problem.space.free])
+        problem, best = without_fills(problem, solve(problem, model.params[problem.space.free]))
         found = log_likelihood(problem, best, model.has_sigma)
         if math.isclose(found, model.log_likelihood, rel_tol=DISTINCT, abs_tol=_BETTER_FIT):
-            return best
+            return problem, best
     raise ValueError(
         "The fitted parameters are not the optimum for these rows. Pass the X, y, "
         "sample_weight and sigma that fit was given, and refit if it did not converge or a "

@@ -148,6 +148,8 @@ class LinearModel(AdditiveModel):
     def is_exact(self) -> bool:
         if self.settings.noise_var is not None:
             return False
+        if not self.noise.has_closed_form:  # whose fill values would set the rounding
+            return self.noise_dof > 0 and math.inf in self.log_likelihoods()
         spreads = np.sqrt(self.noise_vars * max(self.noise_dof, 1))
         return bool((spreads <= 100 * self.problem.target_rounding).any())
 

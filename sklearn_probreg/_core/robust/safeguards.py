@@ -7,14 +7,20 @@ import numpy as np
 from ..common import Array
 from ..distributions.noise import Noise
 from ..prior import Penalty
-from ..solvers.outliers import OUTLIER_RATIO, exact_rows, typical_size, weighted_quantiles
+from ..solvers.outliers import (
+    FILL_RATIO,
+    OUTLIER_RATIO,
+    bulk_size,
+    typical_size,
+    upper_quantile,
+    weighted_quantiles,
+)
 from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
 from ..tolerances import ROUGH
 from .target import ENOUGH_ROWS, TargetProblem
 
 # Residuals are measured against their bulk, the size that holds nine in ten of them.
 _WILD = 10  # Laplace noise goes so far once in 1e10 rows
-_FILL = 1000  # even incomes and casualties rarely go so far, but codes for "missing" do
 _INFLATED = 1.25  # a spread this many times what the rows imply is worth correcting
 _MAX_ROUNDS = 5
 # In units of the reach of the 95% interval.
@@ -71,7 +77,7 @@ def interval_scale(
         return optimum.scale
     fit, nothing = problem.fit, np.zeros(0)
     residuals = fit.residuals(optimum.b)
-    pulled = _pulled_in(problem, residuals, _FILL)
+    pulled = _pulled_in(problem, residuals, FILL_RATIO)
     if not np.array_equal(pulled, residuals) and problem.is_tied:
         pulled = residuals  # the rows off the fit may be all the noise there is
     if not refit and np.array_equal(pulled, residuals):
@@ -106,15 +112,7 @@ def _pulled_in(problem: TargetProblem, residuals: Array, ratio: float) -> Array:
 
 
 def _bulk(fit: Rowwise, residuals: Array) -> float:
-    """The size that nine in ten of the rows off the fit stay within."""
-    off = ~exact_rows(residuals, fit.target)
-    return _upper_quantile(np.abs(residuals[off]), fit.weight[off], 0.9) or math.inf
-
-
-def _upper_quantile(values: Array, weight: Array, level: float) -> float | None:
-    """One that a single outlier cannot set, however few the rows. None if they are too few."""
-    total = weight.sum()
-    return float(weighted_quantiles(values, weight, level - 1 / total)) if total >= 3 else None
+    return bulk_size(residuals, fit.target, fit.weight)
 
 
 def covering_scale(problem: TargetProblem, noise: Noise, b: Array, scale: float) -> float:
@@ -146,4 +144,4 @@ def _stretches(fit: Rowwise, noise: Noise, b: Array, scale: float) -> Array:
 
 
 def _covering(stretches: Array, weight: Array) -> float:
-    return _upper_quantile(stretches, weight, 0.95) or 0.0
+    return upper_quantile(stretches, weight, 0.95) or 0.0

@@ -9,6 +9,8 @@ from ..tolerances import DISTINCT, NEGLIGIBLE
 
 # Beside a value this many times the typical size, the others' squares lose half their digits.
 OUTLIER_RATIO = 1e4
+# Even incomes rarely go this many times past the bulk, but codes for "missing" do.
+FILL_RATIO = 1000
 _ENOUGH_VALUES = 1000
 
 
@@ -29,6 +31,18 @@ def exact_rows(residuals: Array, target: Array) -> Array:
     """Which rows lie on the fit, as nearly as a solver can tell."""
     reach = max(DISTINCT * typical_size(residuals), NEGLIGIBLE * typical_size(target))
     return np.abs(residuals) <= reach
+
+
+def bulk_size(residuals: Array, target: Array, weight: Array) -> float:
+    """The size that nine in ten of the rows off the fit stay within."""
+    off = ~exact_rows(residuals, target)
+    return upper_quantile(np.abs(residuals[off]), weight[off], 0.9) or math.inf
+
+
+def upper_quantile(values: Array, weight: Array, level: float) -> float | None:
+    """One that a single outlier cannot set, however few the rows. None if they are too few."""
+    total = weight.sum()
+    return float(weighted_quantiles(values, weight, level - 1 / total)) if total >= 3 else None
 
 
 def weighted_quantiles(values: Array, weight: Array, levels: Array | float) -> Array:
