@@ -40,7 +40,8 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
     the held-out ones, in each tail, whatever the noise's shape.
 
     ``predict`` is the estimator's own. So is the band of the function, which ``sigma=0``
-    asks for, and the correlation between rows in ``sample_y`` and ``return_cov``.
+    asks for, and, for this package's regressors, the correlation between rows in
+    ``sample_y`` and ``return_cov``.
 
     Parameters
     ----------
@@ -65,7 +66,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         They are NaN where a fit's scale was infinite.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if ``X`` had any.
 
     Examples

@@ -128,7 +128,7 @@ class AdditiveModel(ABC):
     def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
         self.warn_if_exact()
         function, variance = self.function_and_variance(rows.X)
-        noise_vars = self._at_rows(self.noise_vars, rows) + np.zeros_like(variance)
+        noise_vars = self.noise_at(self.noise_vars, rows) + np.zeros_like(variance)
         if np.isinf(variance + noise_vars).any():
             raise ValueError(f"Cannot draw samples. {_INFINITE}")
         draws = self.correlate(self.noise.draw(random, (*function.shape, n_draws)))
@@ -138,7 +138,8 @@ class AdditiveModel(ABC):
         draws *= self.noise.scale_draws(random, self.noise_dof, draws.shape[1:])
         return self.shaped(self._point(function, rows)[..., None] + draws)
 
-    def _at_rows(self, noise_vars: Array, rows: Sample) -> Array:
+    def noise_at(self, noise_vars: Array, rows: Sample) -> Array:
+        """The noise variance of each row, with its weight or error bar."""
         if rows.sigma is None and self.has_sigma:
             raise ValueError(_NEEDS_SIGMA)
         return rows.whitening.variances(noise_vars)
@@ -148,7 +149,7 @@ class AdditiveModel(ABC):
         noise = self.noise
         if not noise.point:
             return function
-        variances = np.nan_to_num(self._at_rows(self.point_noise_vars, rows), posinf=0)
+        variances = np.nan_to_num(self.noise_at(self.point_noise_vars, rows), posinf=0)
         return function + noise.point * np.sqrt(variances / noise.variance)
 
     def _basis_of_spread(self, rows: Sample) -> tuple[Noise, float]:
@@ -159,7 +160,7 @@ class AdditiveModel(ABC):
 
     def _point_and_scale(self, rows: Sample) -> tuple[Array, Array, Noise]:
         """The noise's family, stretched to hold the function's variance too."""
-        noise_vars = self._at_rows(self.noise_vars, rows)
+        noise_vars = self.noise_at(self.noise_vars, rows)
         function, variance = self.function_and_variance(rows.X)
         noise, dof = self._basis_of_spread(rows)
         variance += noise_vars

@@ -51,7 +51,7 @@ class HeteroscedasticModel:
         return None if self.noise.df is None or is_noise_free else StudentT(self.noise.df)
 
     def noise_std(self, rows: Sample) -> Array:
-        variance = self.fit._at_rows(self.fit.noise_vars, self._with_error_bars(rows))[:, 0]
+        variance = self.fit.noise_at(self.fit.noise_vars, self._with_error_bars(rows))[:, 0]
         return np.sqrt(variance * (1 if self.noise.df is None else inflation(self.fit)))
 
     def mean(self, rows: Sample) -> Array:

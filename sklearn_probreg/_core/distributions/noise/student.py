@@ -73,6 +73,8 @@ class StudentT(Noise):
         return special.stdtr(self._df, -z)
 
     def ppf(self, q: Array) -> Array:
+        if np.ndim(q) == 0 and 0 < float(q) < 1:  # as in every interval
+            return special.stdtrit(self._df, q)
         ends = np.where(q == 0, -np.inf, np.inf)
         return np.where((q == 0) | (q == 1), ends, special.stdtrit(self._df, q))
 
