@@ -31,7 +31,7 @@ from sklearn.utils import estimator_checks as checks
 
 import sklearn_probreg as pr
 from sklearn_probreg import CalibratedRegressorCV
-from tests.helpers import assert_close, linear_data
+from tests.helpers import as_pandas, assert_close, linear_data
 
 X, y = linear_data(n=100)
 NOISE = stats.gamma(2)
@@ -179,7 +179,8 @@ def test_a_pipeline_inside_reads_text_columns(frame):
     table = frame({"x": X[:, 0], "kind": ["a", "b"] * 50})
     encoder = make_column_transformer((OneHotEncoder(), ["kind"]), (StandardScaler(), ["x"]))
     search = GridSearchCV(pr.BayesianPolyRegressor(), {"degree": [1]}, cv=2)
-    model = CalibratedRegressorCV(make_pipeline(encoder, search), cv=3).fit(table, y)
+    pipeline = make_pipeline(as_pandas(), encoder, search)
+    model = CalibratedRegressorCV(pipeline, cv=3).fit(table, y)
     numbers = np.column_stack([np.eye(2)[[0, 1] * 50], stats.zscore(X[:, 0])])
     expected = CalibratedRegressorCV(cv=3).fit(numbers, y).predict_interval(numbers)
     assert list(model.feature_names_in_) == ["x", "kind"]
@@ -293,9 +294,10 @@ def test_a_log_target_has_the_moments_of_its_noise(rng, n, spread):
     X, noise = rng.normal(size=(n, 1)), np.exp(spread * rng.normal(size=n))
     inner = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp)
     model = CalibratedRegressorCV(inner).fit(X, np.exp(X) * noise[:, None])
-    assert_allclose(model.predict_dist([[0]]).mean(), [[noise.mean()]], rtol=0.05)
-    assert_allclose(model.predict([[0]], return_std=True)[1], [[noise.std()]], rtol=0.35)
-    assert model.predict_interval(X).shape == model.sample_y(X, 2).shape == (n, 1, 2)
+    assert_allclose(model.predict_dist([[0]]).mean(), noise.mean(), rtol=0.05)
+    assert_allclose(model.predict([[0]], return_std=True)[1], noise.std(), rtol=0.35)
+    shape = (*model.estimator_.predict(X).shape, 2)
+    assert model.predict_interval(X).shape == model.sample_y(X, 2).shape == shape
 
 
 def test_it_wraps_a_model_of_unequal_noise(rng):

@@ -392,7 +392,7 @@ def test_a_bad_time_column_is_named_and_loses_nothing(time, X, message):
         (make_pipeline(pr.PolynomialFeatures(), Ridge()), "Ridge: it needs"),
         (pr.NonlinearRegressor(Ramp(), [0, 1]), "NonlinearRegressor: it needs"),
         (pr.MLERegressor(noise="laplace"), "needs Gaussian noise, not noise='laplace'"),
-        (pr.BayesianPolyRegressorCV(), "GridSearchCV and TimeSeriesSplit"),
+        (pr.BayesianPolyRegressorCV(), "estimator__degree with TimeSeriesSplit"),
         (pr.MLERegressor(cov_type="robust"), "assume independent rows"),
         (pr.CalibratedRegressorCV(), "put CalibratedRegressorCV on the outside"),
         (pr.HeteroscedasticRegressor(), "noise level as sigma"),

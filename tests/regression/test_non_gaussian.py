@@ -70,7 +70,7 @@ def quantile_data(name):
 )
 def test_laplace_reaches_the_linear_programme(name, quantile):
     X, y = quantile_data(name)
-    peer = QuantileRegressor(quantile=quantile, alpha=0, solver="highs-ipm").fit(X, y)
+    peer = QuantileRegressor(quantile=quantile, alpha=0, solver="highs-ds").fit(X, y)
     for unit in (1, 1e-9):
         ours = MLERegressor(noise=Laplace(quantile)).fit(X, y * unit).predict(X) / unit
         assert_close(pinball(y - ours, quantile), pinball(y - peer.predict(X), quantile), 9)
