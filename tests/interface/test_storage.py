@@ -1,4 +1,7 @@
-"""Stored models. Run as a module, this writes the current format's, once."""
+"""Stored models. Run as a module, this writes the current format's, once.
+
+`format1_more` holds further models that release 0.1.0 wrote, whose defaults have changed since.
+"""
 
 import io
 import pickle
@@ -8,9 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skops.io
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
 import sklearn_probreg as pr
+from sklearn_probreg._core import records
 from sklearn_probreg._interface import storage
 from tests.helpers import assert_close, data_for, outputs
 
@@ -31,13 +36,34 @@ MODELS = {
     "naive_bayes": pr.GaussianNaiveBayes(),
     "density": pr.GaussianDensity(),
     "generic": pr.GenerativeClassifier(pr.GaussianDensity()),
+    "mle_robust": pr.MLERegressor(degree=2, cov_type="robust"),
+    "mle_student_t": pr.MLERegressor(noise=pr.noise.StudentT("auto")),
+    "map_rayleigh": pr.MAPRegressor(noise="rayleigh"),
+    "bayesian_ard_flags": pr.BayesianPolyRegressor(prior_var="ard"),
+    "bayesian_sparse": pr.BayesianPolyRegressor(),
+    "bayesian_average": pr.BayesianPolyRegressorCV([0, 1, 2], average=True),
+    "nonlinear_fixed": pr.NonlinearRegressor(
+        pr.curves.Logistic(), fixed={"offset": -1.0}, noise="laplace"
+    ),
+    "heteroscedastic": pr.HeteroscedasticRegressor(),
+    "calibrated": pr.CalibratedRegressorCV(),
+    "correlated": pr.CorrelatedNoiseRegressor(),
+    "full_flags": pr.GaussianGenerativeClassifier(df=5),
+    "full_missing": pr.GaussianGenerativeClassifier(),
+    "naive_bayes_flags": pr.GaussianNaiveBayes(),
 }
 
 
 def fit(name):
     model = clone(MODELS[name])
     X, y = data_for(model, n=24)
-    if name == "nonlinear":
+    if name.endswith("flags"):
+        X = np.column_stack([X, np.eye(3)[(X[:, 0] > X[:, 1]).astype(int)]])
+    if name.endswith("missing"):
+        X[::5, 1] = np.nan
+    if name.endswith("sparse"):
+        X = sparse.csr_array(np.pad(X, ((0, 0), (0, 997))))
+    if name.startswith("nonlinear"):
         X, y = X[:, :1], np.tanh(2 * (X[:, 0] - X[:, 0].mean())) + 0.01 * y
     return model.fit(X, y), X, y
 
@@ -52,8 +78,9 @@ def everything(model, X):
 
 def record(name):
     model, X, y = fit(name)
-    expected = {"model": pickle.dumps(model, 4), "X": X, "y": y, "now": everything(model, X)}
-    if hasattr(model, "partial_fit"):
+    expected = {"model": pickle.dumps(model, 4), "X": X, "y": y}
+    expected["now"] = {k: v for k, v in everything(model, X).items() if v.size < 10_000}
+    if hasattr(model, "partial_fit") and not name.endswith("missing"):
         expected["updated"] = outputs(model.partial_fit(X[:9], y[:9]), X)
     return expected
 
@@ -74,6 +101,13 @@ def test_the_current_format_has_each_public_estimator_stored():
     estimators = {c for c in public if isinstance(c, type) and issubclass(c, BaseEstimator)}
     assert {type(model) for model in MODELS.values()} == estimators
     assert {p.stem for p in STORED if p.parent.name == f"format{storage.FORMAT}"} == set(MODELS)
+
+
+def test_the_current_format_has_each_record_stored():
+    files = b"".join(
+        p.read_bytes() for p in STORED if p.parent.name == f"format{storage.FORMAT}"
+    )
+    assert [tag for tag in records._CLASSES if tag.encode() not in files] == []
 
 
 @pytest.mark.parametrize("name", MODELS)
