@@ -8,6 +8,23 @@ import matplotlib.figure
 import sklearn
 from threadpoolctl import threadpool_info
 
+HEADLINES = {
+    "Fit": [
+        "Bayesian fit, 1,000,000 x 20",
+        "MLE fit with clustered errors, 300,000 x 30",
+        "Laplace fit, 100,000 x 20",
+        "curve fit, dose_response, 100,000 x 1",
+    ],
+    "Learn the noise": [
+        "heteroscedastic fit, 3,000 x 12",
+        "calibrate, predict, 8,000 x 12",
+        "correlated noise fit, 2,000 x 5",
+    ],
+    "Tune": ["10 x 10 variances, five-fold, 100,000 x 50"],
+    "Predict": ["predict with std, 1,000,000 x 20", "predict with std, 1 x 20"],
+    "Classify": ["full fit, 1,000,000 x 20", "naive Bayes predict_proba, 1,000,000 x 20"],
+}
+
 
 def machine():
     blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
@@ -52,6 +69,18 @@ def speed_table(results):
     return table(header, [_cells(result) for result in results])
 
 
+def headline_table(results):
+    """The jobs of `HEADLINES` that were run, by task."""
+    cells = {result["case"]: _cells(result) for result in results}
+    rows = [
+        [task, *cells[name][:4]]
+        for task, names in HEADLINES.items()
+        for name in names
+        if name in cells
+    ]
+    return table(["task", "job", "ms", "fastest peer", "speed-up"], rows)
+
+
 def chart(results, path):
     figure = matplotlib.figure.Figure((8, 0.8 + 0.14 * len(results)), layout="constrained")
     ax, rows = figure.subplots(), range(len(results))
@@ -71,4 +100,5 @@ def save(results, folder):
     record = {"machine": machine(), "results": results}
     (folder / "speed.json").write_text(json.dumps(record, indent=1))
     (folder / "speed.txt").write_text(speed_table(results))
+    (folder / "headlines.txt").write_text(headline_table(results))
     chart(results, folder / "speed.png")

@@ -15,6 +15,7 @@ from dask.distributed import Client, LocalCluster
 import sklearn_probreg as pr
 
 from .cases.data import classes, regression
+from .cases.noise import fanning
 from .harness import best_time, gap
 from .report import machine, publish
 
@@ -66,6 +67,7 @@ def growth(folder):
         "predict with std": lambda s: _predict(
             bayes(), regression(s), "predict", return_std=True
         ),
+        "heteroscedastic fit": lambda s: _fit(pr.HeteroscedasticRegressor(), fanning(s)[:2]),
         "naive Bayes fit": lambda s: _fit(naive(), classes(s)),
         "naive Bayes predict_proba": lambda s: _predict(naive(), classes(s), "predict_proba"),
         "full fit": lambda s: _fit(full(), classes(s)),

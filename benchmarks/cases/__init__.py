@@ -8,6 +8,8 @@ from . import (
     iterative,
     linear,
     methods,
+    noise,
+    series,
     workflows,
 )
 
@@ -19,6 +21,8 @@ GROUPS = (
     iterative,
     linear,
     methods,
+    noise,
+    series,
     workflows,
 )
 CASES = [case for group in GROUPS for case in group.CASES]

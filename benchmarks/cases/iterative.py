@@ -91,10 +91,6 @@ def fit_learned_df(shape):
     )
 
 
-def peak(x, level, height, center, width):
-    return level + height * np.exp(-(((x - center) / width) ** 2))
-
-
 CASES = [
     *(
         case("Laplace fit", 15, fit_laplace, s, "QuantReg")

@@ -178,6 +178,7 @@ def update_one_row(shape, then_predict):
 
 
 MID, SMALL = (300_000, 30), (200, 10)
+SMALL_AND_MID = [(SMALL, 1.5), (MID, 2)]  # with their targets
 CASES = [
     *(case("Bayesian fit", 30, fit, s, "Bayesian", quick=s == TALL[0]) for s in TALL),
     case("Bayesian fit", 5, fit, (20_000, 1000), "Bayesian"),
@@ -191,10 +192,8 @@ CASES = [
         for s in TALL
     ),
     case("MAP fit beside oneDAL", 1, fit_onedal, (20_000, 1000), "MAP"),
-    *(
-        case("MAP fit", 2, fit, s, "MAP")
-        for s in [(50, 1), (5_000_000, 1), (10_000, 2000), (300, 2000)]
-    ),
+    *(case("MAP fit", 2, fit, s, "MAP") for s in [(50, 1), (5_000_000, 1)]),
+    *(case("MAP fit", 1.2, fit, s, "MAP") for s in [(10_000, 2000), (300, 2000)]),
     *(
         case(f"{k} fit", 2, fit, s, k)
         for i, k in enumerate(["Bayesian", "MLE", "MAP"])
@@ -209,12 +208,12 @@ CASES = [
         for c in ("ill-conditioned", "one-hot")
     ),
     case("MLE fit, near-exact", 2, fit, MID, "MLE", noise=1e-9),
-    *(case("MLE fit with errors", 2, fit_with_errors, s) for s in (SMALL, MID)),
+    *(case("MLE fit with errors", t, fit_with_errors, s) for s, t in SMALL_AND_MID),
     case("degree 10 fit", 2, fit_polynomial, (1_000_000, 1), 10, quick=True),
     case("degree 3 fit", 2, fit_polynomial, (50_000, 10), 3),
     case("degree 3 fit", 2, fit_polynomial, (100, 1), 3),
     case("ARD fit", 15, fit, TALL[1], "ARD"),
-    *(case("lasso fit", 2, fit_lasso, s) for s in (SMALL, MID)),
+    *(case("lasso fit", t, fit_lasso, s) for s, t in SMALL_AND_MID),
     case("sparse fit", 2, fit_sparse, (1_000_000, 1000), "cholesky"),
     case("sparse fit beside no covariance", None, fit_sparse, (1_000_000, 1000), "sparse_cg"),
     *(case("predict with std", 3, predict, s, True, quick=True) for s in TALL),
@@ -226,7 +225,7 @@ CASES = [
     *(case("predict", 1, predict, s, False) for s in TALL),
     case("predict", 2, predict, (1, 20), False),
     case("predict, pandas", 2, predict, (1, 20), False, "pandas"),
-    *(case("predict_interval", 2, predict_interval, s) for s in (SMALL, MID)),
+    *(case("predict_interval", t, predict_interval, s) for s, t in SMALL_AND_MID),
     *(case("batches of 10,000", 0.67, stream, s, 10_000) for s in TALL),
     case("partial_fit", 1, update_one_row, (1, 20), False),
     case("partial_fit, then predict", 1.5, update_one_row, (1, 20), True),

@@ -13,8 +13,8 @@ import sklearn_probreg as pr
 
 from ..harness import Job, gap
 from .classification import MID, predict
+from .curves import peak
 from .data import case, classes, regression
-from .iterative import peak
 from .linear import GIVEN, SMALL, fitted_pair
 
 
