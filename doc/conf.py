@@ -18,6 +18,8 @@ html_theme = "furo"
 html_title = project
 
 autodoc_typehints = "none"
+# Its page would clash with that of Summary, where file names ignore case.
+autosummary_filename_map = {"sklearn_probreg.summary": "sklearn_probreg.summary_function"}
 numpydoc_show_class_members = False
 
 doctest_global_setup = "import matplotlib; matplotlib.use('Agg')"

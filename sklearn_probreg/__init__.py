@@ -34,7 +34,7 @@ from ._regression.nonlinear import NonlinearRegressor
 from ._regression.search import BayesianPolyRegressorCV
 from ._regression.summary import Summary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BayesianPolyRegressor",

@@ -6,17 +6,21 @@ import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.rst").read_text(encoding="utf-8")
 
 
-def test_the_example_finds_the_sine():
+def test_the_examples_band_follows_the_noise():
     [code] = re.findall(r"code-block:: python\n((?:\n|    .*\n)+)", README)
     exec(textwrap.dedent(code), names := {})
     plt.close("all")
-    assert names["lower"] < 1 < names["upper"]
-    assert 0.15 < names["std"][0] < 0.3
+    assert np.ptp(names["large"]) > 5 * np.ptp(names["small"])
+    X, y = names["X"], names["y"]
+    lower, upper = names["model"].predict_interval(X).T
+    for rows in (X[:, 0] < 12, X[:, 0] > 17):
+        assert 0.9 < ((lower < y) & (y < upper))[rows].mean() < 0.99
 
 
 def test_the_quick_start_saves_its_figure_and_compares(tmp_path, monkeypatch, capsys):

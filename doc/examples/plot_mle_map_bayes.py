@@ -2,14 +2,14 @@
 MLE, MAP and Bayes on ten points
 ================================
 
-One polynomial of degree 8, fitted three ways. Maximum likelihood follows the noise and
-is sure of itself. A prior calms the curve. Only the full posterior widens its band
-where there is no data.
+One polynomial of degree 8, fitted three ways. The first two are drawn in their textbook
+form, ``plug_in=True``, which takes the coefficients as known. Maximum likelihood then
+follows the noise and is sure of itself, and a prior calms the curve. Averaging over the
+coefficients, as every regressor does by default, widens the band where there is no data.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.pipeline import make_pipeline
 
 import sklearn_probreg as pr
 
@@ -19,8 +19,8 @@ y = np.sin(np.pi * X[:, 0]) + rng.normal(0, 0.25, 10)
 
 variances = {"prior_var": 4.0, "noise_var": 0.25**2}
 models = {
-    "maximum likelihood": make_pipeline(pr.PolynomialFeatures(8), pr.MLERegressor()),
-    "MAP": make_pipeline(pr.PolynomialFeatures(8), pr.MAPRegressor(**variances)),
+    "maximum likelihood": pr.MLERegressor(degree=8, plug_in=True),
+    "MAP": pr.MAPRegressor(degree=8, plug_in=True, **variances),
     "Bayes": pr.BayesianPolyRegressor(8, **variances),
 }
 
