@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Lasso, QuantileRegressor
+from sklearn.linear_model import Lasso
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 
 from sklearn_probreg import MAPRegressor, MLERegressor, NonlinearRegressor
@@ -70,10 +70,13 @@ def quantile_data(name):
 )
 def test_laplace_reaches_the_linear_programme(name, quantile):
     X, y = quantile_data(name)
-    peer = QuantileRegressor(quantile=quantile, alpha=0, solver="highs-ds").fit(X, y)
+    # The dual has one constraint per coefficient, and its optimum is the least loss.
+    terms = np.vstack([np.ones(len(X)), X.T])
+    bounds = (quantile - 1, quantile)
+    dual = optimize.linprog(-y, A_eq=terms, b_eq=np.zeros(len(terms)), bounds=bounds)
     for unit in (1, 1e-9):
         ours = MLERegressor(noise=Laplace(quantile)).fit(X, y * unit).predict(X) / unit
-        assert_close(pinball(y - ours, quantile), pinball(y - peer.predict(X), quantile), 9)
+        assert_close(pinball(y - ours, quantile), -dual.fun, 9)
 
 
 @pytest.mark.parametrize("noise, family", SMOOTH)
