@@ -269,8 +269,10 @@ def _hold_out(
 
 
 def _take(values: UserData, rows: Array) -> UserData:
-    """For an array, scikit-learn's checks would cost a tenth of a small fit."""
-    return values[rows] if type(values) is np.ndarray else _safe_indexing(values, rows)
+    if type(values) is np.ndarray:  # scikit-learn's checks would cost a tenth of a small fit
+        return values[rows]
+    frame = as_frame(values)
+    return _safe_indexing(values, rows) if frame is None else frame[rows].to_native()
 
 
 def _length(value: object) -> int:
