@@ -156,11 +156,11 @@ def _plain_svd(tall: Array) -> tuple[Array, Array, Array]:
 
 def _may_be_well_conditioned(gram: Array) -> bool:
     """Cholesky's pivots lie between the extreme eigenvalues, at a tenth of their cost."""
-    upper, failed = lapack.dpotrf(gram)
-    pivots = upper.diagonal() ** 2
-    return (
-        not failed and pivots.min() > 10 * _SAFE_EIGENVALUE * np.linalg.norm(gram, axis=0).max()
-    )
+    try:  # NumPy's, as SciPy's threads would spin through the products that follow
+        pivots = np.linalg.cholesky(gram).diagonal() ** 2
+    except np.linalg.LinAlgError:
+        return False
+    return bool(pivots.min() > 10 * _SAFE_EIGENVALUE * column_norms(gram).max())
 
 
 def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:

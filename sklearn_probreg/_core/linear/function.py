@@ -13,6 +13,7 @@ from ..norms import SquaredNorms
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dot, fill_blocks
 from ..rows.table import dense, square_matrix
+from ..threads import serial_blas
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ def _triangular(root: Array) -> tuple[float, SquaredNorms]:
     """Those two parts. A triangular root saves a fifth or more of a long prediction."""
     upper = np.zeros((len(root) - 1,) * 2)
     # QR from the last term to the first leaves the zeros where they are skipped.
-    factor = triangle(root[:0:-1].T.copy())
+    with serial_blas():  # idle threads would spin through the loop that follows
+        factor = triangle(root[:0:-1].T.copy())
     upper[: len(factor)] = factor
     return float(root[0] @ root[0]), SquaredNorms(upper.T[None, ::-1, ::-1].copy())

@@ -20,6 +20,7 @@ from ..linalg import (
     stack_factors,
     triangle,
 )
+from ..threads import serial_blas
 from ..tolerances import EPS
 from .basis import Basis
 from .blocks import dot, reduce_blocks
@@ -65,9 +66,10 @@ def _split_off_mean(block: Array) -> Array:
     """The first step of QR alone: for few rows, they are their own best factor."""
     if block.shape[1] > 1:
         unit = block[0] / math.sqrt(block[0] @ block[0])
-        along = block @ unit
-        shift = (along + block[:, 0]) / (1 + unit[0])
-        block = blas.dger(-1.0, unit, shift, a=block.T, overwrite_a=True).T
+        with serial_blas():  # one of the two libraries' threads would spin through the solve
+            along = block @ unit
+            shift = (along + block[:, 0]) / (1 + unit[0])
+            block = blas.dger(-1.0, unit, shift, a=block.T, overwrite_a=True).T
         block[:, 0] = along
     return block.T
 
