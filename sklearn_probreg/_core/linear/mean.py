@@ -1,6 +1,7 @@
 """The coefficients alone, where one solve gives them. Their uncertainty can wait to be read."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,9 +9,13 @@ from scipy.linalg import lapack
 from ..common import Array
 from ..linalg import gram_of, safe_cholesky, solve_triangle
 from ..solvers.lasso import lasso
+from ..threads import serial_blas
 from .flat import is_regular
 from .problem import ReducedLeastSquares
 from .settings import Settings
+
+# Up to this order, SciPy's threads gain less than they lose to NumPy's, which still spin.
+_SERIAL_ORDER = 1000
 
 
 def direct_estimate(problem: ReducedLeastSquares, settings: Settings) -> Array | None:
@@ -55,15 +60,19 @@ def _ridge_shifts(problem: ReducedLeastSquares, mean: Array, penalties: Array) -
         return None
     design = problem.design
     targets = problem.targets - (design @ mean)[:, None]
-    is_wide = len(design) < len(mean)
-    gram = gram_of(design.T if is_wide else design)
-    gram.flat[:: len(gram) + 1] += penalties[0]
+    if len(design) >= len(mean):
+        return _solve_penalised(gram_of(design), penalties[0], design.T @ targets)
+    gram = design @ design.T
+    with serial_blas() if len(gram) <= _SERIAL_ORDER else nullcontext():
+        duals = _solve_penalised(gram, penalties[0], targets)
+    return None if duals is None else duals @ design
+
+
+def _solve_penalised(gram: Array, penalty: float, right: Array) -> Array | None:
+    """One solution per row. `gram` is overwritten."""
+    gram.flat[:: len(gram) + 1] += penalty
     upper = safe_cholesky(gram)
-    if upper is None:
-        return None
-    if is_wide:
-        return lapack.dpotrs(upper, targets)[0].T @ design
-    return lapack.dpotrs(upper, design.T @ targets)[0].T
+    return None if upper is None else lapack.dpotrs(upper, right)[0].T
 
 
 def lasso_coef(
