@@ -16,7 +16,7 @@ HEADLINES = {
         "curve fit, dose_response, 100,000 x 1",
     ],
     "Learn the noise": [
-        "heteroscedastic fit, 3,000 x 12",
+        "heteroscedastic fit, 1,000,000 x 20",
         "calibrate, predict, 8,000 x 12",
         "correlated noise fit, 2,000 x 5",
     ],
