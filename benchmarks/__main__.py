@@ -16,9 +16,7 @@ def main():
     parser.add_argument(
         "filter", nargs="?", default="", help="a regular expression of job names"
     )
-    parser.add_argument(
-        "--quick", action="store_true", help="a selection, in a few minutes"
-    )
+    parser.add_argument("--quick", action="store_true", help="a selection, in a few minutes")
     parser.add_argument("--threads", type=int, help="a limit on every library's threads")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     options = parser.parse_args()
