@@ -9,7 +9,7 @@ from scipy import sparse
 from ..common import Array, or_one, require_finite, require_room
 from ..linalg import compact
 from ..rows.basis import Basis
-from ..rows.blocks import block_rows, reduce_blocks
+from ..rows.blocks import block_rows, keep_freed_blocks, reduce_blocks
 from ..rows.columns import scan_columns
 from ..rows.moments import ColumnMoments
 from ..rows.sample import Sample, Tally
@@ -52,6 +52,8 @@ def scan_classes(
 
     # Splitting repeats each class's fixed cost, so it needs large classes to pay.
     split = n_rows > block_rows(width) * max(4, n_classes / 4)
+    if split:  # each class may be too short a loop to ask for itself
+        keep_freed_blocks(block_rows(width))
     return reduce_blocks(of_chunk, ClassStatistic.merge, n_rows, _CHUNK_ROWS, split)
 
 

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 FOLD = 64  # the rows of a block are a multiple of this, where they are many
 _BLOCK_CELLS = 2**17
+_WIDE_ROWS = 4096
 _MIN_BLOCKS_FOR_THREADS = 4
 
 
@@ -21,7 +22,7 @@ def block_rows(width: int) -> int:
 
     The multiple of `FOLD` is odd, as strides of a power of two collide in the cache.
     """
-    n_rows = max(_BLOCK_CELLS // width, min(4096, 16 * _BLOCK_CELLS // width), 1)
+    n_rows = max(_BLOCK_CELLS // width, min(_WIDE_ROWS, 16 * _BLOCK_CELLS // width), 1)
     return (n_rows // FOLD | 1) * FOLD if n_rows >= FOLD else n_rows
 
 
@@ -62,22 +63,27 @@ def reduce_blocks(
     n_blocks = n_rows if split else -(-n_rows // step)
     if n_blocks < _MIN_BLOCKS_FOR_THREADS:
         return of_span(0, 1)
-    _keep_freed_blocks()
+    keep_freed_blocks(step)
     try:
         return reduce(combine, in_parallel(of_span, n_blocks))
     finally:
         abandoned = True
 
 
-@cache
-def _keep_freed_blocks() -> None:
+def keep_freed_blocks(step: int) -> None:
     """Free one array of a few blocks' size, as any NumPy program soon does.
 
     Until then, glibc hands each block's arrays back to the system and faults them in again,
-    which makes a process's first long loop four times slower (see M_MMAP_THRESHOLD in the
+    which makes a fresh process's loops up to five times slower (see M_MMAP_THRESHOLD in the
     manual page of mallopt).
     """
-    np.empty(4 * _BLOCK_CELLS)
+    is_wide = step <= _WIDE_ROWS + FOLD  # such blocks are over 1 MiB
+    _free_once(24 if is_wide else 4)
+
+
+@cache
+def _free_once(mebibytes: int) -> None:
+    np.empty(mebibytes * 2**20, np.uint8)
 
 
 def each_block(function: Callable[[slice], None], n_rows: int, step: int) -> None:
