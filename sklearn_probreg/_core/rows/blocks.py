@@ -77,7 +77,8 @@ def keep_freed_blocks(step: int) -> None:
     which makes a fresh process's loops up to five times slower (see M_MMAP_THRESHOLD in the
     manual page of mallopt).
     """
-    is_wide = step <= _WIDE_ROWS + FOLD  # such blocks are over 1 MiB
+    # Such blocks are over 1 MiB. Shorter ones are so wide that BLAS's time hides the faults.
+    is_wide = _WIDE_ROWS // 2 < step <= _WIDE_ROWS + FOLD
     _free_once(24 if is_wide else 4)
 
 
