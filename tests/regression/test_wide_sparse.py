@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 from sklearn_probreg import (
     BayesianPolyRegressor,
@@ -81,8 +82,9 @@ def test_memory_follows_the_non_zeros():
     X = sparse.random_array((400, 100_000), density=0.001, format="csr", rng=rng)
     tracemalloc.start()
     model = BayesianPolyRegressor().fit(X, rng.normal(size=400))
-    assert np.isfinite(model.predict(X[:50], return_std=True)[1]).all()
-    assert np.isfinite(model.coef_std_).all()
+    with threadpool_limits(1):  # each thread holds a block, and cores differ by machine
+        assert np.isfinite(model.predict(X[:50], return_std=True)[1]).all()
+        assert np.isfinite(model.coef_std_).all()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 400 * 100_000 / 3
