@@ -348,3 +348,13 @@ def test_a_fill_value_does_not_make_the_noise_look_like_rounding(noise):
     X, y = linear_data()
     y[7] = 1e20
     assert 1 < np.ptp(MLERegressor(noise=noise).fit(X, y).predict_interval(X[:1])) < 5
+
+
+@pytest.mark.parametrize("unit", [1e-2, 1e-6])
+def test_a_strong_effect_of_a_column_that_looks_like_an_indicator_is_kept(rng, unit):
+    """A concentration lies in [0, 1] and is mostly near 0, but that range is not its scale."""
+    X = rng.normal(size=(200, 30))
+    X[:, 0] = rng.exponential(size=200) ** 2 * unit / 30
+    y = X[:, 0] / X[:, 0].std() + X[:, 1:].sum(axis=1) + rng.normal(size=200)
+    exact = sm.OLS(y, with_ones(X)).fit()
+    assert_allclose(BayesianPolyRegressor().fit(X, y).coef_[0], exact.params[1], rtol=0.03)

@@ -560,3 +560,12 @@ def test_a_failed_fit_loses_nothing():
         with pytest.raises(ValueError, match="NaN, first in row 3"):
             call()
     assert_array_equal(answers(model, X), before)
+
+
+@pytest.mark.parametrize("stray", [-9999.0, 1e6])
+def test_a_stray_value_does_not_hide_a_column_that_sets_the_noise(rng, stray):
+    X = rng.normal(size=(1000, 2))
+    y = 3 * X[:, 1] + np.exp(X[:, 0] / 2) * rng.normal(size=1000)
+    X[0, 0] = stray
+    quiet, noisy = HeteroscedasticRegressor().fit(X, y).predict_noise_std([[-1, 0], [1, 0]])
+    assert noisy / quiet == pytest.approx(np.e, rel=0.15)
