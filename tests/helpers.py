@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import mpmath
-import narwhals as nw
 import numpy as np
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.base import is_regressor
-from sklearn.preprocessing import FunctionTransformer
 
 import sklearn_probreg as pr
 
@@ -118,8 +116,3 @@ def scipy_joint(model, X, columns=slice(None)):
         for mean, cov in zip(model.means_, model.covariances_)
     ]
     return np.column_stack(densities) + np.log(model.class_prior_)
-
-
-def as_pandas():
-    """A first step, since scikit-learn 1.6's ColumnTransformer needs pandas for names."""
-    return FunctionTransformer(lambda table: nw.from_native(table).to_pandas())

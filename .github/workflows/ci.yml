@@ -14,13 +14,10 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { python: "3.11", script: .ci/run }
-          - { python: "3.13", script: .ci/run }
-          - { python: "3.11", script: .ci/floors }
+        script: [.ci/run, .ci/floors]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version: "3.15"
       - run: bash ${{ matrix.script }}

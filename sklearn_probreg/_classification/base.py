@@ -1,7 +1,6 @@
 """Bayes' rule: every prediction follows from the class priors and log densities."""
 
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,14 +16,13 @@ from .._interface.labels import encode_labels
 from .._interface.lazy import compute_beside, is_lazy
 from .._interface.parameters import check_count
 
-Model = TypeVar("Model")
 # The rows, the classes, and each row's position among them.
-Batch: TypeAlias = tuple[Sample, Array, Array]
+type Batch = tuple[Sample, Array, Array]
 # Log odds past this would overflow `exp`.
 _MOST_LOG_ODDS = 708.0
 
 
-class Classifier(ClassifierMixin, Estimator[Model]):
+class Classifier[Model](ClassifierMixin, Estimator[Model]):
     """Subclasses give `_log_densities` and `_draw`. Scores have one row per class."""
 
     classes_: Array

@@ -2,7 +2,7 @@
 
 import inspect
 from copy import copy
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,7 @@ from .base import Classifier
 from .density import GaussianDensity
 
 # The user's estimator, which scikit-learn gives no type.
-Density: TypeAlias = Any
+type Density = Any
 
 
 class GenerativeClassifier(Classifier[None]):
@@ -91,7 +91,7 @@ class GenerativeClassifier(Classifier[None]):
         with self._transaction(fresh=True):
             sample, self.classes_, codes = self._read_labelled(X, y, sample_weight)
             totals = np.bincount(codes, sample.weight)
-            require_some_weight(totals.sum())
+            require_some_weight(float(totals.sum()))
             self.class_prior_ = class_prior(check_priors(self.priors), totals, self.classes_)
             parts = [sample.subset(rows) for rows in rows_by_class(codes, len(totals))]
             self.densities_ = [self._fit_density(p.part()) if len(p) else None for p in parts]

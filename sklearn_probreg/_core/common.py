@@ -1,21 +1,18 @@
 """The types and small helpers that every layer shares."""
 
-from collections.abc import Callable
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Array | sparse.csr_array
-Random: TypeAlias = np.random.Generator | np.random.RandomState
-Seed: TypeAlias = int | Random | None
+type Array = NDArray[Any]
+type Matrix = Array | sparse.csr_array
+type Random = np.random.Generator | np.random.RandomState
+type Seed = int | Random | None
 
 LOG_2PI = float(np.log(2 * np.pi))
 MAX_BYTES = 4 * 2**30
-
-T = TypeVar("T")
 
 
 class Table(Protocol):
@@ -29,21 +26,6 @@ class Table(Protocol):
 
 class NonFiniteError(ValueError):
     """A sum met NaN or infinity. The estimator, which has the names, says where."""
-
-
-class cached(Generic[T]):
-    """A property computed once.
-
-    `functools.cached_property` takes a class-wide lock on Python 3.11, which would
-    queue unrelated models behind each other and can hang a forked child.
-    """
-
-    def __init__(self, compute: Callable[..., T]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: object, owner: type | None = None) -> T:
-        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
-        return value
 
 
 def require_finite(values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -11,7 +11,7 @@ from narwhals.dependencies import get_pandas, is_into_series
 from .common import Array
 
 # A table, a column or a value, in whichever container the user holds it.
-UserData: TypeAlias = Any
+type UserData = Any
 
 # narwhals' types that NumPy would read wrongly, slowly or not at all.
 NOT_IN_NUMPY = (nw.Categorical, nw.Decimal, nw.Int128, nw.UInt128)

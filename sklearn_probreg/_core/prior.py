@@ -21,7 +21,7 @@ class Prior:
     log_flat_volume: float = 0.0  # of `a`, for a unit volume of the user's parameters
 
     @classmethod
-    def of(cls, mean: Array, variance: float | Array) -> "Prior":
+    def of(cls, mean: Array, variance: float | Array) -> Prior:
         """From a covariance matrix, or from variances, where infinity is flat."""
         if np.ndim(variance) == 2:
             return cls(mean, covariance_root(np.asarray(variance)))
@@ -52,7 +52,7 @@ class Prior:
         """The prior as more observations: their whitened residuals."""
         return self.whitener @ (self.mean - params)
 
-    def penalty(self, origin: Array, axes: Array) -> "Penalty":
+    def penalty(self, origin: Array, axes: Array) -> Penalty:
         """Its negative log density at `origin + axes @ b`, up to a constant."""
         rows = self.whitener @ axes
         return Penalty(rows.T @ rows, rows.T @ self.residuals(origin), np.zeros(axes.shape[1]))
@@ -67,13 +67,13 @@ class Penalty:
     l1: Array
 
     @classmethod
-    def gaussian(cls, deviations: Array) -> "Penalty":
+    def gaussian(cls, deviations: Array) -> Penalty:
         """Of independent Gaussian priors about zero, with these standard deviations."""
         zeros = np.zeros(len(deviations))
         return cls(np.diag(deviations**-2.0), zeros, zeros)
 
     @classmethod
-    def laplace(cls, deviations: Array) -> "Penalty":
+    def laplace(cls, deviations: Array) -> Penalty:
         """The same for Laplace priors."""
         zeros = np.zeros(len(deviations))
         return cls(np.diag(zeros), zeros, np.sqrt(2) / deviations)

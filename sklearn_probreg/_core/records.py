@@ -2,19 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
-Record = TypeVar("Record", bound="DataclassInstance")
 
 _CLASSES: dict[str, type] = {}
 _TAGS: dict[type, str] = {}
 _DICT = "dict"
 
 
-def stored(tag: str) -> Callable[[type[Record]], type[Record]]:
+def stored[Record](tag: str) -> Callable[[type[Record]], type[Record]]:
     """Let a dataclass be part of a stored model, as its fields under this tag.
 
     The class is free to move or change its name. Its tag and fields are the format.

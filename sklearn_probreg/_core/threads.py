@@ -11,12 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
 from threading import RLock, get_ident, local
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 from threadpoolctl import LibController, ThreadpoolController
 
-T = TypeVar("T")
-Limits: TypeAlias = dict[LibController, int]
+type Limits = dict[LibController, int]
 
 
 class _Libraries(NamedTuple):
@@ -66,7 +65,7 @@ def serial_blas() -> Iterator[int]:
                 _repay()
 
 
-def in_parallel(task: Callable[[int, int], T], most: int) -> list[T]:
+def in_parallel[T](task: Callable[[int, int], T], most: int) -> list[T]:
     """`task(i, n)` for each `i` below `n`: as many threads as allowed, up to `most`."""
     with serial_blas() as allowance:
         n_tasks = min(allowance, most)
@@ -78,7 +77,7 @@ def in_parallel(task: Callable[[int, int], T], most: int) -> list[T]:
             _this.allowance = allowance
 
 
-def _start(task: Callable[[], T]) -> Callable[[], T]:
+def _start[T](task: Callable[[], T]) -> Callable[[], T]:
     """Hand the task to a worker, and return the call that gives its result."""
     try:
         return _pool(os.getpid()).submit(_as_worker, task).result
@@ -86,7 +85,7 @@ def _start(task: Callable[[], T]) -> Callable[[], T]:
         return task
 
 
-def _as_worker(task: Callable[[], T]) -> T:
+def _as_worker[T](task: Callable[[], T]) -> T:
     _this.allowance = 1
     _set(dict.fromkeys(_libraries().per_thread, 1))
     return task()

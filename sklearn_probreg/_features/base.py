@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import partial
-from typing import Literal, Protocol, TypeAlias, TypeVar
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,8 +16,7 @@ from .._core.rows.table import dense
 from .._interface.estimator import Estimator
 from .._interface.lazy import is_lazy, transform_lazily
 
-T = TypeVar("T")
-Order: TypeAlias = Literal["C", "F"]
+type Order = Literal["C", "F"]
 
 # The highest degree or harmonic. Each is one step of a Python loop, for every block.
 MAX_STEPS = 100_000
@@ -32,10 +31,7 @@ class FeatureMap(Protocol):
     def names(self, columns: Sequence[str]) -> list[str]: ...
 
 
-Map = TypeVar("Map", bound=FeatureMap)
-
-
-class Transformer(TransformerMixin, Estimator[Map]):
+class Transformer[Map: FeatureMap](TransformerMixin, Estimator[Map]):
     """Subclasses' `fit` makes a `FeatureMap`."""
 
     n_output_features_: int
@@ -93,7 +89,7 @@ class Transformer(TransformerMixin, Estimator[Map]):
             )
         return names
 
-    def _by_column(self, given: Mapping[str | int, T], parameter: str) -> dict[int, T]:
+    def _by_column[T](self, given: Mapping[str | int, T], parameter: str) -> dict[int, T]:
         """A parameter keyed by columns' positions or names, keyed by position."""
         values = {self._column_position(key, parameter): given[key] for key in given}
         if len(values) < len(given):

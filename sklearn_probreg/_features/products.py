@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TypeAlias
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from .._core.common import Array, cached, or_one
+from .._core.common import Array, or_one
 from .._core.records import stored
 from .._core.rows.basis import expand, monomial_name
 from .base import MAX_STEPS, Order
@@ -16,7 +15,7 @@ from .base import MAX_STEPS, Order
 # Counting stops here, where even a sparse matrix has run out of indices.
 COUNTLESS = 2**63
 
-Factors: TypeAlias = tuple[tuple[int, int], ...]  # pairs of a column and its power
+type Factors = tuple[tuple[int, int], ...]  # pairs of a column and its power
 
 
 @stored("polynomial_terms")
@@ -31,7 +30,7 @@ class Terms:
     include_bias: bool
     max_powers: tuple[int, ...] | None = None  # of each column
 
-    @cached
+    @cached_property
     def count(self) -> int:
         """Exact below `COUNTLESS`, if the degree is within its limit."""
         degrees = range(max(self.lowest, 1), self.highest + 1)

@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core.common import Array, cached
+from .._core.common import Array
 from .._core.numbers import Kind, read_column
 from .._core.records import stored
 from .._core.tolerances import EPS, ROUNDING
@@ -79,7 +80,7 @@ class FourierMap:
     def n_features(self) -> int:
         return int(self.is_kept.sum()) if any(self.labels) else self.most_features
 
-    @cached
+    @cached_property
     def is_kept(self) -> Array:
         """Of each feature: whether no earlier cycle of its column has its frequency."""
         is_new = np.ones((len(self.periods), self.n_harmonics), dtype=bool)

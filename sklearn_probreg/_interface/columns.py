@@ -82,7 +82,7 @@ class KnownColumns(BaseEstimator):
             }
             self._kinds = {p: kind for p, kind in settled.items() if kind != Kind.NUMBER}
 
-    def _join_columns(self, other: "KnownColumns") -> None:
+    def _join_columns(self, other: KnownColumns) -> None:
         """Take the columns of another fit if they are the first, or compare them."""
         if "n_features_in_" not in vars(self):
             recorded = {"n_features_in_", "feature_names_in_", "_kinds"} & vars(other).keys()

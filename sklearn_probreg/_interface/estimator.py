@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
@@ -20,10 +20,8 @@ from .storage import pack, unpack
 from .tables import is_plain_array, read_header, read_table
 from .transaction import Transaction
 
-Model = TypeVar("Model")
 
-
-class Estimator(KnownColumns, Generic[Model]):
+class Estimator[Model](KnownColumns):
     """What is learned lives in `_model`, which is replaced and never changed."""
 
     _model: Model

@@ -75,12 +75,12 @@ def explain_non_finite(
             block = dense(table[start : start + step])
             bad = np.isinf(block) if allow_nan else ~np.isfinite(block)
             if bad.any():
-                row, column = np.argwhere(bad)[0]
+                row, column = np.argwhere(bad)[0].tolist()
                 label = repr(names[column]) if name == "X" and names is not None else column
                 kind = "NaN" if np.isnan(block[row, column]) else "infinity"
                 return RowError(
                     f"Input {name} contains {kind}, first in",
-                    start + int(row),
+                    start + row,
                     f", column {label}. Drop those rows or replace the values, for example "
                     "with SimpleImputer.",
                 )

@@ -4,15 +4,16 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from narwhals.dependencies import get_pandas, is_pandas_like_dataframe, is_pandas_like_series
+lazy import dask
+lazy import dask.array as da
+lazy from dask.dataframe.utils import make_meta
 
 from .._core.common import Array
 from .._core.numbers import UserData
-
-T = TypeVar("T")
 
 _FAN_IN = 8
 _MISALIGNED = (
@@ -56,16 +57,13 @@ def empty_block(X: UserData) -> UserData:
         raise ValueError(f"Expected a 2D array, got {X.ndim}D. Reshape your data.")
     if _is_array(X):
         return np.empty((0, X.shape[1]), X.dtype)
-    from dask.dataframe.utils import make_meta
-
     return make_meta(X)
 
 
-def reduce_lazily(
+def reduce_lazily[T](
     function: Callable[..., T], combine: Callable[[T, T], T], X: object, *sides: object
 ) -> T:
     """Compute `function` of each block that has rows, and `combine` pairs in a tree."""
-    import dask
 
     def of_block(block: UserData, *others: object) -> list[T]:
         return [function(block, *others)] if block.shape[0] else []
@@ -145,7 +143,7 @@ def _origin(X: UserData) -> _Origin | None:
     return origin if origin and origin.name == X.name else None
 
 
-def _after(origin: _Origin, function: Callable[..., T]) -> Callable[..., T]:
+def _after[T](origin: _Origin, function: Callable[..., T]) -> Callable[..., T]:
     transform = origin.transform
     return lambda block, *others: function(transform(block), *others)
 
@@ -175,14 +173,12 @@ def _pack(*blocks: object) -> tuple[object, ...]:
 def _run_each(
     function: Callable[..., object], blocks: Sequence[object], X: UserData
 ) -> list[UserData]:
-    import dask
-
     starts = np.cumsum([0, *_lengths(X)])
     run = dask.delayed(partial(_run, function), pure=False)
     return [run(block, i, starts[i]) for i, block in enumerate(blocks)]
 
 
-def _run(
+def _run[T](
     function: Callable[..., T], block: Sequence[object], partition: int, start: float
 ) -> T:
     try:
@@ -217,8 +213,6 @@ def _blocks(X: UserData) -> list[object]:
 
 def _aligned_blocks(X: UserData, side: UserData, n_blocks: int) -> list[object]:
     """`y`, `sample_weight` or `sigma`, cut at the same rows as `X`."""
-    import dask
-
     if _is_scalar(side):
         return [side] * n_blocks
     edges = np.cumsum([0, *_lengths(X)])
@@ -243,11 +237,9 @@ def _unless_empty(
 
 
 def _as_array(tasks: Sequence[object], like: Array, X: object) -> UserData:
-    import dask.array
-
-    return dask.array.concatenate(
+    return da.concatenate(
         [
-            dask.array.from_delayed(task, (length, *like.shape[1:]), meta=like)
+            da.from_delayed(task, (length, *like.shape[1:]), meta=like)
             for task, length in zip(tasks, _lengths(X))
         ]
     )
@@ -256,4 +248,6 @@ def _as_array(tasks: Sequence[object], like: Array, X: object) -> UserData:
 def _concatenate(parts: Sequence[UserData]) -> UserData:
     if not isinstance(parts[0], np.ndarray):
         return get_pandas().concat(parts)
-    return (np.ma.concatenate if any(map(np.ma.is_masked, parts)) else np.concatenate)(parts)
+    return (
+        np.ma.concatenate(parts) if any(map(np.ma.is_masked, parts)) else np.concatenate(parts)
+    )

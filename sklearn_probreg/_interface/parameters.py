@@ -64,7 +64,7 @@ def check_array_of(value: object, name: str, *shapes: tuple[int, ...]) -> Array:
     """A copy in float64, with one of these shapes and no NaN."""
     try:
         array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be numeric, not {value!r}.") from None
     if array.shape not in shapes:
         allowed = " or ".join(f"shape {s}" if s else "a number" for s in shapes)

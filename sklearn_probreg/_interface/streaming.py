@@ -3,7 +3,7 @@
 from copy import copy
 from functools import partial
 from numbers import Real
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -18,14 +18,11 @@ class Discountable(Protocol):
     def discounted(self, factor: float) -> Self: ...
 
 
-Model = TypeVar("Model", bound=Discountable)
-
-
-def has_statistic(estimator: "Streaming") -> bool:
+def has_statistic(estimator: Streaming) -> bool:
     return estimator._has_statistic()
 
 
-class Streaming(Estimator[Model]):
+class Streaming[Model: Discountable](Estimator[Model]):
     """Subclasses say how to `_absorb` a batch, and how to `_join` a model to theirs."""
 
     def _has_statistic(self) -> bool:

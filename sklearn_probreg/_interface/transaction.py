@@ -9,7 +9,7 @@ _UNTHREADED_CELLS = 4096  # too few to wake BLAS's threads
 _THREADED_WIDTH = 1500  # from here on, a factorisation gains more from them than it loses
 _PRIVATE_LEARNED = ("_model", "_kinds")
 
-_innermost: ContextVar["Transaction | None"] = ContextVar("transaction", default=None)
+_innermost: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
 
 
 class Transaction:
@@ -21,7 +21,7 @@ class Transaction:
         self.blas: AbstractContextManager[int] | None = None
 
     @staticmethod
-    def of(estimator: object) -> "Transaction | None":
+    def of(estimator: object) -> Transaction | None:
         """The one that is open, if the estimator is being fitted."""
         transaction = _innermost.get()
         return transaction if transaction and transaction.estimator is estimator else None

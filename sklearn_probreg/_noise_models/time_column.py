@@ -22,7 +22,7 @@ class TimeColumn:
     kind: str  # the value of its `Kind`
 
     @classmethod
-    def of(cls, X: UserData, position: int) -> tuple["TimeColumn", Array]:
+    def of(cls, X: UserData, position: int) -> tuple[TimeColumn, Array]:
         """This column of the training rows, and its times."""
         times, kind = _read(X, position)
         if times.min() == times.max():

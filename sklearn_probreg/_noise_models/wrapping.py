@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
@@ -22,8 +21,7 @@ from .._regression.bayesian import BayesianPolyRegressor
 from .._regression.parametric import ParametricRegressor
 from .._regression.summary import Summary
 
-Model = TypeVar("Model")
-Metadata: TypeAlias = dict[str, object]
+type Metadata = dict[str, object]
 
 
 def last_step(estimator: BaseEstimator) -> BaseEstimator:
@@ -39,7 +37,7 @@ def _pipelines(estimator: BaseEstimator) -> Iterator[Pipeline]:
         estimator = estimator[-1]
 
 
-class Wrapper(Regressor[Model]):
+class Wrapper[Model](Regressor[Model]):
     """The fitted clone of `estimator` is `estimator_`, and `_model` is what was added to it.
 
     Only the wrapped estimator reads `X`, which may therefore hold text or categories.
@@ -75,7 +73,7 @@ class Wrapper(Regressor[Model]):
         validate_data(self, X, skip_check_array=True)
 
 
-class LastStepWrapper(Wrapper[Model]):
+class LastStepWrapper[Model](Wrapper[Model]):
     """Fits a Pipeline's leading steps once, and then works with its last step alone."""
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,10 +19,8 @@ from .._interface.inputs import as_targets, per_row, require_y
 from .._interface.lazy import compute_beside, is_lazy
 from .._interface.parameters import check_count, check_fraction
 
-Model = TypeVar("Model")
 
-
-class Regressor(RegressorMixin, Estimator[Model]):
+class Regressor[Model](RegressorMixin, Estimator[Model]):
     """Subclasses give their `_predictor`, and may change how new `_rows` are read."""
 
     __metadata_request__fit = {"sigma": True}

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,8 +35,8 @@ from .nonlinear_parameters import (
 )
 from .parametric import ParametricRegressor
 
-PerParameter: TypeAlias = ArrayLike | Mapping[str, float]
-Ends: TypeAlias = tuple[float | None, float | None]
+type PerParameter = ArrayLike | Mapping[str, float]
+type Ends = tuple[float | None, float | None]
 
 _USUAL_PARAMETERS = 4  # enough to tell whether a fit is too small to wake BLAS's threads
 

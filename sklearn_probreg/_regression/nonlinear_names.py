@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from .._core.curves.curve import Function
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-_SIGNATURES: "WeakKeyDictionary[FunctionType, ModelSignature]" = WeakKeyDictionary()
+_SIGNATURES: WeakKeyDictionary[FunctionType, ModelSignature] = WeakKeyDictionary()
 
 
 def as_keyed(value: object) -> dict[str, object] | None:
@@ -54,7 +54,7 @@ class ModelSignature:
         )
 
     @classmethod
-    def of(cls, model: Function) -> "ModelSignature":
+    def of(cls, model: Function) -> ModelSignature:
         """Reading a signature costs a tenth of a small fit, and a function keeps its own."""
         if not isinstance(model, FunctionType):
             return cls(model)

@@ -1,7 +1,6 @@
 """Regressors whose parameters a user reads: the summary of linear and nonlinear fits."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,10 +10,8 @@ from .._core.inference.fitted import FittedModel
 from .base import Regressor
 from .summary import Summary, columns_of
 
-Model = TypeVar("Model", bound=ParametricModel)
 
-
-class ParametricRegressor(Regressor[Model]):
+class ParametricRegressor[Model: ParametricModel](Regressor[Model]):
     @property
     def _predictor(self) -> FittedModel:
         return self._fitted

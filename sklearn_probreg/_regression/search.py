@@ -165,7 +165,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
     def _n_terms(self, n_columns: int) -> int:
         return count_terms(n_columns, max(self._degrees(n_columns)))
 
-    def _grid(self, sample: Sample, y_is_1d: bool) -> "_Grid":
+    def _grid(self, sample: Sample, y_is_1d: bool) -> _Grid:
         n_inputs = sample.X.shape[1]
         degrees = self._degrees(n_inputs)
         noise_vars = _listed(self.noise_vars, "noise_vars")
@@ -194,7 +194,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
 
     def _scores(
         self,
-        grid: "_Grid",
+        grid: _Grid,
         statistic: SufficientStatistic,
         sample: Sample,
         groups: ArrayLike | None,

@@ -2,17 +2,14 @@
 
 import html
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas
 
 from .._core.common import Array
 from .._core.inference.estimates import Estimates
 from .._interface.extras import import_extra
 from .._interface.parameters import check_fraction
-
-if TYPE_CHECKING:
-    import pandas
 
 _UNIDENTIFIED = "* The data cannot identify this coefficient: other values fit as well."
 _PRUNED = "~ Pruned, but not known to be zero. Its error is the one that it would have if kept."
@@ -61,7 +58,7 @@ class Summary:
     statistics: dict[str, float]
     coverage: float
 
-    def to_frame(self) -> "pandas.DataFrame":
+    def to_frame(self) -> pandas.DataFrame:
         """The coefficients as a pandas data frame, indexed by term."""
         library = import_extra("pandas", "to_frame")
         return library.DataFrame(self.columns, library.Index(self.terms, name="term"))

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from statsmodels.tsa.stattools import acf
 
 import sklearn_probreg as pr
-from tests.helpers import as_pandas, assert_close, class_data, linear_data
+from tests.helpers import assert_close, class_data, linear_data
 
 FRAMES = [pd.DataFrame, pl.DataFrame, pa.table]
 HOSTILE = r"$\undefined{$"
@@ -156,7 +156,7 @@ def mixed_table(rng, frame, n=601):
     encoder = make_column_transformer(
         (OneHotEncoder(), ["kind"]), (StandardScaler(), ["size", "age"])
     )
-    model = make_pipeline(as_pandas(), encoder, pr.BayesianPolyRegressor())
+    model = make_pipeline(encoder, pr.BayesianPolyRegressor())
     return model.fit(frame(columns), y), columns, y
 
 

@@ -74,9 +74,6 @@ def scores_by_hand(sides):
     return np.mean(rows, axis=0)
 
 
-@pytest.mark.skipif(
-    sklearn.__version__.startswith("1.6."), reason="it gives scorers weights only by routing"
-)
 @pytest.mark.parametrize("scoring", [log_likelihood_scorer, SCORERS], ids=["alone", "dict"])
 def test_a_search_weighs_its_scores(rng, scoring):
     sides = {"sample_weight": rng.uniform(1, 5, 40)}

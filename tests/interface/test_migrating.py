@@ -82,15 +82,13 @@ def test_classifiers(position):
         labels[(labels > 0) | (rows[:, 0] > 0)],
     )
     peer, model = map(run, CLASSIFIERS[position])
-    error = 1e-8
     if isinstance(peer, discriminant_analysis.QuadraticDiscriminantAnalysis):
         peer.set_params(store_covariance=True)
-        error = 2 / np.bincount(labels).min()  # scikit-learn 1.6 divides by one row less
     peer, model = peer.fit(rows, labels), model.fit(rows, labels)
-    assert_allclose(model.predict_proba(rows), peer.predict_proba(rows), atol=error)
+    assert_allclose(model.predict_proba(rows), peer.predict_proba(rows), atol=1e-8)
     for cells in CLASS_RESULTS:
         if cells[position]:
-            assert_allclose(run(cells[-1], model), run(cells[position], peer), error)
+            assert_allclose(run(cells[-1], model), run(cells[position], peer), 1e-8)
 
 
 def test_only_lda_weights_its_covariance_by_the_priors():

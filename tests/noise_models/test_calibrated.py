@@ -31,7 +31,7 @@ from sklearn.utils import estimator_checks as checks
 
 import sklearn_probreg as pr
 from sklearn_probreg import CalibratedRegressorCV
-from tests.helpers import as_pandas, assert_close, linear_data
+from tests.helpers import assert_close, linear_data
 
 X, y = linear_data(n=100)
 NOISE = stats.gamma(2)
@@ -179,12 +179,11 @@ def test_a_pipeline_inside_reads_text_columns(frame):
     table = frame({"x": X[:, 0], "kind": ["a", "b"] * 50})
     encoder = make_column_transformer((OneHotEncoder(), ["kind"]), (StandardScaler(), ["x"]))
     search = GridSearchCV(pr.BayesianPolyRegressor(), {"degree": [1]}, cv=2)
-    pipeline = make_pipeline(as_pandas(), encoder, search)
+    pipeline = make_pipeline(encoder, search)
     model = CalibratedRegressorCV(pipeline, cv=3).fit(table, y)
     numbers = np.column_stack([np.eye(2)[[0, 1] * 50], stats.zscore(X[:, 0])])
     expected = CalibratedRegressorCV(cv=3).fit(numbers, y).predict_interval(numbers)
-    names = (vars(m).get("feature_names_in_") for m in (model, as_pandas().fit(table)))
-    np.testing.assert_array_equal(*names)
+    assert model.feature_names_in_.tolist() == ["x", "kind"]
     assert_close(model.predict_interval(table), expected, 6)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..common import Array, read_only
 from ..tolerances import EPS
 
-Function: TypeAlias = Callable[..., ArrayLike]
+type Function = Callable[..., ArrayLike]
 
 _OPEN = np.array([[-np.inf], [np.inf]])
 
@@ -55,7 +54,7 @@ class ParameterSpace:
     def contains(self, params: Array) -> bool:
         return not self.is_bounded or bool(((self.low <= params) & (params <= self.high)).all())
 
-    def fixing(self, j: int, value: float) -> "ParameterSpace":
+    def fixing(self, j: int, value: float) -> ParameterSpace:
         """With the `j`th free parameter fixed too."""
         bounds = self.bounds.copy()
         bounds[:, self.free[j]] = value
@@ -106,7 +105,7 @@ class Curve:
             )
         return values.reshape(len(values), -1, len(every)).T[self.space.free]
 
-    def part(self, rows: slice | Array) -> "Curve":
+    def part(self, rows: slice | Array) -> Curve:
         x = read_only(np.ascontiguousarray(self.x[..., rows]))
         return Curve(self.model, self.jac, x, (x.shape[-1], *self.shape[1:]), self.space)
 

@@ -26,7 +26,7 @@ class CurveData:
     @classmethod
     def of(
         cls, sample: Sample, y_is_1d: bool, correlated: CorrelatedErrors | None
-    ) -> "CurveData":
+    ) -> CurveData:
         sample = sample.subset()
         part = sample if sample.index is None else sample.part()
         assert part.y is not None

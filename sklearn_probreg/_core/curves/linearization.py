@@ -7,12 +7,12 @@ it block by block, so that J is never held whole.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from ..common import Array, cached, or_one
+from ..common import Array, or_one
 from ..inference.belief import NullSpace, ParameterBelief
 from ..linalg import column_norms, invert_triangle, triangle
 from ..rows.blocks import block_rows
@@ -21,7 +21,7 @@ from . import differences
 from .curve import Curve, ParameterSpace
 from .problem import CurveProblem
 
-Differences: TypeAlias = Callable[[Curve, Array, Array, Array, Array], None]
+type Differences = Callable[[Curve, Array, Array, Array, Array], None]
 
 # Differences give about ten digits, so a singular value below this is zero.
 _RANK_CUT = 1e-8
@@ -39,7 +39,7 @@ class Axes:
     null: Array  # `J @ null` is zero
 
     @classmethod
-    def of(cls, upper: Array) -> "Axes":
+    def of(cls, upper: Array) -> Axes:
         """From the square triangle of J."""
         if 0 not in upper.diagonal().tolist():
             inverse = invert_triangle(upper)
@@ -68,11 +68,11 @@ class Linearization:
     upper: Array  # the square triangle of [J | r]
     n_observations: float
 
-    @cached
+    @cached_property
     def axes(self) -> Axes:
         return Axes.of(self.upper[:-1, :-1])
 
-    @cached
+    @cached_property
     def squares(self) -> float:
         """The sum of the squared residuals."""
         return float(np.dot(self.upper[:, -1], self.upper[:, -1]))
@@ -82,7 +82,7 @@ class Linearization:
         """The residuals' root mean square: a `distance` of about one standard error."""
         return (self.squares / self.n_observations) ** 0.5
 
-    @cached
+    @cached_property
     def descent(self) -> Array:
         """The Gauss-Newton step, along the axes."""
         return self.upper[:-1, -1].dot(self.upper[:-1, :-1]).dot(self.axes.seen)
@@ -122,7 +122,7 @@ class Minimum:
     converged: bool = True
 
     @classmethod
-    def strict(cls, params: Array, local: Linearization) -> "Minimum":
+    def strict(cls, params: Array, local: Linearization) -> Minimum:
         return cls(params, local, np.zeros(len(params), dtype=bool))
 
 

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, cached, or_one
+from ..common import Array, or_one
 from ..distributions.noise import Noise
 from ..inference.belief import ParameterBelief
 from ..prior import Prior
@@ -33,7 +34,7 @@ class CurveProblem:
     def space(self) -> ParameterSpace:
         return self.curve.space
 
-    @cached
+    @cached_property
     def n_rows(self) -> float:
         return float(self.y.shape[1] if self.weight is None else self.weight.sum())
 
@@ -53,14 +54,14 @@ class CurveProblem:
         dof = self.n_rows - n_fitted / len(self.y)
         return dof if dof > NEGLIGIBLE * self.n_rows else 0.0
 
-    def in_units_of(self, noise_cov: Array) -> "CurveProblem":
+    def in_units_of(self, noise_cov: Array) -> CurveProblem:
         """With residuals that have unit variance, if the noise has this covariance."""
         return replace(self, output_whitener=np.linalg.inv(np.linalg.cholesky(noise_cov)))
 
-    def fixing(self, j: int, value: float) -> "CurveProblem":
+    def fixing(self, j: int, value: float) -> CurveProblem:
         return replace(self, curve=replace(self.curve, space=self.space.fixing(j, value)))
 
-    def part(self, rows: slice | Array) -> "CurveProblem":
+    def part(self, rows: slice | Array) -> CurveProblem:
         """Some rows, if their errors are independent."""
         assert isinstance(self.whitening, ErrorBars)
         sigma = self.whitening.sigma
@@ -90,7 +91,7 @@ class CurveProblem:
             return np.ones(self.y.size)
         return np.tile(self.weight, len(self.y))
 
-    @cached
+    @cached_property
     def _root_weights(self) -> Array:
         return np.sqrt(self.observation_weights())
 
@@ -105,7 +106,7 @@ class CurveProblem:
             return residuals
         return np.concatenate([residuals, self.free_prior.residuals(params)])
 
-    @cached
+    @cached_property
     def free_prior(self) -> Prior:
         """Of the free parameters, given the fixed ones."""
         prior, space = self.prior, self.space

@@ -20,7 +20,7 @@ class Tangent:
     residuals: Array
 
     @classmethod
-    def at(cls, problem: CurveProblem, params: Array, steps: Array) -> "Tangent":
+    def at(cls, problem: CurveProblem, params: Array, steps: Array) -> Tangent:
         jacobian = np.empty((len(params), *problem.y.shape))
         here, steps = differences.tuned(problem.curve, params, steps, jacobian)
         require_derivatives(jacobian, problem.space.complete(params))
@@ -30,7 +30,7 @@ class Tangent:
     @classmethod
     def at_optimum(
         cls, problem: CurveProblem, params: Array, steps: Array, noise_cov: Array
-    ) -> "Tangent":
+    ) -> Tangent:
         """In units of the noise. Rounding is judged on the curve, which has no outliers."""
         rounding = problem.rounding_variances(problem.curve(params))
         return cls.at(problem.in_units_of(invertible(noise_cov, rounding)), params, steps)

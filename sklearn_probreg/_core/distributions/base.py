@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import EllipsisType
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,9 @@ from ..common import Array, Random, Seed, as_random, require_room
 from ..numbers import as_numbers
 from .quadrature import crps_from_quantiles
 
-_Axis: TypeAlias = int | slice | list[int] | Array | EllipsisType | None
-Index: TypeAlias = _Axis | tuple[_Axis, ...]
-Size: TypeAlias = int | tuple[int, ...] | None
+type _Axis = int | slice | list[int] | Array | EllipsisType | None
+type Index = _Axis | tuple[_Axis, ...]
+type Size = int | tuple[int, ...] | None
 
 _DRAWS_AT_ONCE = 2**20
 
@@ -157,7 +157,7 @@ class Distribution(ABC):
         """The quantile at a normal score, which can name levels that round to 1."""
         return self.ppf(ndtr(score))
 
-    def _affine(self, image: Callable[[Array], Array], slope: Array) -> "Distribution | None":
+    def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
         """The distribution of `image(y)` for a line of this slope, if it has a closed form."""
         return None
 

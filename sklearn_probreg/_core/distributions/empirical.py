@@ -9,13 +9,14 @@ smooth density. The `1 / (n + 1)` beyond each extreme is a Pareto tail.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtr, ndtri
 
-from ..common import LOG_2PI, Array, Random, cached, or_one
+from ..common import LOG_2PI, Array, Random, or_one
 from ..records import stored
 from ..tolerances import ROUGH, ROUNDING, SMALLEST
 from .base import Index
@@ -70,18 +71,18 @@ class ResidualShape:
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    @cached
+    @cached_property
     def levels(self) -> Array:
         lowest = ndtri(1 / (self.count + 1))
         return ndtr(np.linspace(lowest, -lowest, len(self.quantiles)))
 
-    @cached
+    @cached_property
     def mean(self) -> float:
         middles = (self.quantiles[1:] + self.quantiles[:-1]) / 2
         tails = self.quantiles[[0, -1]] + _OUTWARD * self.tail_scales / (self.tail_power - 1)
         return float(np.diff(self.levels) @ middles + self.levels[0] * tails.sum())
 
-    @cached
+    @cached_property
     def variance(self) -> float:
         power = self.tail_power
         if power <= 2:
@@ -148,11 +149,11 @@ class ResidualShape:
         passed = 1 - (1 + distance / scale) ** (1 - self.tail_power)
         return body + distance - 2 * self.levels[0] * scale * passed / (self.tail_power - 1)
 
-    @cached
+    @cached_property
     def _slopes(self) -> Array:
         return np.diff(self.quantiles) / np.diff(self.levels)
 
-    @cached
+    @cached_property
     def _crps_at_quantiles(self) -> Array:
         widths, sf = np.diff(self.quantiles), 1 - self.levels
         tails = self.levels[0] ** 2 * self.tail_scales.sum() / (2 * self.tail_power - 1)

@@ -1,12 +1,13 @@
 """A distribution from elsewhere, such as a frozen one of SciPy's, with our methods."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Array, Seed, cached
+from ..common import Array, Seed
 from .base import Distribution, Index, Size
 
 
@@ -16,7 +17,7 @@ class Foreign(Distribution):
 
     inner: Any
 
-    @cached
+    @cached_property
     def _median(self) -> Array:
         return self.ppf(0.5)
 

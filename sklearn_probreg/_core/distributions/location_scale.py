@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,11 +33,8 @@ class Standard(Protocol):
     def draw(self, random: Random, size: tuple[int, ...]) -> Array: ...
 
 
-Family = TypeVar("Family", bound=Standard)
-
-
 @dataclass(frozen=True, eq=False)
-class LocationScale(Distribution, Generic[Family]):
+class LocationScale[Family: Standard](Distribution):
     """`loc + scale * noise`. A scale of 0 is a point mass, and `inf` knows nothing."""
 
     loc: Array

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,6 @@ from ..common import LOG_2PI, Array, Random, or_one, read_only
 from ..tolerances import DISTINCT, ROUNDING
 from .base import Distribution, Index, as_levels
 from .quadrature import adaptive_integrals
-
-Kind = TypeVar("Kind", bound=Distribution)
 
 # Stands in for an infinite end of a bracket.
 _HUGE = 1e150
@@ -181,7 +179,7 @@ class Mixture(Distribution):
         return adaptive_integrals(integrand, start, stop, size)
 
 
-def _select(dist: Kind, places: Array, shape: tuple[int, ...]) -> Kind:
+def _select[Kind: Distribution](dist: Kind, places: Array, shape: tuple[int, ...]) -> Kind:
     """The entries at these places of the distribution, broadcast to `shape` and flattened."""
     dist = dist if dist.shape else dist[None]
     numbers = np.arange(math.prod(dist.shape)).reshape(dist.shape)

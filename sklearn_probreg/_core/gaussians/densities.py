@@ -1,6 +1,7 @@
 """The Gaussian log density of every class at a block of rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -11,7 +12,6 @@ from ..common import (
     Matrix,
     NonFiniteError,
     Random,
-    cached,
     or_one,
     require_finite,
 )
@@ -55,25 +55,25 @@ class Gaussians:
     def of_class(self, values: Array, position: int) -> Array:
         return values[position if len(values) > 1 else 0]
 
-    @cached
+    @cached_property
     def precisions(self) -> Array:
         if self.is_diagonal:
             return self.whiteners**2
         return self.whiteners @ self.whiteners.transpose(0, 2, 1)
 
-    @cached
+    @cached_property
     def column_constants(self) -> Array:
         """Each column's share of the log density at the mean."""
         whiteners = self.whiteners
         scales = whiteners if self.is_diagonal else whiteners.diagonal(axis1=1, axis2=2)
         return np.where(self.used, np.log(or_one(np.abs(scales))) - LOG_2PI / 2, 0.0)
 
-    @cached
+    @cached_property
     def constants(self) -> Array:
         return self.column_constants.sum(axis=1) + np.zeros(len(self.means))
 
-    @cached
-    def _together(self) -> "_Polynomial | _Whitened":
+    @cached_property
+    def _together(self) -> _Polynomial | _Whitened:
         """All classes at once, about a common centre.
 
         That cancels digits for a class that is far from it, or very thin. Such a class
@@ -81,8 +81,8 @@ class Gaussians:
         """
         return _Polynomial(self) if self.is_diagonal or self.is_tied else _Whitened(self)
 
-    @cached
-    def _of_sparse(self) -> "_Sparse":
+    @cached_property
+    def _of_sparse(self) -> _Sparse:
         return _Sparse(self)
 
     def log_densities(self, X: Matrix, relative: bool = False) -> Array:
@@ -157,7 +157,7 @@ class Gaussians:
                 white[rows] = colored
         return white
 
-    @cached
+    @cached_property
     def _roots(self) -> Array:
         if self.is_diagonal:
             return np.sqrt(self.covariances)

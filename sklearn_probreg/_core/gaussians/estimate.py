@@ -42,7 +42,7 @@ class ColumnSummary:
     variances: Array  # pooled within the classes, and positive where used
 
     @classmethod
-    def of(cls, diagonal: ColumnMoments, n_rows: float) -> "ColumnSummary":
+    def of(cls, diagonal: ColumnMoments, n_rows: float) -> ColumnSummary:
         counts, means, squares = diagonal.weight, diagonal.mean, diagonal.squares
         total = or_one(counts.sum(axis=0))
         anchor = means[counts.argmax(axis=0), np.arange(means.shape[1])]
@@ -103,7 +103,7 @@ class Scatter:
         self,
         statistic: ClassStatistic,
         columns: ColumnSummary,
-        complete: "Scatter | None" = None,
+        complete: Scatter | None = None,
     ) -> None:
         """Where gaps were filled in, only the `complete` rows can show a constant direction."""
         self.columns, self.used, self.complete = columns, columns.used, complete

@@ -1,12 +1,13 @@
 """Columns of 0 and 1: finding them, and giving each a Bernoulli factor per class."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from operator import and_
 
 import numpy as np
 from scipy.special import gammaln
 
-from ..common import Array, Matrix, NonFiniteError, Random, cached
+from ..common import Array, Matrix, NonFiniteError, Random
 from ..records import stored
 from ..rows.blocks import block_rows, fill_blocks, reduce_blocks
 from ..rows.moments import ColumnMoments
@@ -34,7 +35,7 @@ class Bernoullis:
     rates: Array  # (classes, flags)
     complements: Array
 
-    @cached
+    @cached_property
     def _log_masses(self) -> ColumnSum:
         runs = np.cumsum(~self.complements)
         powers = 1 / np.bincount(runs)[runs]

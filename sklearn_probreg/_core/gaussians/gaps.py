@@ -43,7 +43,7 @@ class Gaps:
             matrix_cells = patterns[:, None] * width + patterns
             self.groups.append(_Group(rows, which, row_cells, matrix_cells))
 
-    def given(self, precision: Array) -> "Conditional":
+    def given(self, precision: Array) -> Conditional:
         return Conditional(self, precision)
 
 
@@ -110,4 +110,4 @@ def _invert(matrices: Array) -> tuple[Array, Array]:
         row = matrices[i] / pivots[i]
         matrices -= column[:, None] * row
         matrices[i] = row
-    return matrices, np.log(np.abs(pivots)).sum(axis=0)
+    return matrices, np.asarray(np.log(np.abs(pivots)).sum(axis=0))

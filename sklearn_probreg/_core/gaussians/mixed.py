@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from ..common import Array, Matrix, Random, Table, cached
+from ..common import Array, Matrix, Random, Table
 from ..records import stored
 from ..rows.blocks import block_rows, each_block
 from .additive import cells_per_row, take_columns
@@ -35,13 +36,13 @@ class ClassDensities:
     gaussians: Gaussians
     df: float
 
-    @cached
+    @cached_property
     def numeric(self) -> NumericDensities:
         if math.isinf(self.df):
             return self.gaussians
         return (IndependentT if self.gaussians.is_diagonal else JointT)(self.gaussians, self.df)
 
-    @cached
+    @cached_property
     def _columns(self) -> tuple[Array, Array]:
         return np.flatnonzero(self.binary), np.flatnonzero(~self.binary)
 
@@ -98,11 +99,11 @@ class ClassDensities:
             return flags.astype(np.float64)
         return self._join(flags, self.numeric.draw(positions, random))
 
-    @cached
+    @cached_property
     def means(self) -> Array:
         return self._join(self.bernoullis.rates, self.gaussians.means)
 
-    @cached
+    @cached_property
     def variances(self) -> Array:
         gaussians, rates = self.gaussians, self.bernoullis.rates
         matrices = gaussians.covariances

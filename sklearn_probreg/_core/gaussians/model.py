@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, cached
+from ..common import Array
 from ..records import stored
 from ..rows.moments import ColumnMoments
 from ..rows.sample import Sample
@@ -44,17 +45,17 @@ class GaussianModel:
     # Format 1 took a class's constant directions as evidence, and its streams still do.
     plain_evidence: bool = False
 
-    @cached
+    @cached_property
     def class_prior(self) -> Array:
         return class_prior(self.settings.priors, self.statistic.totals, self.classes)
 
-    @cached
+    @cached_property
     def binary(self) -> Array:
         if self.settings.binary is not None:
             return self.settings.binary
         return self.statistic.binary & self.statistic.diagonal.weight.any(axis=0)
 
-    @cached
+    @cached_property
     def densities(self) -> ClassDensities:
         return self.solution or self._with_flags(self._estimate(self.numeric_statistic()))
 
@@ -73,14 +74,14 @@ class GaussianModel:
             bernoullis = Bernoullis(estimate_rates(flags.diagonal), flags.complements)
         return ClassDensities(self.binary, bernoullis, gaussians, self.settings.df)
 
-    def solved(self) -> "GaussianModel":
+    def solved(self) -> GaussianModel:
         """With its solution, so that any error shows now."""
         class_prior(self.settings.priors, self.statistic.totals, self.classes)
         return replace(self, solution=self.densities)
 
     def solved_by_em(
         self, sample: Sample, codes: Array, covariance: str
-    ) -> tuple["GaussianModel", bool]:
+    ) -> tuple[GaussianModel, bool]:
         """From a diagonal statistic of these rows. Also says whether EM converged."""
         if self.binary.all():
             return replace(self, expected=self.numeric_statistic()), True
@@ -91,7 +92,7 @@ class GaussianModel:
         solution = self._with_flags(step.gaussians)
         return replace(self, solution=solution, expected=step.expected), converged
 
-    def widened(self, variances: Array) -> "GaussianModel":
+    def widened(self, variances: Array) -> GaussianModel:
         """With one row of these variances added to each ignored numeric column."""
         squares = np.where(self.densities.gaussians.used, 0.0, variances)
         if not squares.any():
@@ -99,21 +100,21 @@ class GaussianModel:
         gaussians = self._estimate(self.numeric_statistic().widened(squares))
         return replace(self, solution=replace(self.densities, gaussians=gaussians))
 
-    def among(self, classes: Array) -> "GaussianModel":
+    def among(self, classes: Array) -> GaussianModel:
         """With an empty entry for each of `classes` that it lacks."""
         statistic = self.statistic.placed(classes.searchsorted(self.classes), len(classes))
         return replace(self._with_statistic(statistic), classes=classes)
 
-    def merge(self, later: "GaussianModel", classes: Array) -> "GaussianModel":
+    def merge(self, later: GaussianModel, classes: Array) -> GaussianModel:
         """The data of both, under the later one's settings."""
         statistic = self.among(classes).statistic.merge(later.among(classes).statistic)
         plain = self.plain_evidence or later.plain_evidence
         return GaussianModel(statistic, classes, later.settings, plain_evidence=plain)
 
-    def discounted(self, factor: float) -> "GaussianModel":
+    def discounted(self, factor: float) -> GaussianModel:
         return self._with_statistic(self.statistic.scaled(factor))
 
-    def _with_statistic(self, statistic: ClassStatistic) -> "GaussianModel":
+    def _with_statistic(self, statistic: ClassStatistic) -> GaussianModel:
         self.require_own_statistic()
         return replace(self, statistic=statistic, solution=None)
 

@@ -31,7 +31,7 @@ class ClassStatistic:
     def n_columns(self) -> int:
         return len(self.binary)
 
-    def merge(self, other: "ClassStatistic") -> "ClassStatistic":
+    def merge(self, other: ClassStatistic) -> ClassStatistic:
         one_class = len(self.totals) == len(self.factors) == len(other.factors) == 1
         if self.covariance != other.covariance and not one_class:  # there, tied is full
             raise ValueError(
@@ -48,7 +48,7 @@ class ClassStatistic:
             self.complements & other.complements,
         )
 
-    def _merge_factors(self, other: "ClassStatistic") -> tuple[Array, ...]:
+    def _merge_factors(self, other: ClassStatistic) -> tuple[Array, ...]:
         """The scatter of a union is the parts' own, plus that between their means."""
         ours, theirs = self.diagonal, other.diagonal
         gaps = (theirs.origin - ours.origin) + (theirs.offset - ours.offset)
@@ -61,14 +61,14 @@ class ClassStatistic:
             for first, second, row, shared in zip(self.factors, other.factors, between, in_both)
         )
 
-    def scaled(self, factor: float) -> "ClassStatistic":
+    def scaled(self, factor: float) -> ClassStatistic:
         return self._reweighted(factor, self.tally.scaled(factor))
 
-    def as_rows(self, learning: bool) -> "ClassStatistic":
+    def as_rows(self, learning: bool) -> ClassStatistic:
         """With the weights rescaled to the number of rows that they stand for."""
         return self._reweighted(self.tally.weight_rescaling(learning), self.tally)
 
-    def _reweighted(self, factor: float, tally: Tally) -> "ClassStatistic":
+    def _reweighted(self, factor: float, tally: Tally) -> ClassStatistic:
         if factor == 1:
             return self
         return replace(
@@ -79,7 +79,7 @@ class ClassStatistic:
             tally=tally,
         )
 
-    def placed(self, positions: Array, n_classes: int) -> "ClassStatistic":
+    def placed(self, positions: Array, n_classes: int) -> ClassStatistic:
         """These classes at these positions among more, the others being empty."""
         if n_classes == len(positions):
             return self
@@ -96,7 +96,7 @@ class ClassStatistic:
         diagonal = ColumnMoments(*map(spread, _arrays(self.diagonal)))
         return replace(self, diagonal=diagonal, factors=factors, totals=spread(self.totals))
 
-    def select(self, mask: Array) -> "ClassStatistic":
+    def select(self, mask: Array) -> ClassStatistic:
         """The statistic of these columns alone."""
         if mask.all():
             return self
@@ -110,7 +110,7 @@ class ClassStatistic:
             complements=(self.complements & np.roll(mask, 1))[mask],
         )
 
-    def widened(self, squares: Array) -> "ClassStatistic":
+    def widened(self, squares: Array) -> ClassStatistic:
         """With these added to the diagonal of each scatter matrix."""
         factors = tuple(
             stack_factors(rows, np.diag(np.sqrt(squares))[squares > 0]) for rows in self.factors

@@ -1,5 +1,6 @@
 """Bayesian model averaging (Hoeting, Madigan, Raftery and Volinsky, 1999)."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -49,6 +50,6 @@ class ModelAverage:
         """Each draw comes whole from one model."""
         chosen = random.choice(len(self.models), n_draws, p=self.probabilities)
         draws = np.empty((len(rows), *self.target_shape, n_draws))
-        for i, count in zip(*np.unique(chosen, return_counts=True)):
-            draws[..., chosen == i] = self.models[i].draw(rows, random, int(count))
+        for i, count in sorted(Counter(chosen.tolist()).items()):
+            draws[..., chosen == i] = self.models[i].draw(rows, random, count)
         return draws

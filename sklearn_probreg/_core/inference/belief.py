@@ -7,11 +7,12 @@ predictions of a linear model it is the terms of each row; for a curve, its Jaco
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from ..common import Array, Matrix, Random, cached, or_one
+from ..common import Array, Matrix, Random, or_one
 from ..linalg import through
 from ..records import stored
 from ..rows.table import dense
@@ -36,7 +37,7 @@ class NullSpace:
     tolerance: float = DISTINCT  # the share of a gradient that must lie in it, to count
 
     @classmethod
-    def spanned_by(cls, directions: Array, tolerance: float) -> "NullSpace":
+    def spanned_by(cls, directions: Array, tolerance: float) -> NullSpace:
         """The one made of these columns, under a flat prior."""
         sizes = np.abs(directions).max(axis=1)
         span = linalg.null_space((directions / or_one(sizes)[:, None]).T)
@@ -89,14 +90,14 @@ class ParameterBelief:
     @classmethod
     def of_root(
         cls, mean: Array, root: Array, dof: float, null_spaces: tuple[NullSpace, ...] = ()
-    ) -> "ParameterBelief":
+    ) -> ParameterBelief:
         return cls(mean, root, np.ones(root.shape[1]), dof, null_spaces)
 
     @property
     def root(self) -> Array:
         return self.directions * np.sqrt(self.variances)
 
-    @cached
+    @cached_property
     def is_infinite(self) -> bool:
         """Whether the data left nothing from which to learn the noise."""
         return math.inf in self.variances.tolist()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 from scipy.special import chdtrc
@@ -13,7 +13,7 @@ from ..distributions.noise import gaussian_or_t
 from .fitted import FittedModel
 
 # A number for the whole fit, an array with one per target, or None to leave it out.
-Figures: TypeAlias = dict[str, float | Array | None]
+type Figures = dict[str, float | Array | None]
 
 
 @dataclass(frozen=True)

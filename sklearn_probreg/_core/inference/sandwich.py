@@ -7,11 +7,12 @@ MacKinnon and White (1985).
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import iadd
 
 import numpy as np
 
-from ..common import Array, cached
+from ..common import Array
 from ..linalg import column_squares, covariance_root
 from ..rows.blocks import block_rows, dot, reduce_blocks
 from ..rows.sample import Sample
@@ -62,11 +63,11 @@ class Sandwich:
 
         return self.belief(belief, scores)
 
-    @cached
+    @cached_property
     def _weight(self) -> Array:
         return self.sample.weights() * self.rescaling
 
-    @cached
+    @cached_property
     def _own_weight(self) -> Array:
         """Of one observation. A row whose weight is a count is several of them."""
         return self._weight if self.sample.tally().is_relative else np.ones(len(self.sample))

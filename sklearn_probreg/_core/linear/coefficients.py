@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, Random, cached, require_room
+from ..common import Array, Random, require_room
 from ..inference.belief import NullSpace, ParameterBelief, variances_of
 from ..inference.delta import delta_method
 from ..inference.estimates import Estimates
@@ -24,7 +25,7 @@ class CoefficientUncertainty:
         self.features, self.posteriors, self.intercept = features, posteriors, intercept
         self.beliefs = [_with_pruned_terms(posterior) for posterior in posteriors]
 
-    @cached
+    @cached_property
     def errors(self) -> Array:
         to_raw, step = self.features.to_raw, block_rows(len(self.beliefs[0].variances) + 1)
         variances = np.empty((len(self.beliefs), to_raw.shape[0]))

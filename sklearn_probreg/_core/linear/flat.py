@@ -30,7 +30,7 @@ class FlatPart:
     null_spaces: tuple[NullSpace, ...] = ()
 
     @classmethod
-    def of(cls, problem: ReducedLeastSquares, flat: Array) -> "FlatPart":
+    def of(cls, problem: ReducedLeastSquares, flat: Array) -> FlatPart:
         if flat.ndim == 1 and flat.all() and is_regular(problem):
             upper = np.asfortranarray(problem.design[: problem.n_terms])
             log_determinant = np.log(np.abs(upper.diagonal())).sum()

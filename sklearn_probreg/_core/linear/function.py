@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from ..common import Array, Matrix, Table, cached, require_finite
+from ..common import Array, Matrix, Table, require_finite
 from ..inference.belief import ParameterBelief, predictive_variances
 from ..linalg import triangle
 from ..norms import SquaredNorms
@@ -41,7 +42,7 @@ class Features:
             return require_finite(out)
         slopes = working_coef[:, 1:].T
         intercepts = working_coef[:, 0] - self.origin @ slopes
-        if sparse.issparse(X):
+        if isinstance(X, sparse.csr_array):
             return require_finite(X @ slopes + intercepts)
         fill_blocks(lambda rows: X[rows] @ slopes + intercepts, out, 4 * step)
         return require_finite(out)
@@ -71,7 +72,7 @@ class Features:
             fill_blocks(of_block, variance, block_rows(2 * size))
         return require_finite(mean), variance
 
-    @cached
+    @cached_property
     def to_raw(self) -> Matrix:
         """The matrix that takes working coefficients to `[intercept, coef]`."""
         basis, size = self.basis, self.basis.n_terms + 1

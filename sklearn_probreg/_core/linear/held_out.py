@@ -22,7 +22,7 @@ from .statistic import SufficientStatistic
 # Closed-form leave-one-out divides by `1 - leverage`, and keeps eight digits above this.
 _LEAST_KEPT = 1e-7
 
-Criterion = Callable[[Noise, Array, Array], Array]  # of the residuals and the variances
+type Criterion = Callable[[Noise, Array, Array], Array]  # of the residuals and the variances
 
 
 def _log_likelihood(noise: Noise, residuals: Array, variances: Array) -> Array:

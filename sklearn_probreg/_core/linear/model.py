@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, Random, Table, cached
+from ..common import Array, Random, Table
 from ..distributions.noise import Noise
 from ..inference.additive import AdditiveModel, PlugIn
 from ..inference.belief import ParameterBelief
@@ -45,11 +46,11 @@ class LinearModel(AdditiveModel):
     solution: tuple[Posterior, ...] | None = None
     autocorrelation: Array | None = None  # of the residuals, if the rows were at hand
 
-    @cached
+    @cached_property
     def problem(self) -> ReducedLeastSquares:
         return ReducedLeastSquares.of(self.statistic, self.settings)
 
-    @cached
+    @cached_property
     def posteriors(self) -> tuple[Posterior, ...]:
         return self.solution or solve(self.problem, self.settings)
 
@@ -57,7 +58,7 @@ class LinearModel(AdditiveModel):
     def beliefs(self) -> tuple[ParameterBelief, ...]:
         return tuple(posterior.belief for posterior in self.posteriors)
 
-    @cached
+    @cached_property
     def features(self) -> Features:
         return Features(self.basis, self.problem.origin)
 
@@ -69,21 +70,21 @@ class LinearModel(AdditiveModel):
     def predictor(self) -> FittedModel:
         return PlugIn(self) if self.settings.plug_in else self
 
-    def solved(self, solution: tuple[Posterior, ...]) -> "LinearModel":
+    def solved(self, solution: tuple[Posterior, ...]) -> LinearModel:
         model = LinearModel(self.statistic, self.settings, self.y_is_1d, solution)
         vars(model)["problem"] = self.problem  # the same, and costly to find again
         return model
 
-    def settled(self) -> "LinearModel":
+    def settled(self) -> LinearModel:
         """With its solution, unless the coefficients follow from a fixed formula."""
         return self.solved(self.posteriors) if self._direct_estimate is None else self
 
-    def with_autocorrelation(self, autocorrelation: Array) -> "LinearModel":
+    def with_autocorrelation(self, autocorrelation: Array) -> LinearModel:
         model = copy(self)  # with all that it has cached
         vars(model)["autocorrelation"] = autocorrelation
         return model
 
-    def merge(self, other: "LinearModel") -> "LinearModel":
+    def merge(self, other: LinearModel) -> LinearModel:
         """With the settings of `other`, the later one."""
         self.require_mergeable()
         return LinearModel(self.statistic.merge(other.statistic), other.settings, self.y_is_1d)
@@ -100,7 +101,7 @@ class LinearModel(AdditiveModel):
                 "once, so it cannot be updated or merged. Fit its wrapper to all of them."
             )
 
-    def discounted(self, factor: float) -> "LinearModel":
+    def discounted(self, factor: float) -> LinearModel:
         self.require_mergeable()
         return LinearModel(self.statistic.scaled(factor), self.settings, self.y_is_1d)
 
@@ -114,11 +115,11 @@ class LinearModel(AdditiveModel):
     def has_sigma(self) -> bool:
         return self.statistic.has_sigma
 
-    @cached
+    @cached_property
     def noise_vars(self) -> Array:
         return np.array([posterior.noise_var for posterior in self.posteriors])
 
-    @cached
+    @cached_property
     def point_noise_vars(self) -> Array:
         if self.settings.noise_var is not None:
             return self.settings.noise_var
@@ -136,7 +137,7 @@ class LinearModel(AdditiveModel):
         has_residuals = self.statistic.tally.count > posterior.n_effective
         return posterior.residual_squares / n_rows if has_residuals else 0.0
 
-    @cached
+    @cached_property
     def noise_dof(self) -> float:
         return min(posterior.noise_dof for posterior in self.posteriors)
 
@@ -144,7 +145,7 @@ class LinearModel(AdditiveModel):
     def function_dof(self) -> float:
         return min(belief.dof for belief in self.beliefs)
 
-    @cached
+    @cached_property
     def is_exact(self) -> bool:
         if self.settings.noise_var is not None:
             return False
@@ -161,11 +162,11 @@ class LinearModel(AdditiveModel):
 
     # The function.
 
-    @cached
+    @cached_property
     def _direct_estimate(self) -> Array | None:
         return None if self.solution else direct_estimate(self.problem, self.settings)
 
-    @cached
+    @cached_property
     def working_coef(self) -> Array:
         """Of shape (targets, 1 + terms)."""
         mean = self._direct_estimate
@@ -185,12 +186,12 @@ class LinearModel(AdditiveModel):
         draws = np.vstack([belief.deviations(random, n_draws).T for belief in self.beliefs])
         return self.features.combine(draws, X).reshape(X.shape[0], -1, n_draws)
 
-    @cached
+    @cached_property
     def coefficients(self) -> Array:
         """One row of `[intercept, coef]` per target."""
         return self.features.raw(self.working_coef)
 
-    @cached
+    @cached_property
     def uncertainty(self) -> CoefficientUncertainty:
         return CoefficientUncertainty(self.features, self.posteriors, self.settings.intercept)
 

@@ -3,10 +3,11 @@
 import math
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, cached
+from ..common import Array
 from ..rows.basis import Basis
 from ..rows.moments import rounding_level
 from ..rows.wide import CentredRows
@@ -35,10 +36,10 @@ class ReducedLeastSquares:
     total_precision: float  # the sum of sample_weight / sigma**2
     n_rows: float  # the sum of sample_weight
     log_sigma: float
-    unfiltered: "ReducedLeastSquares | None"
+    unfiltered: ReducedLeastSquares | None
 
     @classmethod
-    def of(cls, statistic: SufficientStatistic, settings: Settings) -> "ReducedLeastSquares":
+    def of(cls, statistic: SufficientStatistic, settings: Settings) -> ReducedLeastSquares:
         basis, tally, intercept = statistic.basis, statistic.tally, settings.intercept
         at_prior = not tally.total and settings.needs_no_data
         rescaling = 1.0 if at_prior else tally.weight_rescaling(settings.learns_variance)
@@ -77,7 +78,7 @@ class ReducedLeastSquares:
             unfiltered=None if unfiltered is None else cls.of(unfiltered, settings),
         )
 
-    @cached
+    @cached_property
     def design(self) -> Array:
         reduced = self.reduced
         return reduced if isinstance(reduced, np.ndarray) else reduced.toarray()

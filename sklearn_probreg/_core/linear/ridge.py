@@ -6,11 +6,12 @@ is its 1 / alpha, `noise_var` its 1 / beta, and `n_effective` its gamma.
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..common import LOG_2PI, Array, cached, or_one
+from ..common import LOG_2PI, Array, or_one
 from ..inference.belief import NullSpace, ParameterBelief
 from ..linalg import (
     SMALL_ORDER,
@@ -69,7 +70,7 @@ class Ridge:
         dof = problem.n_rows - self.n_flat
         self.dof = dof if dof > NEGLIGIBLE * problem.n_rows else 0.0
 
-    @cached
+    @cached_property
     def design(self) -> Array:
         """In the prior's whitened coordinates."""
         return times(self.problem.design, self.root)
@@ -98,7 +99,7 @@ class Ridge:
         out[1:, n_flat:] = through(self.root, directions)
         return out
 
-    @cached
+    @cached_property
     def _decomposition(self) -> tuple[Array, Array, Array, Array]:
         """Singular values, right vectors, and the targets along and off the left ones."""
         left, values, right = svd(self.design, self.rounding, complete=True)
@@ -106,7 +107,7 @@ class Ridge:
         along[values == 0] = 0.0
         return values, right, along, column_squares(self.targets - left.dot(along))
 
-    @cached
+    @cached_property
     def directions(self) -> Array:
         return self._with_flat(self._decomposition[1])
 

@@ -66,7 +66,7 @@ class AveragedLinearModel(LinearModel):
     @classmethod
     def of(
         cls, best: LinearModel, candidates: Sequence[LinearModel], probabilities: Array
-    ) -> "AveragedLinearModel":
+    ) -> AveragedLinearModel:
         (kept,) = np.nonzero(probabilities > EPS)
         return cls(
             **{field.name: getattr(best, field.name) for field in fields(best)},

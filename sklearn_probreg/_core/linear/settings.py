@@ -10,7 +10,7 @@ from ..records import stored
 
 LEARNED_PRIORS = ("auto", "isotropic", "ard")
 # A name from LEARNED_PRIORS, a number, a vector or a covariance matrix.
-PriorVar = str | float | Array
+type PriorVar = str | float | Array
 
 
 @stored("settings")
@@ -47,7 +47,7 @@ class Settings:
     @property
     def needs_no_data(self) -> bool:
         """Whether the prior alone is a whole model."""
-        return not (self.learns_variance or self.intercept or np.isinf(self.prior_var).any())
+        return not (self.learns_variance or self.intercept or np.any(self.prior_var == np.inf))
 
     def prior_is(self, name: str) -> bool:
         return isinstance(self.prior_var, str) and self.prior_var == name

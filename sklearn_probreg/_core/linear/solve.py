@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from .sparse_ridge import SparseRidge, suits_sparse
 # This is "strong" evidence on the scale of Kass and Raftery (1995).
 _STRONG_EVIDENCE = 3.0
 
-Fit: TypeAlias = tuple[Ridge, Posterior]
+type Fit = tuple[Ridge, Posterior]
 
 
 def make_ridges(problem: ReducedLeastSquares, settings: Settings) -> list[Ridge]:

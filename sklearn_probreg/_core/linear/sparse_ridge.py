@@ -1,10 +1,11 @@
 """The ridge problem of wide sparse data, solved in the space of its rows."""
 
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 
-from ..common import Array, cached
+from ..common import Array
 from ..linalg import column_squares
 from ..prior import Prior
 from ..rows.wide import CentredRows, RowCombinations
@@ -26,7 +27,7 @@ class SparseRidge(Ridge):
     Its directions are `RowCombinations`, which a belief multiplies as it would an array.
     """
 
-    @cached
+    @cached_property
     def _decomposition(self) -> tuple[Array, Array, Array, Array]:
         left, values, right = (cast(CentredRows, self.problem.reduced) * self.root).svd()
         along = left.T @ self.targets

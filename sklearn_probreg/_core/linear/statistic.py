@@ -32,12 +32,12 @@ class SufficientStatistic:
     has_sigma: bool
     supports: Array | None = None  # of each input (see `indicators`), if any can be one
     # Of the same rows as they came, if these were filtered in time. It scales the prior.
-    unfiltered: "SufficientStatistic | None" = None
+    unfiltered: SufficientStatistic | None = None
 
     @classmethod
     def of(
         cls, sample: Sample, degree: int, shifted: bool, with_supports: bool = True
-    ) -> "SufficientStatistic":
+    ) -> SufficientStatistic:
         sample = sample.subset()
         n_inputs, inputs = sample.X.shape[1], None
         stays_sparse = degree == 1 and len(sample) > 0 and is_wide_and_sparse(sample.X)
@@ -58,7 +58,7 @@ class SufficientStatistic:
     def n_targets(self) -> int:
         return len(self.moments.mean) - self.basis.n_terms
 
-    def merge(self, other: "SufficientStatistic") -> "SufficientStatistic":
+    def merge(self, other: SufficientStatistic) -> SufficientStatistic:
         self._require_compatible(other)
         basis, supports = self.basis, None
         if basis.degree > 1:
@@ -73,7 +73,7 @@ class SufficientStatistic:
         )
 
     def _merged_moments(
-        self, other: "SufficientStatistic", basis: Basis
+        self, other: SufficientStatistic, basis: Basis
     ) -> Moments | SparseMoments:
         if not (self.tally.total and other.tally.total) and basis.degree <= 1:
             return self.moments if self.tally.total else other.moments
@@ -89,12 +89,12 @@ class SufficientStatistic:
     def dense_moments(self) -> Moments:
         return _dense(self.moments)
 
-    def scaled(self, factor: float) -> "SufficientStatistic":
+    def scaled(self, factor: float) -> SufficientStatistic:
         moments = self.moments.scaled(factor)
         tally = self.tally.scaled(factor)
         return replace(self, moments=moments, tally=tally)
 
-    def truncated(self, degree: int) -> "SufficientStatistic":
+    def truncated(self, degree: int) -> SufficientStatistic:
         """The statistic of a lower degree: its terms are the leading ones."""
         if degree == self.basis.degree:
             return self
@@ -113,7 +113,7 @@ class SufficientStatistic:
             self, basis=lower, moments=moments, supports=self.supports if degree else None
         )
 
-    def _require_compatible(self, other: "SufficientStatistic") -> None:
+    def _require_compatible(self, other: SufficientStatistic) -> None:
         differences = {
             "degree": (self.basis.degree, other.basis.degree),
             "number of features": (self.basis.n_inputs, other.basis.n_inputs),

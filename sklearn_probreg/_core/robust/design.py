@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, cached, or_one, require_room
+from ..common import Array, or_one, require_room
 from ..linear.function import Features
 from ..linear.posterior import Posterior
 from ..linear.problem import ReducedLeastSquares
@@ -31,7 +32,7 @@ class Coordinates:
         return self.origin + self.directions @ b
 
     @classmethod
-    def of_ridge(cls, ridge: Ridge, gaussian: Posterior, target: int) -> "Coordinates":
+    def of_ridge(cls, ridge: Ridge, gaussian: Posterior, target: int) -> Coordinates:
         """The Gaussian fit's own directions: orthogonal, and never more than the rows."""
         scale = float(gaussian.prior_scale)
         shrunk = ridge.shrink(target, scale, gaussian.noise_var)
@@ -43,7 +44,7 @@ class Coordinates:
         return cls(origin, shrunk.directions[:, free], deviations[free], start[free])
 
     @classmethod
-    def of_terms(cls, ridge: Ridge, gaussian: Posterior, target: int) -> "Coordinates":
+    def of_terms(cls, ridge: Ridge, gaussian: Posterior, target: int) -> Coordinates:
         """One coordinate per term, as a prior that treats each term apart needs."""
         problem = ridge.problem
         require_room(
@@ -97,20 +98,20 @@ class StreamedFit(Rowwise):
         """Not centred, so that BLAS reads linear terms in place."""
         return self.features.basis.terms(dense(part.X), np.zeros_like(self.features.origin))
 
-    @cached
+    @cached_property
     def _uncentred(self) -> Array:
         """The directions, as coefficients of a one and the raw terms."""
         level, slopes = self.directions[0], self.directions[1:]
         return np.vstack([level - self.features.origin @ slopes, slopes])
 
-    @cached
+    @cached_property
     def gram(self) -> Array:
         """From the statistic, with no pass over the rows."""
         problem, level, slopes = self.problem, self.directions[0], self.directions[1:]
         mean, centred = level + problem.offset @ slopes, problem.design @ slopes
         return centred.T @ centred + problem.total_precision * np.outer(mean, mean)
 
-    @cached
+    @cached_property
     def loaded(self) -> RowwiseFit:
         n_rows = len(self.target)
         require_room(

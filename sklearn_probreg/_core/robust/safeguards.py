@@ -140,7 +140,7 @@ def _stretches(fit: Rowwise, noise: Noise, b: Array, scale: float) -> Array:
     low, high = noise.ppf(np.array([0.025, 0.975])) - noise.point
     z = fit.residuals(b) / scale - noise.point
     # For an extreme quantile, the interval has no end on the far side of the fit.
-    return np.maximum(z / low if low < 0 else 0, z / high if high > 0 else 0)
+    return np.maximum(z / (low if low < 0 else np.inf), z / (high if high > 0 else np.inf))
 
 
 def _covering(stretches: Array, weight: Array) -> float:

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, cached
+from ..common import Array
 from ..distributions.noise import Noise
 from ..linear.model import LinearModel
 from ..linear.posterior import Posterior
@@ -42,7 +43,7 @@ class TargetProblem:
         assert self.sample.y is not None
         return self.sample.y[:, self.index]
 
-    def with_y(self, y: Array) -> "TargetProblem":
+    def with_y(self, y: Array) -> TargetProblem:
         """For other values of this target, with the Gaussian fit to those."""
         model, sample = self.model, replace(self.sample, y=y[:, None])
         given = model.settings.noise_var
@@ -57,7 +58,7 @@ class TargetProblem:
         model = LinearModel(statistic, settings, True)
         return TargetProblem(model, sample, 0, ridge, gaussian, 0)
 
-    def with_prior_of(self, other: "TargetProblem") -> "TargetProblem":
+    def with_prior_of(self, other: TargetProblem) -> TargetProblem:
         return replace(self, ridge=other.ridge, gaussian=other.gaussian, column=other.column)
 
     @property
@@ -72,7 +73,7 @@ class TargetProblem:
     def has_prior(self) -> bool:
         return self.ridge.prior.root is not None
 
-    @cached
+    @cached_property
     def is_crowded(self) -> bool:
         """Whether a fit can pass through so many rows that the likelihood's scale collapses."""
         ridge = self.ridge
@@ -95,17 +96,17 @@ class TargetProblem:
         """The rows, less the coefficients that they determine."""
         return self.ridge.problem.n_rows - self.gaussian.n_effective
 
-    @cached
+    @cached_property
     def is_termwise(self) -> bool:
         settings = self.model.settings
         return self.has_prior and (settings.sparse_prior or settings.prior_is("ard"))
 
-    @cached
+    @cached_property
     def axes(self) -> Coordinates:
         build = Coordinates.of_terms if self.is_termwise else Coordinates.of_ridge
         return build(self.ridge, self.gaussian, self.column)
 
-    @cached
+    @cached_property
     def fit(self) -> Rowwise:
         model, sample, axes = self.model, self.sample, self.axes
         prior = Penalty.laplace if model.settings.sparse_prior else Penalty.gaussian
@@ -127,19 +128,19 @@ class TargetProblem:
         is_small = not fit.is_long and len(sample) * fit.size <= _KEPT_CELLS
         return fit if model.noise.is_smooth and not is_small else fit.loaded
 
-    @cached
+    @cached_property
     def few(self) -> RowwiseFit:
         """Enough of the rows to judge the residuals by."""
         fit, n_rows = self.fit, max(ENOUGH_ROWS, 10 * self.fit.size)
         return fit.loaded if len(fit.target) <= n_rows else fit.thinned(n_rows)
 
-    @cached
+    @cached_property
     def median_residuals(self) -> Array:
         """Of those rows, about their median fit with no prior."""
         flat = replace(self.few, penalty=Penalty.gaussian(np.full(self.few.size, np.inf)))
         return flat.residuals(minimize_pinball(flat, 0.5, self.axes.start, None).b)
 
-    @cached
+    @cached_property
     def is_tied(self) -> bool:
         """Whether the median fit passes through a third of the rows that it need not."""
         few = self.few

@@ -60,11 +60,11 @@ class Basis:
     scale: Array
 
     @classmethod
-    def raw(cls, n_inputs: int, degree: int = 1) -> "Basis":
+    def raw(cls, n_inputs: int, degree: int = 1) -> Basis:
         return cls(degree, np.zeros(n_inputs), np.ones(n_inputs))
 
     @classmethod
-    def around(cls, inputs: ColumnMoments, degree: int, shift: bool) -> "Basis":
+    def around(cls, inputs: ColumnMoments, degree: int, shift: bool) -> Basis:
         center = inputs.mean * shift
         spread = np.sqrt(inputs.squares / or_one(inputs.weight))
         spread = np.hypot(spread, inputs.mean - center)
@@ -115,7 +115,7 @@ class Basis:
         ratio = np.abs(self.center / self.scale) / or_one(input_spread)
         return self.powers() @ (1 + ratio)
 
-    def map_to(self, other: "Basis") -> Matrix:
+    def map_to(self, other: Basis) -> Matrix:
         """The triangular `M` with `[1, other's terms] = [1, these terms] @ M`."""
         size = self.n_terms + 1
         if self.degree <= 1:

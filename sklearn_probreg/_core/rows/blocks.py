@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache, reduce
-from typing import TypeVar
 
 import numpy as np
 
 from ..common import Array, Matrix
 from ..threads import in_parallel
-
-T = TypeVar("T")
 
 FOLD = 64  # the rows of a block are a multiple of this, where they are many
 _BLOCK_CELLS = 2**17
@@ -35,7 +32,7 @@ def dot(thin: Array, other: Matrix) -> Array:
     return np.dot(thin, other)
 
 
-def reduce_blocks(
+def reduce_blocks[T](
     function: Callable[[slice], T],
     combine: Callable[[T, T], T],
     n_rows: int,

@@ -27,7 +27,7 @@ class Moments:
     factor: Array
 
     @classmethod
-    def empty(cls, width: int) -> "Moments":
+    def empty(cls, width: int) -> Moments:
         return cls(0.0, np.zeros(width), np.zeros(width), np.zeros((0, width)))
 
     @property
@@ -45,7 +45,7 @@ class Moments:
             factor = stack_factors(factor, math.sqrt(self.weight) * self.mean[None])
         return factor[:, :n_terms], factor[:, n_terms:], column_norms(factor)
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         if self.weight < other.weight:
             return other.merge(self)
         if not other.weight:
@@ -57,13 +57,13 @@ class Moments:
         factor = stack_factors(self.factor, other.factor, between[None])
         return Moments(weight, self.origin, self.offset + share * gap, factor)
 
-    def scaled(self, factor: float) -> "Moments":
+    def scaled(self, factor: float) -> Moments:
         if factor == 1:
             return self
         root = math.sqrt(factor)
         return replace(self, weight=self.weight * factor, factor=self.factor * root)
 
-    def widened(self, squares: Array) -> "Moments":
+    def widened(self, squares: Array) -> Moments:
         """With these added to the scatter's diagonal."""
         rows = np.diag(np.sqrt(squares))[squares > 0]
         return replace(self, factor=stack_factors(self.factor, rows))
@@ -80,7 +80,7 @@ class ColumnMoments:
     squares: Array
 
     @classmethod
-    def empty(cls, width: int) -> "ColumnMoments":
+    def empty(cls, width: int) -> ColumnMoments:
         return cls(*np.zeros((4, width)))
 
     @property
@@ -91,7 +91,7 @@ class ColumnMoments:
     def mean_squares(self) -> Array:
         return self.squares / or_one(self.weight) + self.mean**2
 
-    def merge(self, other: "ColumnMoments") -> "ColumnMoments":
+    def merge(self, other: ColumnMoments) -> ColumnMoments:
         weight = self.weight + other.weight
         origin = np.where(self.weight >= other.weight, self.origin, other.origin)
         ours = (self.origin - origin) + self.offset
@@ -102,10 +102,10 @@ class ColumnMoments:
         squares = self.squares + other.squares + between
         return ColumnMoments(weight, origin, offset, squares)
 
-    def scaled(self, factor: float) -> "ColumnMoments":
+    def scaled(self, factor: float) -> ColumnMoments:
         return replace(self, weight=self.weight * factor, squares=self.squares * factor)
 
-    def widened(self, squares: Array) -> "ColumnMoments":
+    def widened(self, squares: Array) -> ColumnMoments:
         return replace(self, squares=self.squares + squares)
 
 

@@ -21,7 +21,7 @@ class Tally:
     typical_weight: float = 1.0  # the sum of the squared weights, over their sum
     is_relative: bool = False  # whether some weight is not a whole number, and so no count
 
-    def merge(self, other: "Tally") -> "Tally":
+    def merge(self, other: Tally) -> Tally:
         total = self.total + other.total
         share = other.total / total if total else 0.0
         return Tally(
@@ -32,7 +32,7 @@ class Tally:
             is_relative=self.is_relative or other.is_relative,
         )
 
-    def scaled(self, factor: float) -> "Tally":
+    def scaled(self, factor: float) -> Tally:
         """Each row counts as `factor` rows."""
         total, count = self.total * factor, self.count * factor
         return replace(self, total=total, count=count, log_sigma=self.log_sigma * factor)
@@ -62,7 +62,7 @@ class Sample:
     def n_targets(self) -> int:
         return 0 if self.y is None else self.y.shape[1]
 
-    def subset(self, rows: Array | None = None) -> "Sample":
+    def subset(self, rows: Array | None = None) -> Sample:
         """These rows of `X` (all, by default), less those with no weight."""
         if self.weight is not None and rows is not None:
             rows = rows[self.weight[rows] > 0]
@@ -70,7 +70,7 @@ class Sample:
             rows = np.flatnonzero(self.weight)
         return self if rows is None else replace(self, index=rows)
 
-    def part(self, rows: slice | Array = slice(None)) -> "Sample":
+    def part(self, rows: slice | Array = slice(None)) -> Sample:
         """Some rows of the subset, gathered."""
         picked = rows if self.index is None else self.index[rows]
         sides = [s if s is None else s[picked] for s in (self.y, self.weight, self.sigma)]

@@ -5,11 +5,12 @@ Centring would fill them in, so it is left as a product that is never multiplied
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
-from ..common import Array, Matrix, Table, cached, require_finite, require_room
+from ..common import Array, Matrix, Table, require_finite, require_room
 from ..linalg import column_norms
 from ..records import stored
 from ..tolerances import NEGLIGIBLE, ROUNDING
@@ -47,7 +48,7 @@ class CentredRows:
     def __matmul__(self, other: Matrix) -> Array:
         return dense(self.rows @ other) - np.multiply.outer(self.ones, self.offset @ other)
 
-    def __mul__(self, scales: Array) -> "CentredRows":
+    def __mul__(self, scales: Array) -> CentredRows:
         """With each column multiplied by its scale."""
         return CentredRows(
             self.rows @ sparse.diags_array(scales), self.ones, self.offset * scales
@@ -73,7 +74,7 @@ class CentredRows:
         )
         return self.rows.toarray() - np.outer(self.ones, self.offset)
 
-    def svd(self) -> tuple[Array, Array, "RowCombinations"]:
+    def svd(self) -> tuple[Array, Array, RowCombinations]:
         """Through the rows' Gram matrix, without the values that are zero to its rounding."""
         require_room(
             len(self) ** 2,
@@ -105,7 +106,7 @@ class RowCombinations:
         return shape[::-1] if self.transposed else shape
 
     @property
-    def T(self) -> "RowCombinations":
+    def T(self) -> RowCombinations:
         return replace(self, transposed=not self.transposed)
 
     def __len__(self) -> int:
@@ -119,7 +120,7 @@ class RowCombinations:
         mixed = self.mixing @ other
         return rows.T @ mixed - np.multiply.outer(offset, ones @ mixed)
 
-    def under_level(self, level: Array, scales: Array) -> "RowCombinations":
+    def under_level(self, level: Array, scales: Array) -> RowCombinations:
         """The block diagonal of `level`, which is one row, and this with its rows scaled."""
         scaled = self.rows * scales
         rows = CentredRows(
@@ -140,7 +141,7 @@ class SparseMoments:
     precision: Array  # of each row
 
     @classmethod
-    def of(cls, sample: Sample) -> "SparseMoments":
+    def of(cls, sample: Sample) -> SparseMoments:
         part = sample.part()
         assert part.y is not None
         precision = part.total_precision()
@@ -157,7 +158,7 @@ class SparseMoments:
     def weight(self) -> float:
         return float(self.precision.sum())
 
-    @cached
+    @cached_property
     def mean(self) -> Array:
         return np.append(self.precision @ self.X, self.precision @ self.y) / self.weight
 
@@ -169,7 +170,7 @@ class SparseMoments:
     def offset(self) -> Array:
         return np.zeros_like(self.mean)
 
-    @cached
+    @cached_property
     def squares(self) -> Array:
         return self.columns(self.X.shape[1], centred=True)[2] ** 2
 
@@ -188,10 +189,10 @@ class SparseMoments:
         targets *= ones[:, None]
         return design, targets, np.append(design.column_norms(), column_norms(targets))
 
-    def scaled(self, factor: float) -> "SparseMoments":
+    def scaled(self, factor: float) -> SparseMoments:
         return self if factor == 1 else replace(self, precision=self.precision * factor)
 
-    def merge(self, other: "SparseMoments") -> "SparseMoments":
+    def merge(self, other: SparseMoments) -> SparseMoments:
         return SparseMoments(
             sparse.vstack([self.X, other.X], format="csr"),
             np.vstack([self.y, other.y]),

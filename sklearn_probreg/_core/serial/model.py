@@ -7,10 +7,11 @@ predict of it from the training rows. The coefficients act on the surprises alon
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..common import Array, Matrix, Random, Table, cached
+from ..common import Array, Matrix, Random, Table
 from ..distributions.noise import Noise
 from ..inference.additive import AdditiveModel
 from ..inference.belief import ParameterBelief, predictive_variances
@@ -141,31 +142,31 @@ class SerialModel(AdditiveModel):
     def _by_block(self, function: Callable[[slice], Array], out: Array) -> Array:
         return fill_blocks(function, out, block_rows(2 * self.drift_factor.shape[1]))
 
-    @cached
+    @cached_property
     def _belief(self) -> ParameterBelief:
         belief = self.linear.beliefs[0]
         if self.linear.settings.plug_in:
             return ParameterBelief.of_root(belief.mean, np.zeros((len(belief.mean), 1)), np.inf)
         return belief
 
-    @cached
+    @cached_property
     def _smoother(self) -> Smoother:
         return Smoother(self.process, self.series.times, self.series.white)
 
-    @cached
+    @cached_property
     def _drift_root(self) -> Array:
         """Of the covariance of the drift's coefficients, given the estimator's."""
         upper = self.drift_factor[:, : len(self.drift_factor)]
         return self.drift_variance**0.5 * invert_triangle(upper)
 
-    @cached
+    @cached_property
     def _absorbed(self) -> Array:
         """`[1 | terms | y]` as the drift would fit them, about the origin of `linear`."""
         columns = self.drift_factor[:, len(self.drift_factor) :]
         shift = self.linear.statistic.moments.origin - np.append(self.linear.features.origin, 0)
         return columns + np.outer(columns[:, 0], np.append(0, shift))
 
-    @cached
+    @cached_property
     def _drift_coef(self) -> Array:
         return self._drift_root @ (self._absorbed @ np.append(-self._belief.mean, 1))
 
@@ -174,7 +175,7 @@ class SerialModel(AdditiveModel):
             self._drift_coef @ self.drift.terms(times) if self.drift else np.zeros(len(times))
         )
 
-    @cached
+    @cached_property
     def _smoothed_residuals(self) -> Array:
         series = self.series
         drift = self._by_block(
@@ -184,7 +185,7 @@ class SerialModel(AdditiveModel):
             series.y - self.linear.function(series.X)[:, 0] - drift
         )
 
-    @cached
+    @cached_property
     def _smoothed_regressors(self) -> Array:
         columns = self.series.columns(self.linear.features, self.drift, 0.0)[:-1]
         return map_columns(self._smoother.filter.smooth, columns)

@@ -27,7 +27,7 @@ class Series:
     white: Array  # each row's sigma**2
 
     @classmethod
-    def of(cls, sample: Sample, times: Array) -> "Series":
+    def of(cls, sample: Sample, times: Array) -> Series:
         assert sample.y is not None
         y = sample.y[:, 0].astype(np.float64)
         order = np.argsort(times, kind="stable")
@@ -40,7 +40,7 @@ class Series:
     def __len__(self) -> int:
         return len(self.times)
 
-    def part(self, rows: Array) -> "Series":
+    def part(self, rows: Array) -> Series:
         return Series(self.times[rows], self.X[rows], self.y[rows], self.white[rows])
 
     def columns(self, features: Features, drift: Drift | None, level: float) -> Array:

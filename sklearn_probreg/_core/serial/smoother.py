@@ -30,7 +30,7 @@ class Smoother:
         left_values = smoothed.take(left - 1, axis=-1, mode="clip")
         return from_left * left_values + from_right * smoothed.take(left, axis=-1, mode="clip")
 
-    def chain(self, times: Array) -> "Chain":
+    def chain(self, times: Array) -> Chain:
         """The deviations from that mean, jointly."""
         order = np.argsort(times, kind="stable")
         times = times[order]

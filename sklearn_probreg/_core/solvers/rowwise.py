@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from operator import iadd
 
 import numpy as np
 
-from ..common import Array, cached
+from ..common import Array
 from ..prior import Penalty
 from ..rows.blocks import block_rows, fill_blocks, reduce_blocks
 
@@ -38,7 +39,7 @@ class Rowwise(ABC):
 
     @property
     @abstractmethod
-    def loaded(self) -> "RowwiseFit":
+    def loaded(self) -> RowwiseFit:
         """The same fit, with its design in memory."""
 
     @property
@@ -63,7 +64,7 @@ class Rowwise(ABC):
 
         return fill_blocks(of_block, np.empty(len(self.target)), self.block_rows)
 
-    @cached
+    @cached_property
     def gram(self) -> Array:
         def of_block(rows: slice) -> Array:
             rooted = self.block(rows) * np.sqrt(self.weight[rows])
@@ -71,14 +72,14 @@ class Rowwise(ABC):
 
         return self.total(of_block)
 
-    def rows(self, picked: Array, stand_for: float | Array = 1.0) -> "RowwiseFit":
+    def rows(self, picked: Array, stand_for: float | Array = 1.0) -> RowwiseFit:
         """These observations, each weighted to stand for some number of them."""
         weight = self.weight[picked] * stand_for
         return RowwiseFit(
             self.block(picked), self.target[picked], weight, self.penalty, self.dof
         )
 
-    def thinned(self, n_rows: int) -> "RowwiseFit":
+    def thinned(self, n_rows: int) -> RowwiseFit:
         """About as if it were the whole, in only `n_rows`."""
         picked = spread_rows(len(self.target), n_rows)
         return self.rows(picked, self.weight.sum() / self.weight[picked].sum())
@@ -114,7 +115,7 @@ class RowwiseFit(Rowwise):
         return self.design[:, rows] @ values
 
     @property
-    def loaded(self) -> "RowwiseFit":
+    def loaded(self) -> RowwiseFit:
         return self
 
     def residuals(self, b: Array) -> Array:

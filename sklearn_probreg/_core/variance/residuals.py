@@ -37,7 +37,7 @@ class Residuals:
     def dof(self) -> Array:
         return self.weight * self.kept
 
-    def floored(self, floor: Array) -> "Residuals":
+    def floored(self, floor: Array) -> Residuals:
         squares, detrended = np.maximum([self.squares, self.detrended_squares], floor)
         return replace(self, squares=squares, detrended_squares=detrended)
 

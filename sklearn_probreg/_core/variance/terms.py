@@ -32,7 +32,7 @@ class ColumnTerms:
     scale: Array
 
     @classmethod
-    def of(cls, X: Matrix, weight: Array, degree: int) -> "ColumnTerms":
+    def of(cls, X: Matrix, weight: Array, degree: int) -> ColumnTerms:
         """A column of two values is scaled as if they were equally common.
 
         Its own spread would give a rare level a far wider prior than a common one.
@@ -50,7 +50,7 @@ class ColumnTerms:
         return cls(degree, low, high, center.clip(low, high), scale)
 
     @classmethod
-    def none(cls) -> "ColumnTerms":
+    def none(cls) -> ColumnTerms:
         return cls(0, *np.empty((4, 0)))
 
     @property
@@ -78,11 +78,11 @@ class CurveTerms:
     at_knots: Array  # of shape (terms, knots)
 
     @classmethod
-    def of(cls, fitted: Array, weight: Array, tolerance: float) -> "CurveTerms":
+    def of(cls, fitted: Array, weight: Array, tolerance: float) -> CurveTerms:
         """Fitted values within `tolerance` are tied, so that rounding never ranks them."""
         knots = _quantiles(fitted, weight, np.linspace(0, 1, _N_KNOTS))
         knots = knots[np.diff(knots, prepend=-np.inf) > tolerance]
-        value = (knots - knots.mean()) / or_one(knots.std())
+        value = (knots - knots.mean()) / (knots.std() or 1.0)
         polynomials = legvander(np.linspace(-1, 1, len(knots)), _ORDERS[-1])[:, _ORDERS]
         return cls(knots, np.vstack([_VALUE_SCALE * value, (_RANK_SCALES * polynomials).T]))
 
@@ -123,7 +123,7 @@ class LogVariance:
     bounds: Array
 
     @classmethod
-    def constant(cls) -> "LogVariance":
+    def constant(cls) -> LogVariance:
         return cls(ColumnTerms.none(), np.zeros(0), np.zeros(1), np.zeros(1), np.zeros(2))
 
     def sigma(self, X: Table, fitted: Array) -> Array:

@@ -1,17 +1,15 @@
 """What the displays share in drawing."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from ..._core.common import Array
 from ..._interface.extras import import_extra
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-
-def axes_for(display: Any, ax: "Axes | None", **figure: object) -> "Axes":
+def axes_for(display: Any, ax: Axes | None, **figure: object) -> Axes:
     """`ax`, or those of a new figure, recorded on the display as scikit-learn's do."""
     if ax is None:
         pyplot = import_extra("matplotlib.pyplot", "Plotting")
@@ -26,7 +24,7 @@ def literal(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def shorten_dates(ax: "Axes", x: Array) -> None:
+def shorten_dates(ax: Axes, x: Array) -> None:
     """Matplotlib's default labels for dates overlap."""
     if x.dtype.kind == "M":
         dates = import_extra("matplotlib.dates", "Plotting")

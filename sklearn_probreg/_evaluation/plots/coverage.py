@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+lazy from matplotlib.axes import Axes
 
 from ..._core.common import Array
 from ..._core.distributions.base import Distribution
@@ -19,9 +20,6 @@ from ..scorers import covered, observed
 from ..wrappers import predict_dist, unwrap
 from .axes import axes_for, literal
 from .features import Feature, Features
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEVELS = np.array([*np.linspace(0.05, 0.95, 19), 0.99])
 _IDEAL = "ideal"
@@ -77,7 +75,7 @@ class CoverageDisplay:
         sample_weight: ArrayLike | None = None,
         sigma: ArrayLike | None = None,
         name: str | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw any fitted model that :func:`predict_dist` accepts.
 
@@ -123,7 +121,7 @@ class CoverageDisplay:
             return cls(_LEVELS.copy(), shares[0], name).plot(ax)
         return cls(_LEVELS.copy(), shares, name, list(parts)).plot(ax)
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         ax = axes_for(self, ax)
         if _IDEAL not in [line.get_label() for line in ax.lines]:

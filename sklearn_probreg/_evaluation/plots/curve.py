@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+lazy from matplotlib.axes import Axes
 
 from ..._core.common import Array, Seed
 from ..._core.distributions.base import Distribution
@@ -20,9 +21,6 @@ from ..wrappers import TargetMaps, accepts, predict_dist, unwrap
 from .axes import axes_for, literal, marker_size, shorten_dates
 from .features import Features
 from .grid import first_grid, refine
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False)
@@ -87,7 +85,7 @@ class PredictiveDisplay:
         x_range: tuple[UserData, UserData] | None = None,
         sigma: float | None = None,
         random_state: Seed = 0,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted regressor, or a Pipeline or a search that holds one.
 
@@ -149,7 +147,7 @@ class PredictiveDisplay:
             own = _one_target(estimator, X, sigma)
             data = x.for_axis(x.values), _moved(observed(y, own), own, along(x.values))
         function_band = _function_band(estimator, rows, coverage)
-        has_draws = function_band is not None and np.isfinite(function_band).all()
+        has_draws = function_band is not None and np.isfinite(np.array(function_band)).all()
         return cls(
             grid=x.for_axis(grid),
             curve=_curve(estimator, rows, sigma, dist),
@@ -162,7 +160,7 @@ class PredictiveDisplay:
             data_label="data" if len(features) == 1 else "data, moved to the typical row",
         ).plot(ax)
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         ax, share = axes_for(self, ax), f"{100 * self.coverage:g}%"
         shade = partial(ax.fill_between, self.grid, color="C0", linewidth=0)
@@ -219,7 +217,7 @@ def _function_band(
     """The band without the noise, if the model has one of any width."""
     try:
         lower, upper = _ends(_one_target(estimator, rows, 0.0), coverage)
-    except (TypeError, ValueError):  # these rows were fine, so it is sigma that it refuses
+    except TypeError, ValueError:  # these rows were fine, so it is sigma that it refuses
         return None
     return (lower, upper) if (lower < upper).any() else None
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.axes import Axes
 
 from ..._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
 from ..._core.common import Array, or_one
@@ -18,9 +19,6 @@ from ..._interface.parameters import check_fraction
 from ..._interface.tables import as_table, read_table, rows_like
 from ..wrappers import unwrap
 from .axes import axes_for, literal, shorten_dates
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _GRID_POINTS = 300
 _MARGIN = 0.15  # around the rows, as a share of their range
@@ -81,7 +79,7 @@ class EllipseDisplay:
         y: ArrayLike | None = None,
         *,
         coverage: float = 0.95,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted Gaussian classifier, or a Pipeline or a search that holds one.
 
@@ -133,7 +131,7 @@ class EllipseDisplay:
         pairs = zip(columns, self.dates)
         return [from_days(values, Kind.DATE) if dates else values for values, dates in pairs]
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         ax, grid = axes_for(self, ax), self._on_axes(self.grid)
         colors = [f"C{i}" for i in range(len(self.classes))]

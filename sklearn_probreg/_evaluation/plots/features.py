@@ -37,7 +37,7 @@ class Feature:
             values, kind = read_column(column, name)
             if kind in _QUANTITIES:
                 return cls(name, values.astype(np.float64), kind)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass  # words, which cannot be read as numbers
         series = as_series(column)
         return cls(

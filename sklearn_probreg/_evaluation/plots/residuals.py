@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtr, ndtri
 from sklearn.base import BaseEstimator
+lazy from matplotlib.axes import Axes
 
 from ..._core.common import Array, or_one
 from ..._core.distributions.base import Distribution
@@ -19,9 +20,6 @@ from ..scorers import observed
 from ..wrappers import predict_dist
 from .axes import axes_for, literal, marker_size, shorten_dates
 from .features import Feature, Features
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEVELS = np.array([0.025, 0.5, 0.975])  # of the guides
 _ROWS_PER_BIN, _MAX_BINS, _MAX_LAGS, _GUIDE_POINTS = 100, 12, 40, 200
@@ -86,7 +84,7 @@ class ResidualDisplay:
         *,
         feature: int | str | None = None,
         sigma: ArrayLike | None = None,
-        ax: "Axes | Sequence[Axes] | None" = None,
+        ax: Axes | Sequence[Axes] | None = None,
     ) -> Self:
         """Draw any fitted model of one target that :func:`predict_dist` accepts.
 
@@ -121,7 +119,7 @@ class ResidualDisplay:
             ordered = residuals[np.argsort(x.values, kind="stable")]
         return cls(x.for_axis(x.values), residuals, _autocorrelation(ordered), x.name).plot(ax)
 
-    def plot(self, ax: "Axes | Sequence[Axes] | None" = None) -> Self:
+    def plot(self, ax: Axes | Sequence[Axes] | None = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         given = np.ravel(np.array(ax, dtype=object))
         if len(given) not in (1, 3):
@@ -133,7 +131,7 @@ class ResidualDisplay:
         self._plot_autocorrelation(self.axes_[2])
         return self
 
-    def _plot_scatter(self, ax: "Axes") -> None:
+    def _plot_scatter(self, ax: Axes) -> None:
         x, is_text = self.x, self.x.dtype.kind == "U"
         if is_text:
             levels, x = np.unique(x, return_inverse=True)
@@ -154,7 +152,7 @@ class ResidualDisplay:
         ax.set(xlabel=literal(self.label), ylabel="standardised residual")
         shorten_dates(ax, x)
 
-    def _plot_quantiles(self, ax: "Axes") -> None:
+    def _plot_quantiles(self, ax: Axes) -> None:
         """The level of the `i`th smallest of `n` values has a beta distribution."""
         n = len(self.residuals)
         expected = ndtri(np.arange(1, n + 1) / (n + 1))
@@ -166,7 +164,7 @@ class ResidualDisplay:
         _points(ax, expected, np.sort(self.residuals))
         ax.set(xlabel="Gaussian quantile", ylabel="standardised residual, sorted")
 
-    def _plot_autocorrelation(self, ax: "Axes") -> None:
+    def _plot_autocorrelation(self, ax: Axes) -> None:
         ax.axhspan(*ndtri(_LEVELS[[0, -1]]) / math.sqrt(len(self.residuals)), color="0.9")
         ax.axhline(0, color="0.5", lw=1)
         ax.vlines(np.arange(len(self.autocorrelation)) + 1, 0, self.autocorrelation, lw=2)
@@ -188,12 +186,12 @@ def _autocorrelation(values: Array) -> Array:
     return np.array([centered[k:] @ centered[:-k] for k in lags]) / or_one(centered @ centered)
 
 
-def _points(ax: "Axes", x: Array, y: Array) -> None:
+def _points(ax: Axes, x: Array, y: Array) -> None:
     """Markers of a line are drawn much faster than those of a scatter plot."""
     ax.plot(x, y, "o", ms=math.sqrt(marker_size(len(x))), mew=0, color="C0", alpha=0.7)
 
 
-def _split(ax: "Axes") -> list["Axes"]:
+def _split(ax: Axes) -> list[Axes]:
     """Shrink the axes to a third of their place, and fill the rest with two more."""
     place = ax.get_subplotspec()
     if place is None:

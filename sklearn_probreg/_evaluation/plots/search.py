@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
+lazy from matplotlib.axes import Axes
 
 from ..._core.common import Array
 from ..wrappers import unwrap
 from .axes import axes_for, literal
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(eq=False)
@@ -57,7 +55,7 @@ class SearchDisplay:
         estimator: BaseEstimator,
         *,
         params: str | list[str] | None = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw a :class:`BayesianPolyRegressorCV`, or a search of scikit-learn's.
 
@@ -93,7 +91,7 @@ class SearchDisplay:
         name = getattr(search, "criterion", metric)
         return cls(ticks, scores, "log evidence" if name == "evidence" else name).plot(ax)
 
-    def plot(self, ax: "Axes | None" = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure, and return the display."""
         ax, scores = axes_for(self, ax), np.ma.masked_invalid(self.scores)
         best = np.unravel_index(self.scores.argmax(), scores.shape)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -15,7 +15,7 @@ from ...solvers.newton import minimize_smooth
 from ...solvers.rowwise import Expansion, Optimum, Rowwise
 from ..quadrature import crps_from_quantiles
 
-ScipyDistribution: TypeAlias = Any  # SciPy does not export the type of a frozen one
+type ScipyDistribution = Any  # SciPy does not export the type of a frozen one
 
 
 class Noise(ABC):
@@ -123,11 +123,11 @@ class Noise(ABC):
     # What the estimators ask of a family. The defaults suit any smooth one.
 
     @property
-    def initial(self) -> "Noise":
+    def initial(self) -> Noise:
         """This family, with a first guess for any parameter that is to be learned."""
         return self
 
-    def choose(self, cost: Callable[["Noise"], float], leverage: float = 0.0) -> "Noise":
+    def choose(self, cost: Callable[[Noise], float], leverage: float = 0.0) -> Noise:
         """This family, with any parameter that is to be learned set to minimise ``cost``.
 
         ``leverage`` is the number of fitted coefficients per row.
@@ -157,7 +157,7 @@ class Noise(ABC):
         """Why standard errors from so few rows cannot be trusted, if that is so."""
         return None
 
-    def widened(self, dof: float) -> "Noise":
+    def widened(self, dof: float) -> Noise:
         """The predictive family, if the scale was learned from ``dof`` degrees of freedom."""
         return self
 
