@@ -26,6 +26,7 @@ class Features:
 
     basis: Basis
     origin: Array
+    is_offset: bool = False  # whether some term's mean dwarfs its spread, as a timestamp's does
 
     def __call__(self, X: Matrix) -> Array:
         """Of shape (1 + terms, rows)."""
@@ -37,7 +38,8 @@ class Features:
         """The function that each row of `working_coef` stands for, as a column."""
         out = np.empty((X.shape[0], len(working_coef)))
         step = block_rows(working_coef.shape[1])
-        if self.basis.degree != 1:
+        # Offset terms are centred first, or their products would cancel the intercept's digits.
+        if self.basis.degree != 1 or (self.is_offset and not sparse.issparse(X)):
             fill_blocks(lambda rows: (working_coef @ self(X[rows])).T, out, step)
             return require_finite(out)
         slopes = working_coef[:, 1:].T

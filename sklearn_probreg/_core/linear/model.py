@@ -24,6 +24,7 @@ from ..inference.likelihood import gaussian_log_likelihood
 from ..records import stored
 from ..rows.basis import Basis
 from ..rows.table import dense
+from ..tolerances import ROUGH
 from .coefficients import CoefficientUncertainty
 from .function import Features
 from .mean import direct_estimate
@@ -60,7 +61,10 @@ class LinearModel(AdditiveModel):
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.basis, self.problem.origin)
+        problem = self.problem
+        offsets = np.abs(problem.origin) * (ROUGH * math.sqrt(problem.total_precision))
+        is_offset = bool(((offsets > problem.sizes) & (problem.sizes > 0)).any())
+        return Features(self.basis, problem.origin, is_offset)
 
     @property
     def basis(self) -> Basis:
