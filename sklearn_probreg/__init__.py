@@ -1,37 +1,36 @@
 """Probabilistic regression and generative classification, as scikit-learn estimators."""
 
 import copyreg
+import sys
 from collections.abc import Callable
 
 from . import curves, noise
-from ._classification.density import GaussianDensity
-from ._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
+from ._classification.gaussian import (
+    GaussianDensity,
+    GaussianGenerativeClassifier,
+    GaussianNaiveBayes,
+)
 from ._classification.generic import GenerativeClassifier
 from ._core.distributions.base import Distribution
 from ._core.distributions.empirical import Empirical, EmpiricalNoise, ResidualShape
 from ._core.distributions.mixture import Mixture
-from ._core.distributions.monotone import MonotoneMap
 from ._core.distributions.predictive import Predictive
-from ._core.distributions.transformed import Transformed, TransformedPredictive
-from ._evaluation.plots.coverage import CoverageDisplay
+from ._core.distributions.transformed import MonotoneMap, Transformed, TransformedPredictive
 from ._evaluation.plots.curve import PredictiveDisplay
+from ._evaluation.plots.diagnostics import CoverageDisplay, ResidualDisplay
 from ._evaluation.plots.ellipses import EllipseDisplay
-from ._evaluation.plots.residuals import ResidualDisplay
 from ._evaluation.plots.search import SearchDisplay
 from ._evaluation.scorers import Scorer, coverage_scorer, log_likelihood_scorer, neg_crps_scorer
-from ._evaluation.tables import summary
-from ._evaluation.wrappers import TargetMaps, predict_dist
+from ._evaluation.wrappers import TargetMaps, predict_dist, summary
 from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures
 from ._interface.storage import PUBLIC_PATHS
-from ._noise_models.calibrated import CalibratedRegressorCV
-from ._noise_models.correlated import CorrelatedNoiseRegressor
-from ._noise_models.heteroscedastic import HeteroscedasticRegressor
-from ._regression.bayesian import BayesianPolyRegressor
-from ._regression.map import MAPRegressor
-from ._regression.mle import MLERegressor
+from ._meta_regressors.calibrated import CalibratedRegressorCV
+from ._meta_regressors.correlated import CorrelatedNoiseRegressor
+from ._meta_regressors.heteroscedastic import HeteroscedasticRegressor
+from ._regression.bayesian import BayesianPolyRegressor, BayesianPolyRegressorCV
 from ._regression.nonlinear import NonlinearRegressor
-from ._regression.search import BayesianPolyRegressorCV
+from ._regression.point_estimates import MAPRegressor, MLERegressor
 from ._regression.summary import Summary
 
 __version__ = "0.2.0"
@@ -96,3 +95,25 @@ for _path, _export in _EXPORTS.items():
     if isinstance(_export, type):
         PUBLIC_PATHS[_export] = _path
         copyreg.pickle(_export, _reduce)
+
+
+# A skops file names each class by its module. These are the modules that held a public class
+# in release 0.2.0 and have since moved, under the public module that now stands in for them.
+_MOVED = {
+    __name__: """
+        _classification.density _core.distributions.monotone _evaluation.plots.coverage
+        _evaluation.plots.residuals _noise_models _noise_models.calibrated
+        _noise_models.correlated _noise_models.heteroscedastic _regression.map _regression.mle
+        _regression.search
+    """,
+    curves.__name__: """
+        _curves _curves.decays _curves.peaks _curves.saturating _curves.sinusoids
+    """,
+    noise.__name__: """
+        _core.distributions.noise.base _core.distributions.noise.gaussian
+        _core.distributions.noise.laplace _core.distributions.noise.rayleigh
+        _core.distributions.noise.student
+    """,
+}
+for _public, _moved in _MOVED.items():
+    sys.modules |= {f"{__name__}.{old}": sys.modules[_public] for old in _moved.split()}

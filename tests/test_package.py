@@ -19,11 +19,11 @@ PUBLIC = {
 }
 # Each may import those before it.
 LAYERS = """
-    _core.tolerances _core.common _core.records _core.threads _core.linalg _core.norms
-    _core.prior _core.maximize _core.numbers _core.rows _core.solvers _core.distributions
-    _core.inference _core.linear _core.robust _core.curves _core.variance _core.serial
-    _core.gaussians _interface _features _curves _regression _classification _evaluation
-    _noise_models
+    _core.tolerances _core.common _core.records _core.threads _core.linalg _core.prior
+    _core.evidence _core.numbers _core.rows _core.solvers _core.distributions _core.inference
+    _core.linear _core.non_gaussian _core.nonlinear _core.heteroscedastic _core.correlated
+    _core.class_densities _interface _features _ready_curves _regression _classification
+    _evaluation _meta_regressors
 """.split()  # noqa: SIM905
 
 

@@ -12,14 +12,13 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
+from .._core.class_densities.model import class_prior, on_same_columns
 from .._core.common import Array, Matrix, Random, Seed
-from .._core.gaussians.model import class_prior, on_same_columns
-from .._core.gaussians.scan import rows_by_class
-from .._core.rows.sample import Sample
+from .._core.rows.sample import Sample, rows_by_class
 from .._interface.inputs import require_some_weight
 from .._interface.parameters import check_priors, require_instance
 from .base import Classifier
-from .density import GaussianDensity
+from .gaussian import GaussianDensity
 
 # The user's estimator, which scikit-learn gives no type.
 type Density = Any

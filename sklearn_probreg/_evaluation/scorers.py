@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.common import Array
-from .._core.distributions.base import Distribution
-from .._core.distributions.foreign import as_distribution
+from .._core.distributions.base import Distribution, as_distribution
 from .._interface.inputs import as_targets, per_row, require_some_weight
 from .._interface.lazy import compute_beside
 from .._interface.parameters import check_fraction

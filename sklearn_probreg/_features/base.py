@@ -11,8 +11,7 @@ from sklearn.base import TransformerMixin
 
 from .._core.common import Array, Matrix, Table, require_finite
 from .._core.numbers import UserData
-from .._core.rows.blocks import block_rows, fill_blocks
-from .._core.rows.table import dense
+from .._core.rows.blocks import block_rows, dense, fill_blocks
 from .._interface.estimator import Estimator
 from .._interface.lazy import is_lazy, transform_lazily
 

@@ -8,7 +8,7 @@ from sklearn.utils.validation import validate_data
 
 from .._core.common import Table
 from .._core.numbers import Kind
-from .._core.rows.table import dense
+from .._core.rows.blocks import dense
 from .tables import Header
 
 

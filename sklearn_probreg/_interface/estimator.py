@@ -1,24 +1,76 @@
-"""The base of every estimator here."""
+"""The base of every estimator: reading `X`, atomic fits, streaming and pickling."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from copy import copy
 from functools import partial
-from typing import Self
+from numbers import Real
+from typing import Protocol, Self
 
-from sklearn.base import BaseEstimator
+import numpy as np
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.common import Array, NonFiniteError, Table
 from .._core.numbers import UserData
+from .._core.rows.sample import Sample
+from .._core.threads import serial_blas
 from .columns import KnownColumns
-from .format1.state import State
+from .format1 import State
 from .inputs import explain_non_finite
-from .lazy import empty_block, is_lazy, map_lazily
+from .lazy import empty_block, is_lazy, map_lazily, reduce_lazily
 from .storage import pack, unpack
 from .tables import is_plain_array, read_header, read_table
-from .transaction import Transaction
+
+_UNTHREADED_CELLS = 4096  # too few to wake BLAS's threads
+_THREADED_WIDTH = 1500  # from here on, a factorisation gains more from them than it loses
+_PRIVATE_LEARNED = ("_model", "_kinds")
+
+_innermost: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
+
+
+class Transaction:
+    """Leaves the estimator as it was if the block fails or is interrupted."""
+
+    def __init__(self, estimator: object, fresh: bool) -> None:
+        self.estimator = estimator
+        self.fresh = fresh
+        self.blas: AbstractContextManager[int] | None = None
+
+    @staticmethod
+    def of(estimator: object) -> Transaction | None:
+        """The one that is open, if the estimator is being fitted."""
+        transaction = _innermost.get()
+        return transaction if transaction and transaction.estimator is estimator else None
+
+    def __enter__(self) -> None:
+        self.before = vars(self.estimator).copy()
+        if self.fresh:
+            for name in self.before:
+                if name in _PRIVATE_LEARNED or (name[-1] == "_" and name[0] != "_"):
+                    delattr(self.estimator, name)
+        self.token = _innermost.set(self)
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        if error:
+            self.estimator.__dict__ = self.before
+        _innermost.reset(self.token)
+        if self.blas:
+            self.blas.__exit__(None, None, None)
+
+    def expect(self, n_rows: int, width: int) -> None:
+        """Run the rest of a narrow fit on serial BLAS.
+
+        NumPy and SciPy each bring a BLAS whose idle threads spin, so going from one to the
+        other, or to the block loop, costs such a fit more than those threads gain.
+        """
+        n_cells = (n_rows + width) * width  # with the rows of the triangular factor
+        if self.blas is None and n_cells > _UNTHREADED_CELLS and width < _THREADED_WIDTH:
+            self.blas = serial_blas()
+            self.blas.__enter__()
 
 
 class Estimator[Model](KnownColumns):
@@ -123,3 +175,100 @@ class Estimator[Model](KnownColumns):
         """`method(self, block)` for each block of a Dask `X`, on the model as it is now."""
         self._read_header(X)
         return map_lazily(partial(method, copy(self)), like, X, *sides)
+
+
+class Discountable(Protocol):
+    def discounted(self, factor: float) -> Self: ...
+
+
+def has_statistic(estimator: Streaming) -> bool:
+    return estimator._has_statistic()
+
+
+class Streaming[Model: Discountable](Estimator[Model]):
+    """Subclasses say how to `_absorb` a batch, and how to `_join` a model to theirs."""
+
+    def _has_statistic(self) -> bool:
+        return True
+
+    def _n_terms(self, n_columns: int) -> int | None:
+        return n_columns
+
+    def _absorb(self, X: object, *sides: object) -> Sample | None:
+        """Add a batch in memory to `_model`. Return its rows, if the solver needs them."""
+        raise NotImplementedError
+
+    def _join(self, other: Model) -> None:
+        raise NotImplementedError
+
+    def _update(self, X: object, *sides: object) -> Sample | None:
+        """Absorb a batch. Each block of a Dask one is absorbed apart, then merged."""
+        if not (is_lazy(X) and self._has_statistic()):
+            return self._absorb(X, *sides)
+        self.merge(reduce_lazily(partial(_of_block, clone(self)), _merged, X, *sides))
+        return None
+
+    @available_if(has_statistic)
+    def merge(self, other: Self) -> Self:
+        """Add the data behind another fit, as if one ``fit`` had seen both.
+
+        Parameters
+        ----------
+        other : estimator
+            A fitted estimator of the same class, parameters and columns. It is
+            left untouched.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        self._require_same_settings(other)
+        model = other._fitted
+        with self._transaction():
+            self._join_columns(other)
+            self._join(model)
+        return self
+
+    @available_if(has_statistic)
+    def discount(self, factor: float) -> Self:
+        """Multiply the weight of all the data so far, to forget it gradually.
+
+        Parameters
+        ----------
+        factor : float
+            In (0, 1].
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        if not (isinstance(factor, Real) and 0 < factor <= 1):
+            raise ValueError(f"factor must be above 0 and at most 1, not {factor!r}.")
+        self._model = self._fitted.discounted(float(factor))
+        return self
+
+    def _require_same_settings(self, other: Self) -> None:
+        if type(other) is not type(self):
+            raise ValueError(
+                f"Cannot merge a {type(other).__name__} into a {type(self).__name__}."
+            )
+        theirs = other.get_params()
+        for name, ours in self.get_params().items():
+            if not np.array_equal(ours, theirs[name]):
+                raise ValueError(
+                    f"Cannot merge models whose {name} differs: {ours!r} here, and "
+                    f"{theirs[name]!r} in the other."
+                )
+
+
+def _of_block(template: Streaming, X: object, *sides: object) -> Streaming:
+    estimator = copy(template)
+    with estimator._transaction():
+        estimator._absorb(X, *sides)
+    return estimator
+
+
+def _merged(first: Streaming, second: Streaming) -> Streaming:
+    return copy(first).merge(second)

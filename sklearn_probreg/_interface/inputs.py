@@ -7,8 +7,7 @@ from scipy import sparse
 
 from .._core.common import Array, Table
 from .._core.numbers import UserData, as_numbers
-from .._core.rows.blocks import block_rows
-from .._core.rows.table import dense
+from .._core.rows.blocks import block_rows, dense
 from .lazy import RowError, in_memory
 from .tables import as_table, is_frame
 

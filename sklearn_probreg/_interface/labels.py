@@ -1,7 +1,4 @@
-"""Class labels into small integer codes, without sorting all of them.
-
-With `numpy.unique`, a naive Bayes fit of many rows takes twice as long, or more.
-"""
+"""Labels of classes and of clusters, as small integer codes."""
 
 import numpy as np
 from narwhals.dependencies import is_pandas_series
@@ -9,6 +6,7 @@ from sklearn.utils import column_or_1d
 
 from .._core.common import Array
 from .._core.numbers import UserData, as_series
+from .inputs import require_rows
 from .lazy import in_memory
 from .tables import as_frame
 
@@ -110,3 +108,21 @@ def unite_classes(ours: Array, theirs: Array) -> Array:
             "they must be all strings or all numbers."
         )
     return np.union1d(ours, theirs)
+
+
+def as_clusters(clusters: object, n_rows: int) -> Array | None:
+    """Each row's position among the distinct labels: numbers, text or dates."""
+    if clusters is None:
+        return None
+    labels = np.asarray(clusters)
+    if labels.ndim != 1:
+        raise ValueError(f"clusters must have one label per row, not shape {labels.shape}.")
+    require_rows(labels, n_rows, "clusters")
+    try:
+        distinct, codes = np.unique(labels, return_inverse=True)
+        complete = (distinct == distinct).all() and not np.ma.is_masked(clusters)
+    except TypeError:  # None and NA cannot be sorted among the labels
+        complete = False
+    if not complete:
+        raise ValueError("clusters must be labels of one type, with none missing.")
+    return codes

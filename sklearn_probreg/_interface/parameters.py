@@ -7,9 +7,10 @@ from numbers import Real
 import numpy as np
 
 from .._core.common import Array, require_room
-from .._core.distributions.noise import Gaussian, Laplace, Noise, Rayleigh, StudentT
+from .._core.distributions.noise import Gaussian, Noise, StudentT
+from .._core.distributions.skewed_noise import Laplace, Rayleigh
 from .._core.linalg import equilibrate
-from .._core.linear.settings import LEARNED_PRIORS, PriorVar
+from .._core.linear.problem import LEARNED_PRIORS, PriorVar
 from .._core.rows.basis import count_terms
 from .._core.tolerances import DISTINCT, ROUNDING
 

@@ -6,7 +6,7 @@ fields makes a new format, with an upgrade step from the one before.
 
 from .._core.records import from_plain, to_plain
 from . import format1
-from .format1.state import State
+from .format1 import State
 
 FORMAT = 2
 # Where each public class is imported from, below `sklearn_probreg`. The package fills it.

@@ -18,7 +18,7 @@ from .._core.numbers import (
     read_column,
     require_quantity,
 )
-from .._core.rows.table import Columns
+from .._core.rows.blocks import Columns
 
 # Below this many cells, one copy of a data frame costs less than visiting its columns.
 _SMALL_FRAME = 2**19

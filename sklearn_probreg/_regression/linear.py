@@ -12,23 +12,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from .._core.common import Array, read_only
-from .._core.inference.fitted import FittedModel
-from .._core.inference.residuals import lag_one_autocorrelation
-from .._core.linear.model import LinearModel
-from .._core.linear.robust_errors import with_robust_errors
-from .._core.linear.settings import Settings
+from .._core.inference.estimates import lag_one_autocorrelation
+from .._core.inference.prediction import FittedModel
+from .._core.linear.model import LinearModel, with_robust_errors
+from .._core.linear.problem import Settings
 from .._core.linear.statistic import SufficientStatistic
+from .._core.non_gaussian.linear import fit_iteratively
 from .._core.numbers import UserData
-from .._core.robust.linear import fit_iteratively
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
 from .._core.rows.wide import SparseMoments
+from .._interface.estimator import Streaming, has_statistic
 from .._interface.inputs import require_some_weight
 from .._interface.lazy import is_lazy
 from .._interface.parameters import check_degree
-from .._interface.streaming import Streaming, has_statistic
 from .._interface.tables import read_header, rows_like
-from .parametric import ParametricRegressor
+from .base import ParametricRegressor
 
 _NO_MAXIMUM = (
     "The fit with {} noise did not converge. If most rows lie exactly on one fit, the "

@@ -13,19 +13,28 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, column_or_1d
 
 from .._core.common import Array, Seed, read_only
-from .._core.curves.curve import Curve, Function, ParameterSpace
-from .._core.curves.data import CurveData
-from .._core.curves.fills import without_fills
-from .._core.curves.finish import finish
-from .._core.curves.model import NonlinearModel
-from .._core.curves.problem import CurveProblem, Solution
-from .._core.curves.profile import profile_intervals
-from .._core.curves.solve import beats_a_constant, best_solution, random_starts
 from .._core.distributions.noise import Noise
+from .._core.nonlinear.model import NonlinearModel, finish
+from .._core.nonlinear.problem import (
+    Curve,
+    CurveData,
+    CurveProblem,
+    Function,
+    ParameterSpace,
+    Solution,
+)
+from .._core.nonlinear.profile import profile_intervals
+from .._core.nonlinear.solve import (
+    beats_a_constant,
+    best_solution,
+    random_starts,
+    without_fills,
+)
 from .._core.tolerances import ROUGH
-from .._interface.clusters import as_clusters
 from .._interface.inputs import require_some_weight
+from .._interface.labels import as_clusters
 from .._interface.parameters import check_count, check_cov_type, check_fraction, check_noise
+from .base import ParametricRegressor
 from .nonlinear_parameters import (
     check_jac,
     check_noise_cov,
@@ -33,7 +42,6 @@ from .nonlinear_parameters import (
     check_prior,
     check_sigma_matrix,
 )
-from .parametric import ParametricRegressor
 
 type PerParameter = ArrayLike | Mapping[str, float]
 type Ends = tuple[float | None, float | None]

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 lazy import pandas
 
-from .._core.common import Array
+from .._core.common import Array, import_extra
 from .._core.inference.estimates import Estimates
-from .._interface.extras import import_extra
 from .._interface.parameters import check_fraction
 
 _UNIDENTIFIED = "* The data cannot identify this coefficient: other values fit as well."

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import special
 
 from sklearn_probreg import GaussianDensity, GaussianGenerativeClassifier, GaussianNaiveBayes
-from sklearn_probreg._core.gaussians.em import EM
-from sklearn_probreg._core.gaussians.scan import scan_classes
+from sklearn_probreg._core.class_densities.em import EM
+from sklearn_probreg._core.class_densities.statistic import scan_classes
 from sklearn_probreg._core.rows.sample import Sample
 from tests.helpers import assert_close, class_data, scipy_joint, seeds
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from sklearn_probreg import GaussianDensity, GaussianGenerativeClassifier, GaussianNaiveBayes
-from sklearn_probreg._core.gaussians import factors
+from sklearn_probreg._core.class_densities import statistic
 from tests.helpers import assert_close, class_data
 
 
@@ -48,7 +48,7 @@ def test_sparse_naive_bayes_never_makes_its_rows_dense(rng, df, monkeypatch):
 
 def test_a_tied_model_holds_one_matrix(monkeypatch):
     X, y = class_data(0, 12_000, 40, 200)
-    monkeypatch.setattr(factors, "_UNPOOLED_CELLS", 10_000)
+    monkeypatch.setattr(statistic, "_UNPOOLED_CELLS", 10_000)
     monkeypatch.setattr("sklearn_probreg._core.common.MAX_BYTES", 8 * 40_000)
     tracemalloc.start()
     model = GaussianGenerativeClassifier(covariance="tied", shrinkage=0).fit(X, y)

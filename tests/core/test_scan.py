@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from sklearn_probreg import MLERegressor
-from sklearn_probreg._core.maximize import maximize
+from sklearn_probreg._core.evidence import maximize
 from sklearn_probreg._core.rows import scan as routes
 from sklearn_probreg._core.rows.basis import Basis
 from sklearn_probreg._core.rows.sample import Sample

@@ -1,10 +1,13 @@
 """Stored models. Run as a module, this writes the current format's, once.
 
 `format1_more` holds further models that release 0.1.0 wrote, whose defaults have changed since.
+`skops_0_2` holds skops files that release 0.2.0 wrote, and the module of each of its classes.
 """
 
 import io
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +24,7 @@ from tests.helpers import assert_close, data_for, outputs
 
 FOLDER = Path(__file__).parent / "stored"
 STORED = sorted(FOLDER.glob("format*/*.pickle"))
+SKOPS_FILES = sorted(FOLDER.glob("skops_0_2/*.skops"))
 MODELS = {
     "mle": pr.MLERegressor(),
     "mle_quantile": pr.MLERegressor(noise=pr.noise.Laplace(0.8)),
@@ -139,6 +143,28 @@ def test_a_round_trip_through_skops(name):
     data = skops.io.dumps(model)
     again = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
     assert np.array_equal(outputs(again, X), outputs(model, X))
+
+
+@pytest.mark.parametrize("path", SKOPS_FILES, ids=lambda path: path.stem)
+def test_a_skops_file_of_release_0_2_opens(path):
+    expected = pickle.loads((FOLDER / "format2" / f"{path.stem}.pickle").read_bytes())
+    model = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    assert_close(outputs(model, expected["X"]), expected["now"]["outputs"], 6)
+
+
+@pytest.mark.parametrize(
+    "first", ["_noise_models.calibrated", "_core.distributions.noise.base"]
+)
+def test_each_class_is_found_in_its_module_of_release_0_2(first):
+    """In a fresh process, where skops' look-up is what imports the package."""
+    paths = (FOLDER / "skops_0_2" / "classes.txt").read_text().split()
+    program = f"""
+from importlib import import_module
+import_module("sklearn_probreg.{first}")
+for module, _, name in (path.rpartition(".") for path in {paths}):
+    assert getattr(import_module(module), name).__name__ == name
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_dictionary_inside_a_model_comes_back():

@@ -9,13 +9,11 @@ from hypothesis import strategies as st
 from scipy import linalg, special, stats
 
 import sklearn_probreg as pr
+from sklearn_probreg._core.correlated.drift import Drift
+from sklearn_probreg._core.correlated.fit import Evidence, Whitened, orthonormalised
+from sklearn_probreg._core.correlated.kriging import Series, TimedTable
+from sklearn_probreg._core.correlated.process import SerialFilter, SerialProcess
 from sklearn_probreg._core.rows.sample import Sample
-from sklearn_probreg._core.serial.drift import Drift
-from sklearn_probreg._core.serial.evidence import Evidence, orthonormalised
-from sklearn_probreg._core.serial.filter import SerialFilter, SerialProcess
-from sklearn_probreg._core.serial.fit import Whitened
-from sklearn_probreg._core.serial.model import TimedTable
-from sklearn_probreg._core.serial.series import Series
 from tests.helpers import assert_close, seeds, with_ones
 
 NOISE_VAR, PRIOR_VAR = 0.3, 2.0

@@ -19,9 +19,9 @@ from sklearn.utils import estimator_checks as checks
 
 import sklearn_probreg as pr
 from sklearn_probreg import HeteroscedasticRegressor
+from sklearn_probreg._core.heteroscedastic import learned_noise, log_variance
+from sklearn_probreg._core.heteroscedastic.residuals import NoiseRows, Residuals
 from sklearn_probreg._core.rows.sample import Sample
-from sklearn_probreg._core.variance import learning, regression
-from sklearn_probreg._core.variance.residuals import NoiseRows, Residuals
 from sklearn_probreg.noise import Laplace
 from tests.helpers import Ramp, with_ones
 
@@ -212,8 +212,8 @@ def test_parameter_intervals_of_a_decay_with_proportional_noise(n, least, rng):
 
 
 def test_scoring_finds_the_penalised_student_t_maximum(rng, monkeypatch):
-    monkeypatch.setattr(regression, "_best_prior_var", lambda *_: 0.05)
-    monkeypatch.setattr(regression, "_SETTLED", 1e-7)
+    monkeypatch.setattr(log_variance, "_best_prior_var", lambda *_: 0.05)
+    monkeypatch.setattr(log_variance, "_SETTLED", 1e-7)
     terms, kept, weight = rng.normal(size=(3, 80)), rng.uniform(0.5, 1, 80), np.ones(80)
     errors = np.exp(terms[0] / 2) * rng.normal(size=80)
     residuals = Residuals(errors, errors**2, errors**2, 1 - kept, kept, weight, weight)
@@ -223,7 +223,9 @@ def test_scoring_finds_the_penalised_student_t_maximum(rng, monkeypatch):
         return point[1:] @ point[1:] / 0.1 - kept @ stats.t.logpdf(errors, 8, scale=scale)
 
     expected = optimize.minimize(cost, np.zeros(4)).x[1:]
-    assert_allclose(regression.regress_log_variance(terms, residuals).coef, expected, atol=1e-5)
+    assert_allclose(
+        log_variance.regress_log_variance(terms, residuals).coef, expected, atol=1e-5
+    )
 
 
 def test_the_prior_variance_maximises_the_evidence(rng):
@@ -235,7 +237,7 @@ def test_the_prior_variance_maximises_the_evidence(rng):
         return -stats.norm.logpdf(signals, scale=spread).sum()
 
     expected = optimize.minimize_scalar(cost, bounds=(0, 10)).x
-    assert regression._best_prior_var(information, signals) == pytest.approx(expected, 1e-3)
+    assert log_variance._best_prior_var(information, signals) == pytest.approx(expected, 1e-3)
 
 
 def test_leverage_matches_statsmodels():
@@ -327,7 +329,7 @@ def test_dask_rows_are_predicted_lazily():
 
 
 def test_long_data_keeps_its_rare_groups(rng, monkeypatch):
-    monkeypatch.setattr(learning, "_MAX_ROWS", 1000)
+    monkeypatch.setattr(learned_noise, "_MAX_ROWS", 1000)
     X = np.column_stack([rng.normal(size=50_000), np.arange(50_000) % 1000 == 7])
     y = X[:, 0] + np.where(X[:, 1], 10, 1) * rng.normal(size=50_000)
     std = HeteroscedasticRegressor().fit(X, y).predict_noise_std([[0, 0], [0, 1]])
@@ -415,7 +417,7 @@ def test_a_row_with_no_residual_is_never_the_quietest(rng):
     squares = np.exp(terms[0]) * rng.chisquare(1, 200)
     terms[0, :2], kept[:2] = [-500, 500], 1e-9
     residuals = Residuals(weight, squares, squares, 1 - kept, kept, weight, weight)
-    fitted = regression.regress_log_variance(terms, residuals).fitted
+    fitted = log_variance.regress_log_variance(terms, residuals).fitted
     assert_allclose(fitted[:2], [fitted[2:].min(), fitted[2:].max() + 3])
 
 
@@ -424,7 +426,7 @@ def test_an_outlier_is_never_the_quietest(rng):
     squares = np.exp(terms[0]) * rng.chisquare(1, 5000)
     terms[0, 0], squares[0] = -30, 1.0
     residuals = Residuals(ones, squares, squares, 0 * ones, ones, ones, ones)
-    fitted = regression.regress_log_variance(terms, residuals).fitted
+    fitted = log_variance.regress_log_variance(terms, residuals).fitted
     assert fitted[0] == fitted[1:].min() > -5
 
 

@@ -20,7 +20,7 @@ from ..common import LOG_2PI, Array, Random, or_one
 from ..records import stored
 from ..tolerances import ROUGH, ROUNDING, SMALLEST
 from .base import Index
-from .location_scale import LocationScale
+from .predictive import LocationScale
 
 # The cubic is kept as this many straight pieces, over which the density moves about 1%.
 _PIECES = 2048

@@ -1,17 +1,202 @@
-"""A predictive distribution seen through a monotone map of the target."""
+"""A predictive distribution seen through a monotone map of the target.
 
+`y` is the target as the user has it, and `z` is the target that the model was fitted on. The
+map is a black box, so its direction, its ends and its flat stretches are found by probing.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn, Self
+from typing import NoReturn, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Array, Random
+from ..common import Array, Random, or_one
+from ..tolerances import CONVERGED, DISTINCT, NEGLIGIBLE, ROUNDING
 from .base import Distribution, Index, as_levels
-from .monotone import MonotoneMap, TargetMap, affine_slope
 from .noise import Noise
 from .predictive import Predictive
 from .quadrature import expectation
+
+# Distances from a point inside the map's domain, in units of that point's size.
+_LADDER = np.append(0, 2 ** np.arange(-40, 140, 0.25))
+# Each zoom narrows a bracket 64 times, and each bisection twice: both end at rounding.
+_ZOOMS, _ZOOM_POINTS, _BISECTIONS = 9, 129, 60
+# A central difference this wide, relative to the spread, keeps about eight digits.
+_STEP = 1e-4
+# Over the last nine decades before an end, even a logarithm grows by this factor.
+_STILL_GROWING = 1.2
+
+
+class TargetMap(Protocol):
+    """Both directions take tables with a column per target, and give NaN where undefined."""
+
+    @property
+    def n_targets(self) -> int: ...
+
+    def forward(self, y: Array) -> Array: ...
+
+    def inverse(self, z: Array) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class MonotoneMap:
+    """The inverse of a target map, over the stretch of `z` on which it is monotone.
+
+    Past an end of that stretch (0, for a square root) every `z` lands on the end's limit.
+    Methods take an array of values and the number of each one's target.
+    """
+
+    functions: TargetMap
+    anchor: Array  # (n_targets,): a z inside the stretch
+    sign: Array  # (n_targets,): 1 where y rises with z, and -1 where it falls
+    ends: Array  # (2, n_targets): the least and the greatest z
+    limits: Array  # (2, n_targets): y at those ends, which is infinite at a pole
+
+    @classmethod
+    def around(cls, functions: TargetMap, z: Array) -> Self:
+        """Survey each target's map, starting near a typical `z` of that target."""
+        anchor = _inside(functions, z)
+        signs, ends, limits = zip(*(_survey(functions, anchor, j) for j in range(len(z))))
+        return cls(functions, anchor, np.array(signs), np.transpose(ends), np.transpose(limits))
+
+    def inverse(self, z: Array, targets: Array) -> Array:
+        y = _elementwise(self.functions.inverse, z, targets, self.anchor)
+        low, high = self.ends[:, targets]
+        for beyond, limit in zip((z <= low, z >= high), self.limits):
+            y = np.where(beyond, limit[targets], y) if beyond.any() else y
+        return y
+
+    def preimage(self, y: Array, targets: Array, spread: Array) -> tuple[Array, Array, Array]:
+        """The least and the greatest `z` that give `y`, and `|dy/dz|` where they are one.
+
+        `spread` is that of `z`, which sets the step of the central difference.
+        """
+        filler = self.functions.inverse(self.anchor[None])[0]
+        z = _elementwise(self.functions.forward, y, targets, filler)
+        sign = self.sign[targets]
+        with np.errstate(all="ignore"):
+            step = self._step(z, targets, spread)
+            below, above = (sign * self.inverse(z + d, targets) for d in (-step, step))
+            slack = ROUNDING * np.abs(y)
+            regular = (below < sign * y - slack) & (sign * y + slack < above) & (step > 0)
+            slope = np.where(regular, (above - below) / (2 * step), np.nan)
+        first, last = np.array(z), np.array(z)
+        if not regular.all():
+            others = np.broadcast_to(targets, z.shape)[~regular]
+            first[~regular], last[~regular] = self._stretch(y[~regular], others)
+        return first, last, slope
+
+    def _step(self, z: Array, targets: Array, spread: Array) -> Array:
+        """Small beside the spread of `z` and the way to an end, but large beside rounding."""
+        low, high = self.ends[:, targets]
+        size = np.clip(spread, _STEP * np.abs(z), np.maximum(np.abs(z), 1))
+        return _STEP * np.minimum(or_one(size), np.minimum(z - low, high - z))
+
+    def _stretch(self, y: Array, targets: Array) -> Array:
+        """Both ends of the `z` that give `y`, by bisection. They are infinite past a limit."""
+        pairs, copies = np.unique(np.stack([y, targets]), axis=1, return_inverse=True)
+        y, targets = pairs[0], pairs[1].astype(np.intp)
+        sign, anchor = self.sign[targets], self.anchor[targets]
+        slack = ROUNDING * np.abs(np.where(np.isfinite(y), y, 0))
+        goals = np.stack([np.nextafter(sign * y - slack, -np.inf), sign * y + slack])
+        lowest, highest = sign * self.limits[:, targets]
+        unit = or_one(np.abs(anchor))
+        low, high = np.arcsinh((self.ends[:, targets] - anchor) / unit)
+        outside = (goals < lowest) | (goals >= highest)
+        for _ in range(0 if outside.all() else _BISECTIONS):
+            middle = (low + high) / 2 + np.zeros_like(goals)
+            short = sign * self.inverse(anchor + unit * np.sinh(middle), targets) <= goals
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        beyond = np.where(goals < lowest, -np.inf, np.inf)
+        return np.where(outside, beyond, anchor + unit * np.sinh(low))[:, copies.ravel()]
+
+
+def affine_slope(functions: TargetMap, z: Array) -> Array | None:
+    """Each target's `dy/dz`, if the map is a straight line far around `z`."""
+    reach = (np.abs(z) + 1) / DISTINCT
+    steps = np.outer([-1, -_STEP, -DISTINCT, 0, DISTINCT, _STEP, 1], reach)
+    images = functions.inverse(z + steps)
+    with np.errstate(all="ignore"):
+        slope = (images[-1] - images[0]) / (2 * reach)
+        miss = np.abs(images - images[3] - slope * steps)
+        straight = miss <= CONVERGED * (
+            np.abs(images[3]) + np.abs(slope) * (np.abs(steps) + np.abs(z) + 1)
+        )
+    return slope if straight.all() and np.isfinite(slope).all() and slope.all() else None
+
+
+def _elementwise(
+    function: Callable[[Array], Array], values: Array, targets: Array, filler: Array
+) -> Array:
+    """Call a function of tables on values of any shape, each in its target's column."""
+    n_targets = len(filler)
+    columns = np.broadcast_to(targets, values.shape).ravel()
+    if n_targets == 1 or not values.size:
+        return function(values.reshape(-1, n_targets)).reshape(values.shape)
+    order = np.argsort(columns, kind="stable")
+    rows = np.empty_like(order)
+    rows[order] = np.arange(len(order)) - np.searchsorted(columns[order], columns[order])
+    table = np.tile(filler, (rows.max() + 1, 1))
+    table[rows, columns] = values.ravel()
+    return function(table)[rows, columns].reshape(values.shape)
+
+
+def _inside(functions: TargetMap, z: Array) -> Array:
+    """A `z` that some `y` maps to. A prediction need not be one: it can be a negative root."""
+    guesses = np.vstack([functions.inverse(z[None]), np.outer([1, 0.5, -1], np.ones(len(z)))])
+    found = functions.forward(guesses)
+    usable = np.isfinite(found)
+    if not usable.any(axis=0).all():
+        raise ValueError(f"The target map has no inverse near the predictions, {z.tolist()}.")
+    return found[usable.argmax(axis=0), range(len(z))]
+
+
+def _survey(functions: TargetMap, anchor: Array, j: int) -> tuple[float, Array, Array]:
+    """The sign, the ends and the limits of target `j`."""
+
+    def image(z: Array) -> Array:
+        return _elementwise(functions.inverse, z, np.array(j), anchor)
+
+    ladders = anchor[j] + np.outer([-1, 1], _LADDER) * or_one(np.abs(anchor[j]))
+    images = image(ladders)
+    with np.errstate(all="ignore"):
+        # The nearest step that moves y tells the direction, even from a flat stretch.
+        rises = np.column_stack([images[1] - images[1, 0], images[0, 0] - images[0]]).ravel()
+        sign = np.sign(rises[np.argmax(np.abs(rises) > NEGLIGIBLE * abs(images[0, 0]))]) or 1.0
+        down = _walk(image, ladders[0], images[0], -sign)
+        up = _walk(image, ladders[1], images[1], sign)
+    ends, limits = np.transpose([down, up])
+    return sign, ends, limits
+
+
+def _walk(
+    image: Callable[[Array], Array], z: Array, y: Array, heading: float
+) -> tuple[float, float]:
+    """The last `z` before `y` turns back from its heading or is undefined, and the limit."""
+    start, origin = z[0], y[0]
+    best = _turn(heading * y)
+    if best is None:
+        end, limit, nearby = z[-1], y[-1], y[np.searchsorted(_LADDER, NEGLIGIBLE * _LADDER[-1])]
+    else:
+        for _ in range(_ZOOMS):
+            z = np.linspace(z[max(best - 1, 0)], z[min(best + 1, len(z) - 1)], _ZOOM_POINTS)
+            y = image(z)
+            best = (
+                int(np.nanargmax(heading * y)) if (turn := _turn(heading * y)) is None else turn
+            )
+        end, limit = z[best], y[best]
+        nearby = image(np.array([end + NEGLIGIBLE * (start - end)]))[0]
+    if not abs(limit - origin) <= _STILL_GROWING * abs(nearby - origin):
+        return end, heading * np.inf
+    return end, 0.0 if abs(limit) < ROUNDING * abs(origin) else limit
+
+
+def _turn(values: Array) -> int | None:
+    """The position of the peak before the values first fall or are NaN, if they do."""
+    peaks = np.maximum.accumulate(values)
+    rising = (values == peaks) | (values >= peaks - NEGLIGIBLE * np.abs(peaks))
+    return None if rising.all() else int(np.argmax(values[: max(rising.argmin(), 1)]))
 
 
 def transform(base: Distribution, target_map: TargetMap) -> Distribution:

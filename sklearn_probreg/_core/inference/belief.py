@@ -15,7 +15,7 @@ from scipy import linalg
 from ..common import Array, Matrix, Random, or_one
 from ..linalg import through
 from ..records import stored
-from ..rows.table import dense
+from ..rows.blocks import dense
 from ..tolerances import DISTINCT
 
 # Subtracting squared norms leaves too few digits where less than this share remains.

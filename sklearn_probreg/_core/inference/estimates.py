@@ -1,19 +1,31 @@
-"""Estimates with their errors: the rows of a summary, and the figures below them."""
+"""The contents of a summary: estimates with their errors, and figures of the whole fit."""
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from scipy.special import chdtrc
 
-from ..common import Array
+from ..common import LOG_2PI, Array, Table
 from ..distributions.noise import gaussian_or_t
-from .fitted import FittedModel
+from ..rows.blocks import square_matrix
+from ..rows.sample import Sample
+from ..tolerances import DISTINCT
+from .belief import ParameterBelief
+from .prediction import FittedModel
 
 # A number for the whole fit, an array with one per target, or None to leave it out.
 type Figures = dict[str, float | Array | None]
+
+# In standard errors. Long steps suit a linear function, whose only error is its rounding,
+# and short ones a curved function.
+_STEPS = 16.0 ** np.arange(1, -5, -1)
+
+_ALL_ROWS = 10_000
+_RUNS, _RUN_ROWS = 16, 256
 
 
 @dataclass(frozen=True)
@@ -90,3 +102,82 @@ def chi_squared_test(chi_squared: float | Array, dof: float) -> Figures:
         return {}
     p_value = chdtrc(dof, chi_squared)
     return {"chi2": chi_squared, "reduced_chi2": chi_squared / dof, "chi2_p_value": p_value}
+
+
+def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) -> Estimates:
+    """`function` takes the belief's own parameters, and returns a flat array."""
+    values, size = function(belief.mean), len(belief.mean)
+    diagonal = np.arange(size)
+    errors = np.sqrt(belief.variance(square_matrix(size, np.ones(size), diagonal, diagonal)))
+    units = np.maximum(np.where(errors < np.inf, errors, 0), DISTINCT * np.abs(belief.mean))
+    with np.errstate(all="ignore"):
+        slopes = [
+            _differences(function, belief.mean, j, unit or 1.0, len(values))
+            for j, unit in enumerate(units)
+        ]
+        gradients = _steadiest(np.stack(slopes, axis=1))
+    if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
+        raise ValueError("func is NaN or infinite at the fitted parameters, or next to them.")
+    identified = ~belief.unidentified(gradients)
+    errors = np.where(identified, np.sqrt(belief.variance(gradients)), np.inf)
+    return Estimates(values, errors, identified, belief.dof)
+
+
+def _differences(
+    function: Callable[[Array], Array], params: Array, j: int, unit: float, n_values: int
+) -> Array:
+    """Central differences in one parameter, of shape (steps, values)."""
+    slopes = np.full((len(_STEPS), n_values), np.nan)
+    for slope, step in zip(slopes, unit * _STEPS):
+        ahead, behind = params.copy(), params.copy()
+        ahead[j] += step
+        behind[j] -= step
+        with suppress(ValueError, ArithmeticError):  # a long step may leave the domain
+            slope[:] = (function(ahead) - function(behind)) / (ahead[j] - behind[j])
+    return slopes
+
+
+def _steadiest(slopes: Array) -> Array:
+    """Of the successive steps along the first axis, the one that changed the slope least."""
+    changes = np.abs(np.diff(slopes, axis=0) / slopes[1:])
+    best = np.where(np.isnan(changes), np.inf, changes)[::-1].argmin(axis=0)
+    return np.take_along_axis(slopes[::-1], best[None], axis=0)[0]
+
+
+def gaussian_log_likelihood(scatter: Array, noise_cov: Array, n_rows: float) -> float:
+    """Both matrices are (targets, targets), of whitened rows. An exact fit has no bound."""
+    if len(noise_cov) == 1 and (variance := noise_cov.item()) > 0:  # far quicker than LAPACK
+        return -(n_rows * (LOG_2PI + math.log(variance)) + scatter.item() / variance) / 2
+    sign, log_determinant = np.linalg.slogdet(noise_cov)
+    if sign <= 0:
+        return math.inf
+    misfit = np.trace(np.linalg.solve(noise_cov, scatter))
+    return float(n_rows * (len(noise_cov) * LOG_2PI + log_determinant) + misfit) / -2
+
+
+def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -> Array:
+    """Of each target's residuals, in row order."""
+    rows, n_runs = _runs(len(sample))
+    part = sample.part(rows)
+    assert part.y is not None
+    residuals = part.whitening.whiten((part.y - predict(part.X)).T)
+    return np.array([_lag_one(row, n_runs) for row in residuals])
+
+
+def autocorrelation_of(residuals: Array) -> Array:
+    """The same, from whitened residuals of shape (targets, rows)."""
+    rows, n_runs = _runs(residuals.shape[1])
+    return np.array([_lag_one(row[rows], n_runs) for row in residuals])
+
+
+def _runs(n_rows: int) -> tuple[slice | Array, int]:
+    """Long data is judged on evenly spaced runs of rows, so that a fit stays one pass."""
+    if n_rows <= _ALL_ROWS:
+        return slice(None), 1
+    starts = np.arange(_RUNS) * (n_rows - _RUN_ROWS) // (_RUNS - 1)
+    return (starts[:, None] + np.arange(_RUN_ROWS)).ravel(), _RUNS
+
+
+def _lag_one(values: Array, n_runs: int) -> float:
+    runs = (values - values.sum() / len(values)).reshape(n_runs, -1)
+    return np.vdot(runs[:, 1:], runs[:, :-1]) / (np.vdot(runs, runs) or 1.0)

@@ -3,36 +3,34 @@
 import math
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..common import Array, Random, Table
 from ..distributions.noise import Noise
-from ..inference.additive import AdditiveModel, PlugIn
 from ..inference.belief import ParameterBelief
 from ..inference.estimates import (
     Estimates,
     Figures,
     chi_squared_test,
+    gaussian_log_likelihood,
     goodness_of_fit,
     information_criteria,
 )
-from ..inference.fitted import FittedModel
-from ..inference.likelihood import gaussian_log_likelihood
+from ..inference.prediction import AdditiveModel, FittedModel, PlugIn
+from ..inference.sandwich import Sandwich
 from ..records import stored
 from ..rows.basis import Basis
-from ..rows.table import dense
+from ..rows.blocks import dense
+from ..rows.sample import Sample
 from ..tolerances import ROUGH
-from .coefficients import CoefficientUncertainty
-from .function import Features
-from .mean import direct_estimate
-from .posterior import Posterior
-from .problem import ReducedLeastSquares
-from .scales import own_scales
-from .settings import Settings
-from .solve import solve
+from .coefficients import CoefficientUncertainty, Features
+from .prior import own_scales
+from .problem import ReducedLeastSquares, Settings
+from .ridge import Posterior
+from .solve import direct_estimate, solve
 from .statistic import SufficientStatistic
 
 
@@ -269,3 +267,28 @@ class LinearModel(AdditiveModel):
             figures["log_evidence"] = np.array([p.log_evidence for p in posteriors])
             figures["n_effective"] = np.array([p.n_effective for p in posteriors])
         return figures | {"residual_autocorrelation": self.autocorrelation}
+
+
+def with_robust_errors(model: LinearModel, sample: Sample) -> tuple[Posterior, ...]:
+    """The model has Gaussian noise and a flat prior."""
+    return tuple(_of_target(model, sample.subset(), t) for t in range(sample.n_targets))
+
+
+def _of_target(model: LinearModel, sample: Sample, target: int) -> Posterior:
+    posterior, problem = model.posteriors[target], model.problem
+    belief = posterior.belief
+    if problem.n_rows <= model.rank:
+        return posterior
+
+    def linearized(rows: slice) -> tuple[Array, Array]:
+        part = sample.part(rows)
+        assert part.y is not None
+        features = model.features(part.X)
+        residuals = part.y[:, target] - belief.mean @ features
+        return part.whitening.whiten(features), part.whitening.whiten(residuals)
+
+    # Under a flat prior, `directions` is a root of the inverse Gram matrix.
+    sandwich = Sandwich(sample, belief.directions, problem.n_rows / model.statistic.tally.total)
+    return replace(
+        posterior, belief=sandwich.least_squares(belief, linearized, posterior.noise_var)
+    )

@@ -1,4 +1,12 @@
-"""A prior on the raw coefficients, stated in working coordinates."""
+"""The prior on a linear model's coefficients, in working coordinates.
+
+A learned prior gives each coefficient a standard deviation in inverse proportion to its
+term's, so that units do not matter. Indicators (flags, one-hot levels, splines and bumps)
+keep their natural scale instead. Standardised, one that is barely active in training would get
+an enormous prior, and one that is never active would get none.
+"""
+
+import math
 
 import numpy as np
 from scipy import linalg
@@ -6,11 +14,15 @@ from scipy import linalg
 from ..common import Array
 from ..linalg import times
 from ..prior import Prior
-from ..rows.basis import Basis
-from ..rows.table import dense
-from .problem import ReducedLeastSquares
-from .scales import candidate_scales
-from .settings import PriorVar, Settings
+from ..rows.basis import Basis, monomials
+from ..rows.blocks import dense
+from ..rows.moments import ColumnMoments
+from ..tolerances import NEGLIGIBLE, ROUNDING
+from .problem import PriorVar, ReducedLeastSquares, Settings
+from .statistic import ANYWHERE, FLAG
+
+INDICATOR_STD = 0.5  # that of a flag which is on in half the rows
+_SLIGHT = 0.1  # of a column's range [0, 1]
 
 
 def prior_scale(prior_var: PriorVar) -> float | None:
@@ -69,3 +81,63 @@ def _working_flat(basis: Basis, flat: Array) -> tuple[Array, float]:
         return np.ones(len(flat)), float((basis.powers() @ np.log(basis.scale)).sum())
     directions, upper = np.linalg.qr(_from_raw(basis)[:, flat])
     return directions, float(np.log(np.abs(upper.diagonal())).sum())
+
+
+def own_scales(problem: ReducedLeastSquares) -> Array:
+    """What scales each term to unit variance; 0 for a constant one."""
+    return _inverse(problem.sizes / math.sqrt(problem.total_precision))
+
+
+def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
+    """With indicators in their natural units, if there are any, and then in their own."""
+    problem = problem.unfiltered or problem
+    scales, supports = own_scales(problem), problem.statistic.supports
+    if supports is None or supports.min() == ANYWHERE or not problem.n_terms:
+        return [scales]
+    inputs = problem.statistic.inputs()
+    indicators = find_indicators(supports, inputs)
+    if not indicators.any():
+        return [scales]
+    # Even in its own units, a flag counts as seen at least once.
+    flags = indicators & (supports == FLAG)
+    seen_once = _with_std(problem, flags, min(problem.n_rows**-0.5, INDICATOR_STD))
+    capped = np.where(scales > 0, np.minimum(scales, seen_once), seen_once)
+    if (tails := find_tails(indicators & ~flags, inputs)).any():
+        capped = np.minimum(capped, _with_std(problem, tails, INDICATOR_STD))
+    return [_with_std(problem, indicators, INDICATOR_STD), capped]
+
+
+def _with_std(problem: ReducedLeastSquares, columns: Array, std: float) -> Array:
+    """The scales, if these columns had this spread, independently of the others."""
+    basis = problem.basis
+    spreads = problem.sizes / math.sqrt(problem.total_precision)
+    if basis.degree == 1:
+        return _inverse(np.where(columns, std, spreads))
+    terms = monomials(basis.n_inputs, basis.degree)
+    root_mean_squares = {(): 1.0} | dict(zip(terms, np.hypot(spreads, problem.origin)))
+    for i, term in enumerate(terms):
+        if chosen := [j for j in term if columns[j]]:
+            rest = root_mean_squares[tuple(j for j in term if not columns[j])]
+            spreads[i] = rest * std ** len(set(chosen)) / basis.scale[chosen].prod()
+    return _inverse(spreads)
+
+
+def _inverse(spreads: Array) -> Array:
+    return np.divide(1.0, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+
+
+def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
+    """Those in [0, 1] that are near 0 in half the rows or more."""
+    is_sparse = inputs.mean**2 <= inputs.mean_squares / 2 * (1 + NEGLIGIBLE)
+    # The mean of a flag that a stream has long forgotten is all rounding.
+    is_forgotten = (supports == FLAG) & (inputs.mean <= ROUNDING)
+    return (supports < ANYWHERE) & (is_sparse | is_forgotten)
+
+
+def find_tails(graded: Array, inputs: ColumnMoments) -> Array:
+    """Among indicators that are not flags, the splines and bumps that the rows barely reach.
+
+    They are faint, beside others that show [0, 1] to be in use.
+    """
+    is_faint = inputs.mean_squares < _SLIGHT**2
+    return graded & is_faint & (graded & ~is_faint).any()

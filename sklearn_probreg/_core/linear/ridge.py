@@ -1,34 +1,130 @@
-"""The posterior and the evidence of a Gaussian prior, for any pair of variances.
+"""The posterior and the evidence under a Gaussian prior, for any pair of variances.
 
 See Bishop, *Pattern Recognition and Machine Learning*, sections 3.3 and 3.5: `prior_scale`
 is its 1 / alpha, `noise_var` its 1 / beta, and `n_effective` its gamma.
 """
 
 import math
+import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..common import LOG_2PI, Array, or_one
+from ..evidence import Spectrum
 from ..inference.belief import NullSpace, ParameterBelief
 from ..linalg import (
     SMALL_ORDER,
+    column_norms,
     column_squares,
     gram_of,
     invert_triangle,
     safe_cholesky,
+    solve_triangle,
     svd,
     through,
     times,
 )
 from ..prior import Prior
-from ..tolerances import NEGLIGIBLE
-from .evidence import Spectrum
-from .flat import FlatPart
-from .posterior import Posterior
-from .problem import ReducedLeastSquares
+from ..records import stored
+from ..rows.wide import CentredRows, RowCombinations
+from ..tolerances import DISTINCT, NEGLIGIBLE, ROUGH
+from .problem import ReducedLeastSquares, Settings
+
+_LOST_RANK = (
+    "Some columns differ from combinations of the others by no more than rounding, so the "
+    "fit leaves part of them out and may be poor. Raw powers of large numbers, such as "
+    "years, do this: pass the plain column and use degree=, or centre it first."
+)
+
+
+@stored("posterior")
+@dataclass(frozen=True)
+class Posterior:
+    belief: ParameterBelief  # about the coefficients of `Basis.features`
+    noise_var: float  # as all uncertainty uses it: unbiased, for Gaussian noise
+    noise_dof: float  # the degrees of freedom behind noise_var: infinite if given
+    n_effective: float  # parameters that the data determined, the intercept included
+    residual_squares: float
+    prior_scale: float | Array = 1.0  # the factor on the prior's shape
+    term_scales: Array | None = None  # the root of that shape, if it is diagonal
+    if_kept: Array | None = None  # the mean and deviation that each pruned term would have
+    log_evidence: float | None = None
+    # Gaussian noise needs neither of these, which then follow from `residual_squares`.
+    point_noise_var: float | None = None
+    log_likelihood: float | None = None
+
+
+@dataclass(frozen=True)
+class FlatPart:
+    """`design @ directions` is orthonormal: `left`, or the leading rows if None."""
+
+    directions: Array
+    log_determinant: float
+    left: Array | None
+    upper: Array | None = None
+    null_spaces: tuple[NullSpace, ...] = ()
+
+    @classmethod
+    def of(cls, problem: ReducedLeastSquares, flat: Array) -> FlatPart:
+        if flat.ndim == 1 and flat.all() and is_regular(problem):
+            upper = np.asfortranarray(problem.design[: problem.n_terms])
+            log_determinant = np.log(np.abs(upper.diagonal())).sum()
+            return cls(invert_triangle(upper), log_determinant, None, upper)
+        design = times(problem.design, flat)
+        sizes = column_norms(design)
+        rounding = times(problem.rounding, np.abs(flat))
+        # A constant column is scaled so that a change well above rounding shows.
+        units = np.where(sizes > 0, sizes, or_one(rounding / NEGLIGIBLE))
+        left, values, right = svd(design / units, rounding / units)
+        seen = values > 0
+        if _lost_to_rounding(
+            values, right[sizes > 0], float(np.linalg.norm((rounding / units)[sizes > 0]))
+        ):
+            warnings.warn(_LOST_RANK, UserWarning, stacklevel=2)
+        root = flat / units
+        span = right[:, seen] * (sizes > 0)[:, None]
+        n_flat = flat.sum() if flat.ndim == 1 else flat.shape[1]
+        null_space = NullSpace(root * np.sqrt(problem.total_precision), span, np.inf)
+        return cls(
+            through(root, span / values[seen]),
+            np.log(values[seen]).sum() + np.log(sizes[sizes > 0]).sum(),
+            left[:, seen],
+            null_spaces=(null_space,) if seen.sum() < n_flat else (),
+        )
+
+    @property
+    def rank(self) -> int:
+        return self.directions.shape[1]
+
+    def fit(self, columns: Array) -> tuple[Array, Array]:
+        """Each column's minimum-norm coefficients, and its residual."""
+        if self.left is not None:
+            along = self.left.T @ columns
+            return self.directions @ along, columns - self.left @ along
+        assert self.upper is not None
+        return solve_triangle(self.upper, columns[: self.rank]), columns[self.rank :]
+
+
+def _lost_to_rounding(values: Array, right: Array, rounding: float) -> bool:
+    """Exact collinearity leaves a gap in the spectrum; here it fades into the rounding."""
+    dropped = (right[:, values == 0] ** 2).sum(axis=1)
+    fading = (right[:, (values > 0) & (values * DISTINCT < rounding)] ** 2).sum(axis=1)
+    return bool((np.minimum(dropped, fading) > ROUGH).any())
+
+
+def is_regular(problem: ReducedLeastSquares) -> bool:
+    """Whether the design is triangular, and clearly of full rank."""
+    design, sizes = problem.design, problem.sizes
+    if len(design) < problem.n_terms + problem.targets.shape[1] or not sizes.all():
+        return False
+    unit = design[: problem.n_terms] / sizes
+    smallest = np.sqrt(lapack.dpocon(unit, 1.0)[0])
+    return bool(smallest > 100 * np.linalg.norm(problem.rounding / sizes))
 
 
 class Variances(NamedTuple):
@@ -253,3 +349,27 @@ class Ridge:
         if self.flat is not None:
             cost += 2 * (self.flat.log_determinant + self.prior.log_flat_volume)
         return float(-cost / 2 - self.problem.log_sigma)
+
+
+def suits_sparse(problem: ReducedLeastSquares, settings: Settings, prior: Prior) -> bool:
+    design = problem.reduced
+    if not (isinstance(design, CentredRows) and settings.is_plain_ridge):
+        return False
+    return prior.root is not None and (design * prior.root).suits_gram()
+
+
+class SparseRidge(Ridge):
+    """The prior is diagonal and has no flat part.
+
+    Its directions are `RowCombinations`, which a belief multiplies as it would an array.
+    """
+
+    @cached_property
+    def _decomposition(self) -> tuple[Array, Array, Array, Array]:
+        left, values, right = (cast(CentredRows, self.problem.reduced) * self.root).svd()
+        along = left.T @ self.targets
+        return values, cast(Array, right), along, column_squares(self.targets - left @ along)
+
+    def _with_flat(self, directions: Array) -> Array:
+        level = np.full((1, self.n_flat), self.problem.total_precision**-0.5)
+        return cast(Array, cast(RowCombinations, directions).under_level(level, self.root))

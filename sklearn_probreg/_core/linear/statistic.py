@@ -1,5 +1,6 @@
-"""All that a linear model keeps of its data."""
+"""The sufficient statistic of a linear model: all that it keeps of its data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +9,15 @@ from ..common import Array, require_room
 from ..linalg import compact
 from ..records import stored
 from ..rows.basis import Basis, count_terms
-from ..rows.columns import scan_columns
+from ..rows.blocks import block_rows, dense, reduce_blocks
 from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample, Tally
-from ..rows.scan import scan
+from ..rows.scan import scan, scan_columns
 from ..rows.wide import SparseMoments, is_wide_and_sparse
-from .indicators import find_supports, may_be_indicators
+from ..tolerances import NEGLIGIBLE, ROUNDING
+
+# Where a column's values lie: its support. That of merged data is the larger one.
+FLAG, UNIT_INTERVAL, ANYWHERE = range(3)
 
 
 @stored("statistic")
@@ -166,3 +170,38 @@ def _require_statistic_room(n_rows: int, width: int) -> None:
         f"The statistic of {width:,} terms and targets",
         "Lower the degree, or select or compress the columns first.",
     )
+
+
+def may_be_indicators(moments: Moments | SparseMoments, n_inputs: int) -> bool:
+    """A quick first test of linear terms: no column in [0, 1] has a variance over 1/4."""
+    return bool(moments.squares[:n_inputs].min() <= moments.weight / 4 * (1 + NEGLIGIBLE))
+
+
+def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
+    """The moments settle most columns, as `x * x <= x` holds only in [0, 1]."""
+    squares, mean = inputs.mean_squares, inputs.mean
+    supports = np.full(len(mean), ANYWHERE, dtype=np.int8)
+    possible = squares * (1 - NEGLIGIBLE) <= mean + ROUNDING
+    is_flag = np.abs(squares - mean) <= NEGLIGIBLE * squares
+    supports[is_flag] = FLAG
+    (unsettled,) = np.nonzero(possible & ~is_flag)
+    if len(unsettled):
+        supports[unsettled[_lie_in_unit_interval(sample, unsettled)]] = UNIT_INTERVAL
+    return supports
+
+
+def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
+    """Up to rounding, which a scaler or a spline may leave at either end."""
+    width = sample.X.shape[1]
+
+    def reach(rows: slice) -> Array:
+        """How far each column goes below zero, and above."""
+        block = sample.part(rows).X[:]
+        block = block if len(columns) == width else block[:, columns]
+        if block.min() >= 0 and block.max() <= 1:  # far quicker than column by column
+            return np.zeros((2, len(columns)))
+        return np.array([-dense(block).min(axis=0), dense(block).max(axis=0)], dtype=np.float64)
+
+    farthest: Callable[[Array, Array], Array] = np.maximum
+    below, above = reduce_blocks(reach, farthest, len(sample), block_rows(width))
+    return (below <= ROUNDING * above) & (above <= 1 + ROUNDING)

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..common import Array, Matrix, or_one
 from ..records import stored
+from .blocks import shifted, square_matrix
 from .moments import ColumnMoments
-from .table import shifted, square_matrix
 
 
 def count_terms(n_inputs: int, degree: int) -> int:

@@ -1,13 +1,41 @@
-"""Rows as the core sees them: a table, with its targets, weights and error bars."""
+"""The input of a fit: a table with its targets, weights and error bars."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from ..common import Array, Table
 from ..records import stored
-from .table import select
-from .whitening import ErrorBars
+from .blocks import select
+
+
+class Whitening(Protocol):
+    def whiten(self, values: Array) -> Array:
+        """The last axis of `values` is the rows'. The result may be `values` itself."""
+
+    def log_determinant(self, sample_weight: Array) -> float:
+        """Of the inverse map. The log-likelihood is the whitened rows', less this."""
+
+
+@dataclass(frozen=True)
+class ErrorBars:
+    """Division of each row by its `sigma`, if there is any."""
+
+    sigma: Array | None
+
+    def whiten(self, values: Array) -> Array:
+        return values if self.sigma is None else values / self.sigma
+
+    def log_determinant(self, sample_weight: Array) -> float:
+        return 0.0 if self.sigma is None else float(sample_weight @ np.log(self.sigma))
+
+    def variances(self, noise_vars: Array) -> Array:
+        """Of each row and target. An error bar of 0 has no noise, even if that is unknown."""
+        if self.sigma is None:
+            return noise_vars
+        sigma = self.sigma[:, None]
+        return np.where(sigma > 0, noise_vars, 0) * sigma**2
 
 
 @stored("tally")
@@ -107,3 +135,11 @@ class Sample:
             typical_weight=float((weight / total) @ weight) if total else 1.0,
             is_relative=bool((weight != np.rint(weight)).any()),
         )
+
+
+def rows_by_class(codes: Array, n_classes: int, rows: slice = slice(0, None)) -> list[Array]:
+    """The indices of each class's rows, in order."""
+    order = np.argsort(codes[rows], kind="stable")
+    order += rows.start
+    ends = np.bincount(codes[rows], minlength=n_classes).cumsum().tolist()
+    return [order[start:end] for start, end in zip([0, *ends], ends)]

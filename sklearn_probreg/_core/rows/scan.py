@@ -1,15 +1,19 @@
-"""One pass over the rows into `Moments`: fast when safe, exact always.
+"""One pass over the rows that gives their `Moments`.
 
-The factor is Cholesky's of the Gram matrix where that keeps ten digits, and otherwise
-blocked QR's (Golub and Van Loan, *Matrix Computations*, section 5.3).
+The scatter's factor is the Cholesky factor of the Gram matrix where that keeps ten digits,
+and otherwise comes from blocked QR (Golub and Van Loan, *Matrix Computations*, section 5.3).
 """
 
 import math
+from collections.abc import Callable
+from operator import iadd
+from threading import get_ident
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from ..common import Array, Matrix, or_one, require_finite
+from ..common import Array, Matrix, Table, or_one, require_finite
 from ..linalg import (
     column_norms,
     equilibrate,
@@ -23,16 +27,130 @@ from ..linalg import (
 from ..threads import serial_blas
 from ..tolerances import EPS
 from .basis import Basis
-from .blocks import dot, reduce_blocks
-from .design import Design
-from .moments import Moments
+from .blocks import block_rows, dense, dot, reduce_blocks, shifted
+from .moments import ColumnMoments, Moments
 from .sample import Sample
+
+_PILOT_ROWS = 256
+_SPARSE_DENSITY = 0.05
+_WORTH_THREADS = 10**7  # multiplications
 
 # Below this many flops, QR costs less than checking that the Gram matrix is safe.
 _SMALL_JOB = 500_000
 _TINY_JOB = 10_000
 # A column is nearly dependent if the others leave less than this of its squares.
 _DEPENDENT = 1e-3
+
+
+class Design:
+    """Blocks are transposed: they have one row per column."""
+
+    def __init__(self, sample: Sample, basis: Basis) -> None:
+        self.sample, self.basis = sample, basis
+        self.n_rows, self.n_terms = len(sample), basis.n_terms
+        self.width = self.n_terms + sample.n_targets
+        self.step = block_rows(self.width + 1)
+        self._buffers: dict[int, Array] = {}
+        self.origin = np.zeros(self.width)
+        self.origin = self._near_the_data()
+        self.stays_sparse = basis.degree == 1 and is_thin(sample.X)
+        if self.stays_sparse:
+            self.origin[: self.n_terms] = 0.0
+
+    def _near_the_data(self) -> Array:
+        """The mean of a spread of rows, and a constant column's very value.
+
+        Among few rows of equal weight, the first is near enough, and subtracts exactly.
+        """
+        sample = self.sample
+        is_few = self.n_rows <= max(_PILOT_ROWS, self.width)
+        if is_few and sample.weight is None and sample.sigma is None:
+            return self._unweighted(sample.part(slice(1)))[1:, 0]
+        pilot = sample.part(slice(0, None, -(-self.n_rows // _PILOT_ROWS)))
+        values, weight = self._unweighted(pilot)[1:], pilot.total_precision()
+        shares = np.ones(len(pilot)) if weight is None else weight
+        shares = shares / shares.sum()
+        gaps = values - values[:, :1]
+        origin = values[:, 0] + gaps @ shares
+        terms = slice(self.n_terms)
+        if self.n_rows > self.step and (4 * origin**2 < values**2 @ shares)[terms].all():
+            origin[terms] = 0.0  # they are about centred, so BLAS can read them in place
+        return origin
+
+    def _unweighted(self, part: Sample) -> Array:
+        out = np.empty((self.width + 1, len(part)))
+        split = self.n_terms
+        out[0] = 1.0
+        self.basis.fill(dense(part.X), self.origin[:split], out[1 : split + 1])
+        if part.y is not None:
+            np.subtract(part.y.T, self.origin[split:, None], out=out[split + 1 :])
+        return out
+
+    def block(self, rows: slice) -> Array:
+        part = self.sample.part(rows)
+        out, weight = self._unweighted(part), part.total_precision()
+        if weight is not None:
+            out *= np.sqrt(weight)
+        return out
+
+    def split_block(self, rows: slice) -> tuple[Matrix, Array]:
+        """The terms, not transposed and perhaps sparse, and apart from them `[1 | y]`.
+
+        Linear terms are then never copied from one memory order to the other.
+        """
+        if self.basis.degree != 1:
+            block = self.block(rows)
+            return block[1 : self.n_terms + 1].T, block[self.sides]
+        part = self.sample.part(rows)
+        sides, weight = np.empty((1 + part.n_targets, len(part))), part.total_precision()
+        sides[0] = 1.0 if weight is None else np.sqrt(weight)
+        if part.y is not None:
+            np.subtract(part.y.T, self.origin[self.n_terms :, None], out=sides[1:])
+        if self.stays_sparse:
+            terms = sparse.csr_array(part.X, dtype=np.float64)
+        else:
+            terms = shifted(
+                dense(part.X), self.origin[: self.n_terms], self._scratch(len(part))
+            )
+        if weight is not None:
+            sides[1:] *= sides[0]
+            terms = terms * sides[:1].T
+        return terms, sides
+
+    def _scratch(self, n_rows: int) -> Array:
+        """Reused, as Dask's workers hand each freed array back to the system."""
+        thread, size = get_ident(), n_rows * self.n_terms
+        if thread not in self._buffers or len(self._buffers[thread]) < size:
+            self._buffers[thread] = np.empty(size)
+        return self._buffers[thread][:size]
+
+    @property
+    def sides(self) -> Array:
+        return np.array([0, *range(self.n_terms + 1, self.width + 1)])
+
+    def totals(self, products: Callable[[Matrix, Array], list[Array]]) -> list[Array]:
+        """The sum of each of `products(terms, sides)` over the blocks."""
+        return reduce_blocks(
+            lambda rows: products(*self.split_block(rows)),
+            lambda ours, theirs: list(map(iadd, ours, theirs)),
+            self.n_rows,
+            self.step * (32 if self.stays_sparse else 2),
+            split=self.n_rows * self.width**2 > _WORTH_THREADS,
+        )
+
+    def gram(self) -> Array:
+        def products(terms: Matrix, sides: Array) -> list[Array]:
+            return [dense(dot(terms.T, terms)), dot(sides, terms), dot(sides, sides.T)]
+
+        inner, sides = slice(1, self.n_terms + 1), self.sides
+        gram = np.empty((self.width + 1, self.width + 1))
+        gram[inner, inner], mixed, gram[sides[:, None], sides] = self.totals(products)
+        gram[sides, inner], gram[inner, sides] = mixed, mixed.T
+        return gram
+
+
+def is_thin(X: Table) -> bool:
+    return isinstance(X, sparse.csr_array) and X.nnz < _SPARSE_DENSITY * X.shape[0] * X.shape[1]
 
 
 def scan(sample: Sample, basis: Basis) -> Moments:
@@ -144,3 +262,36 @@ def _pivoted_cholesky(gram: Array) -> tuple[Array, Array, int, Array]:
     unit, sizes = equilibrate(gram)
     upper, pivots, rank, _ = lapack.dpstrf(unit, tol=_DEPENDENT)
     return np.triu(upper[:rank]), pivots - 1, rank, sizes
+
+
+def scan_columns(sample: Sample, skip_nan: bool = False) -> ColumnMoments:
+    width = sample.X.shape[1]
+    if not len(sample):
+        return ColumnMoments.empty(width)
+
+    def of_block(rows: slice) -> ColumnMoments:
+        part = sample.part(rows)
+        X, weight = dense(part.X), part.total_precision()
+        weight = np.ones(len(X)) if weight is None else weight
+        total = np.full(width, weight.sum())
+        origin = np.dot(weight, X) / total
+        if skip_nan and np.isnan(origin).any():
+            return _with_gaps(X, weight)
+        return _about(origin, shifted(X, origin), weight, total)
+
+    moments = reduce_blocks(of_block, ColumnMoments.merge, len(sample), block_rows(width))
+    require_finite(moments.squares)
+    return moments
+
+
+def _with_gaps(X: Array, weight: Array) -> ColumnMoments:
+    seen = ~np.isnan(X)
+    total, filled = np.dot(weight, seen), np.where(seen, X, np.float64(0))
+    origin = np.dot(weight, filled) / or_one(total)
+    return _about(origin, shifted(filled, origin) * seen, weight, total)
+
+
+def _about(origin: Array, centred: Array, weight: Array, total: Array) -> ColumnMoments:
+    offset = np.dot(weight, centred) / or_one(total)
+    squares = np.dot(weight, np.square(centred)) - total * offset**2
+    return ColumnMoments(total, origin, offset, np.abs(squares))

@@ -15,11 +15,10 @@ from ..linalg import column_norms
 from ..records import stored
 from ..tolerances import NEGLIGIBLE, ROUNDING
 from .basis import Basis
-from .design import is_thin
+from .blocks import dense
 from .moments import Moments
 from .sample import Sample
-from .scan import scan
-from .table import dense
+from .scan import is_thin, scan
 
 # Narrower rows cost little when dense, and keep more digits that way.
 _LEAST_WIDTH = 1000

@@ -1,21 +1,33 @@
-"""Damped Newton for smooth noise, in the coefficients and the inverse scale together.
+"""Damped Newton's method for smooth noise, in the coefficients and the scale together.
 
-See Boyd and Vandenberghe, *Convex Optimization* (2004), section 9.5.
+The variables are `b / scale` and the inverse scale relative to its present value. In these,
+the loss of any log-concave noise is convex (Pratt, 1981). The line search is Armijo's: see
+Boyd and Vandenberghe, *Convex Optimization* (2004), section 9.5.
 """
 
 import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import linprog
 
-from ..common import Array
-from ..tolerances import CONVERGED, DISTINCT, EPS, NEGLIGIBLE, ROUGH, ROUNDING
-from .expansion import expand, newton_step, rough_gradient
-from .loss import Loss
+from ..common import Array, or_one
+from ..linalg import equilibrate
+from ..prior import Penalty
+from ..rows.blocks import fill_blocks, reduce_blocks
+from ..tolerances import CONVERGED, DISTINCT, EPS, NEGLIGIBLE, ROUGH, ROUNDING, TINY
+from .lasso import lasso
 from .outliers import clip_outliers, typical_size
-from .rowwise import Optimum, Rowwise
-from .subsample import representative, stratified
-from .support import lowest_rows, strain, under_every_row
+from .rowwise import (
+    Expansion,
+    Loss,
+    Optimum,
+    Rowwise,
+    RowwiseFit,
+    representative,
+    spread_rows,
+    stratified,
+)
 
 _MAX_STEPS, _MAX_HALVINGS = 300, 60
 _SUFFICIENT_DECREASE = 0.1  # of what a step promises
@@ -133,3 +145,125 @@ def _start_from_subsample(
             at = expand(few, loss, b, scale)
         previous = decrement
     return _start(fit, loss, b, scale)
+
+
+def expand(fit: Rowwise, loss: Loss, b: Array, scale: float) -> Expansion:
+    """One pass over the rows."""
+
+    def of_block(rows: slice) -> Array:
+        block, weight = fit.block(rows), fit.weight[rows]
+        z = (fit.target[rows] - np.dot(b, block)) * (1 / scale)
+        slope, curvature = loss.derivatives(z)
+        slope, curvature = slope * weight, curvature * weight
+        bent = curvature * z
+        # The Hessian's sums, and below them the gradient's and the log density.
+        sums = np.zeros((fit.size + 3, fit.size + 1))
+        sums[:-3, :-1] = np.dot(block * curvature, block.T)
+        sums[-3, :-1], sums[-3, -1] = np.dot(block, bent), np.dot(bent, z)
+        sums[-2, :-1], sums[-2, -1] = np.dot(block, slope), np.dot(slope, z)
+        sums[-1, 0] = np.dot(loss.logpdf(z), weight)
+        return sums
+
+    sums = fit.total(of_block)
+    hessian, slopes, log_density = sums[:-2], sums[-2], sums[-1, 0]
+    hessian[-1, :-1] = hessian[:-1, -1] = -(hessian[-1, :-1] + slopes[:-1])
+    hessian[-1, -1] += fit.dof
+    return Expansion(fit.dof * math.log(scale) - log_density, _gradient(fit, slopes), hessian)
+
+
+def rough_gradient(fit: Rowwise, loss: Loss, b: Array, scale: float) -> Array:
+    """The gradient alone, in a fraction of the time and perhaps with fewer digits."""
+
+    def of_block(rows: slice) -> Array:
+        z = (fit.target[rows] - fit.fitted(b, rows)) * (1 / scale)
+        slope = loss.derivatives(z)[0] * fit.weight[rows]
+        return np.append(fit.project(slope, rows), np.dot(slope, z))
+
+    return _gradient(fit, fit.total(of_block))
+
+
+def _gradient(fit: Rowwise, slopes: Array) -> Array:
+    return np.append(-slopes[:-1], slopes[-1] - fit.dof)
+
+
+def positive_root(hessian: Array) -> tuple[Array, Array]:
+    """`(root, inverse)`: `root.T @ root` is the Hessian, with its eigenvalues made positive."""
+    positive = hessian.copy()
+    np.fill_diagonal(positive, np.abs(hessian.diagonal()))
+    unit, sizes = equilibrate(positive)
+    values, vectors = np.linalg.eigh(unit)
+    lengths, sizes = np.sqrt(np.maximum(np.abs(values), ROUNDING)), or_one(sizes)
+    return (vectors * lengths).T * sizes, vectors / lengths / sizes[:, None]
+
+
+def newton_step(
+    penalty: Penalty, at: Expansion, b: Array, scale: float, learn: bool
+) -> tuple[Array, float]:
+    """The step, and its decrement: the fall in the objective that its slope promises.
+
+    Under an L1 penalty this is a proximal Newton step (Lee, Sun and Saunders, 2014).
+    """
+    gradient, hessian = at.gradient.copy(), at.hessian.copy()
+    gradient[:-1] += scale * (penalty.precision @ b - penalty.rhs)
+    hessian[:-1, :-1] += scale**2 * penalty.precision
+    free = slice(None) if learn else slice(-1)
+    root, inverse = positive_root(hessian[free, free])
+    descent, step = -inverse.T @ gradient[free], np.zeros(len(b) + 1)
+    if not penalty.l1.any():
+        step[free] = inverse @ descent
+        return step, float(descent @ descent)
+    here = np.append(b / scale, 0)[free]
+    l1 = np.append(scale * penalty.l1, 0)[free]
+    there = lasso(root, root @ here + descent, l1)
+    step[free] = there - here
+    return step, float(l1 @ (np.abs(here) - np.abs(there)) - gradient @ step)
+
+
+def strain(fit: Rowwise, b: Array, move: Array) -> float:
+    """The largest share of a residual that `move` would take away."""
+
+    def of_block(rows: slice) -> float:
+        return float((fit.fitted(move, rows) / (fit.target[rows] - fit.fitted(b, rows))).max())
+
+    return reduce_blocks(of_block, max, len(fit.target), fit.block_rows)
+
+
+def under_every_row(fit: Rowwise, b: Array) -> Array:
+    """Lower the function until it is there."""
+    residuals = fit.residuals(b)
+    if residuals.min() > 0:
+        return b
+    spread = math.sqrt(fit.weight @ residuals**2 / fit.weight.sum()) or 1.0
+    lift = np.eye(1, fit.size)[0]
+    heights = _fitted(fit, lift)
+    if not (heights > 0).all():
+        return b + spread * _lifting_direction(fit.loaded, residuals / spread)
+    margin = spread * 2 / math.sqrt(fit.weight.sum())
+    return b - lift * float(((margin - residuals) / heights).max())
+
+
+def _fitted(fit: Rowwise, b: Array) -> Array:
+    return fill_blocks(
+        lambda rows: fit.fitted(b, rows), np.empty(len(fit.target)), fit.block_rows
+    )
+
+
+def _lifting_direction(fit: RowwiseFit, residuals: Array) -> Array:
+    """With no intercept, a linear programme finds the widest gap under the rows."""
+    sizes = np.abs(fit.design).max(axis=1, initial=TINY)
+    gaps = np.column_stack([fit.design.T / sizes, np.ones(len(residuals))])
+    bounds = [(None, None)] * len(sizes) + [(None, 0.5)]
+    best = linprog(np.append(np.zeros(len(sizes)), -1), gaps, residuals, bounds=bounds)
+    if not best.success or best.x[-1] <= DISTINCT:
+        raise ValueError(
+            "One-sided noise needs a function that passes under every row, and this "
+            "model has none. Give it an intercept, or use another noise."
+        )
+    return best.x[:-1] / sizes
+
+
+def lowest_rows(fit: Rowwise, b: Array, n_rows: int) -> Array:
+    """A mask of about so many. The rows nearest the edge decide a one-sided fit."""
+    residuals = fit.target - _fitted(fit, b)
+    few = residuals[spread_rows(len(residuals), n_rows)]
+    return residuals <= np.quantile(few, n_rows / len(residuals))

@@ -9,16 +9,15 @@ from numpy.typing import ArrayLike
 lazy from matplotlib.axes import Axes
 
 from ..._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
-from ..._core.common import Array, or_one
+from ..._core.common import Array, import_extra, or_one
 from ..._core.numbers import Kind, from_days
-from ..._core.rows.table import load
-from ..._interface.extras import import_extra
+from ..._core.rows.blocks import load
 from ..._interface.inputs import require_rows
 from ..._interface.labels import encode_labels
 from ..._interface.parameters import check_fraction
 from ..._interface.tables import as_table, read_table, rows_like
 from ..wrappers import unwrap
-from .axes import axes_for, literal, shorten_dates
+from .base import axes_for, literal, shorten_dates
 
 _GRID_POINTS = 300
 _MARGIN = 0.15  # around the rows, as a share of their range

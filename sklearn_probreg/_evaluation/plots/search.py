@@ -12,7 +12,7 @@ lazy from matplotlib.axes import Axes
 
 from ..._core.common import Array
 from ..wrappers import unwrap
-from .axes import axes_for, literal
+from .base import axes_for, literal
 
 
 @dataclass(eq=False)

@@ -1,0 +1,167 @@
+"""Learning noise whose size varies, and predicting with it.
+
+The fit alternates between the regressor, given error bars, and the error bars, given its
+residuals (Smyth, 1989).
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..common import Array, Random
+from ..distributions.base import Distribution
+from ..distributions.noise import StudentT
+from ..distributions.predictive import Predictive
+from ..inference.prediction import AdditiveModel, FittedModel
+from ..records import stored
+from ..rows.basis import count_terms
+from ..rows.sample import Sample
+from .log_variance import (
+    ColumnTerms,
+    CurveTerms,
+    LogVariance,
+    VarianceFit,
+    regress_log_variance,
+)
+from .residuals import NoiseRows, Residuals, fit_tails, inflation
+
+_MAX_TERMS = 2000
+# The noise is learned from this many rows at most, which costs 0.001 nats per 100 terms.
+_MAX_ROWS, _MAX_CELLS = 50_000, 2**25
+_LEAST_DOF = 10.0  # learning from fewer residuals costs more coverage than it can gain
+# Later rounds add little likelihood, and make a wrong function fit its noisy rows worse.
+_ROUNDS = 3
+# The fit takes its error bars as known, so on few rows their uncertainty counts extra: twice
+# at this many residuals. That keeps a decay's parameter intervals near 90% on 20 rows.
+_FEW_DOF = 30.0
+_SETTLED = 0.1  # the typical change in a log variance that ends the rounds: 5% of the noise
+
+
+@stored("learned noise")
+@dataclass(frozen=True)
+class LearnedNoise:
+    log_variance: LogVariance
+    has_sigma: bool  # whether the learned error bars multiply the user's
+    stretch: float = 1.0  # the factor on every error bar that the held-out errors ask for
+    df: float | None = None  # of the Student-t noise; None keeps the regressor's own family
+
+
+@dataclass(frozen=True)
+class HeteroscedasticModel:
+    """A `FittedModel`: the weighted fit's, with the learned error bar at each row."""
+
+    noise: LearnedNoise
+    fit: AdditiveModel  # whose function the noise follows
+    predictor: FittedModel  # that fit, or its plug-in form, or an average that includes it
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return ()
+
+    def _with_error_bars(self, rows: Sample) -> Sample:
+        if rows.sigma is None and self.noise.has_sigma:
+            return rows  # which the predictor refuses, in its own words
+        sigma = self.noise.log_variance.sigma(rows.X, self.fit.function(rows.X)[:, 0])
+        sigma *= self.noise.stretch
+        return replace(rows, sigma=sigma if rows.sigma is None else sigma * rows.sigma)
+
+    def _family(self, rows: Sample) -> StudentT | None:
+        """None where the predictor's own family holds."""
+        is_noise_free = rows.sigma is not None and not rows.sigma.any()
+        return None if self.noise.df is None or is_noise_free else StudentT(self.noise.df)
+
+    def noise_std(self, rows: Sample) -> Array:
+        variance = self.fit.noise_at(self.fit.noise_vars, self._with_error_bars(rows))[:, 0]
+        return np.sqrt(variance * (1 if self.noise.df is None else inflation(self.fit)))
+
+    def mean(self, rows: Sample) -> Array:
+        """Only one-sided noise moves the mean."""
+        return self.predictor.mean(
+            self._with_error_bars(rows) if self.fit.noise.point else rows
+        )
+
+    def mean_and_std(self, rows: Sample) -> tuple[Array, Array]:
+        return self.predictor.mean_and_std(self._with_error_bars(rows))
+
+    def covariance(self, rows: Sample) -> Array:
+        return self.predictor.covariance(self._with_error_bars(rows))
+
+    def predictive(self, rows: Sample) -> Distribution:
+        if (family := self._family(rows)) is None:
+            return self.predictor.predictive(self._with_error_bars(rows))
+        mean, std = self.mean_and_std(rows)
+        return Predictive(mean, std / math.sqrt(family.variance), family)
+
+    def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
+        if (family := self._family(rows)) is None:
+            return self.predictor.draw(self._with_error_bars(rows), random, n_draws)
+        scale = self.noise_std(rows) / math.sqrt(family.variance)
+        draws = self.predictor.draw(replace(rows, sigma=np.zeros(len(rows))), random, n_draws)
+        return draws + scale[:, None] * family.draw(random, draws.shape)
+
+
+def learn_noise(
+    sample: Sample, degree: int, fit: Callable[[Array | None], AdditiveModel]
+) -> LearnedNoise:
+    """`fit(sigma)` fits the regressor to the sample. Its last call is the one to keep."""
+    most_rows = _most_rows(sample.X.shape[1], degree)
+    model, has_sigma = fit(sample.sigma), sample.sigma is not None
+    subset = sample.subset()
+    seen = subset if subset.index is None else subset.part()
+    rows = NoiseRows(seen, model, most_rows)
+    residuals = rows.residuals(model)
+    is_exact = model.is_exact or rows.is_fitted_exactly(residuals)
+    if is_exact or min(model.noise_dof, residuals.dof.sum()) < _LEAST_DOF:
+        return LearnedNoise(LogVariance.constant(), has_sigma)
+
+    columns = ColumnTerms.of(rows.sample.X[:], rows.weight, degree)
+    floor = rows.floor(residuals)
+    log_variance, at_rows = _regress(rows, columns, residuals.floored(floor))
+    for _ in range(_ROUNDS):
+        learned = log_variance.sigma(seen.X, model.function(seen.X)[:, 0])
+        # Raise each variance to its posterior mean, exp(mean + variance / 2), so that no
+        # row is trusted on an uncertain estimate.
+        caution = 1 + _FEW_DOF / residuals.dof.sum()
+        learned[rows.picked] *= np.exp(caution * at_rows.variances / 4)
+        model = fit(_error_bars(subset, learned))
+        residuals = rows.residuals(model, learned[rows.picked]).floored(floor)
+        previous = at_rows.fitted
+        log_variance, at_rows = _regress(rows, columns, residuals)
+        if rows.spread(at_rows.fitted - previous) < _SETTLED:
+            break
+    if not model.noise.has_closed_form:
+        return LearnedNoise(log_variance, has_sigma)
+    return LearnedNoise(log_variance, has_sigma, *fit_tails(model, residuals, at_rows.left_out))
+
+
+def _most_rows(n_columns: int, degree: int) -> int:
+    # There are at least as many terms as the degree, and an absurd one is slow to count.
+    n_terms = count_terms(n_columns, min(degree, _MAX_TERMS + 1))
+    if n_terms > _MAX_TERMS:
+        raise ValueError(
+            f"A noise model of degree {degree} in {n_columns:,} columns has more than "
+            f"{_MAX_TERMS:,} terms, which is the limit. Lower HeteroscedasticRegressor's "
+            "degree: at 0 the noise follows the fitted value alone."
+        )
+    return min(_MAX_ROWS, _MAX_CELLS // (n_terms + 1))
+
+
+def _error_bars(subset: Sample, learned: Array) -> Array:
+    """For all the rows, from what was learned for those with any weight."""
+    sigma = np.ones(subset.X.shape[0]) if subset.sigma is None else subset.sigma.copy()
+    sigma[slice(None) if subset.index is None else subset.index] *= learned
+    return sigma
+
+
+def _regress(
+    rows: NoiseRows, columns: ColumnTerms, residuals: Residuals
+) -> tuple[LogVariance, VarianceFit]:
+    """The log variance as a function, and at these rows."""
+    curve = CurveTerms.of(residuals.fitted, rows.weight, rows.ties(residuals.fitted))
+    terms = np.vstack([columns(rows.sample.X[:]), curve(residuals.fitted)])
+    fit = regress_log_variance(terms, residuals)
+    of_columns, of_curve = np.split(fit.coef, [columns.n_terms])
+    at_knots = fit.intercept + of_curve @ curve.at_knots
+    return LogVariance(columns, of_columns, curve.knots, at_knots, fit.bounds), fit

@@ -1,0 +1,272 @@
+"""The log of the noise's variance: its terms, and their regression on squared residuals.
+
+The terms are a polynomial of the columns and a curve of the fitted value. The regression is
+the dispersion step of a double generalised linear model (Smyth, 1989), by Fisher scoring. The
+residuals are taken as Student-t, so that one outlier cannot decide a term; with infinite
+degrees of freedom it would be the usual gamma regression. The slopes share one Gaussian prior.
+At each step its variance maximises the evidence of the quadratic approximation, as in Schall
+(1991), so terms that explain nothing are shrunk away.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.special import expit
+
+from ..common import Array, Matrix, Table, or_one
+from ..evidence import maximize
+from ..records import stored
+from ..rows.basis import count_terms, expand
+from ..rows.blocks import block_rows, dense, fill_blocks
+from ..tolerances import NEGLIGIBLE, ROUGH
+from .residuals import Residuals
+
+_FAR = 10.0  # a column whose range is this many standard deviations has stray values
+_N_KNOTS = 33
+_ORDERS = np.arange(1, 7)
+# All terms share one prior, so their sizes say what is expected: that the noise follows
+# the fitted value sooner than a column, and smoothly. The root gives a unit variance.
+_VALUE_SCALE = 2.0
+_RANK_SCALES = np.sqrt(2 * _ORDERS + 1) / _ORDERS**1.5
+
+_DF = 8.0  # on real tables, anything from 4 up does about as well
+# Of one row about its log variance. It is the same everywhere, so one factorisation serves.
+_INFORMATION = _DF / (_DF + 3) / 2
+_MEAN_LOG_SQUARE = -1.27  # of a standard normal variable
+_MOST_PRIOR_VAR = 100.0  # a term then changes the noise by a factor of 150
+_SETTLED = 0.02  # in any row's log variance: 1% of its noise
+_MAX_STEPS = 50
+_INFORMED = 0.1  # the share of a degree of freedom with which a row's residual counts
+_OUTLIER = 5.0  # in units of the row's own scale
+_HEADROOM = 3.0  # in the log variance: a factor of 4.5 in the noise
+# Past these, the quadratic approximation says too little about a row to be followed.
+_MOST_VARIANCE, _LEAST_SHARE = 4.0, 0.1
+
+
+@stored("noise columns")
+@dataclass(frozen=True)
+class ColumnTerms:
+    """Monomials of the standardised columns, which are clipped to their usual range."""
+
+    degree: int
+    low: Array
+    high: Array
+    center: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, X: Matrix, weight: Array, degree: int) -> ColumnTerms:
+        """A column of two values is scaled as if they were equally common.
+
+        Its own spread would give a rare level a far wider prior than a common one.
+        """
+        if not degree:
+            return cls.none()
+        X = np.array(dense(X), dtype=np.float64)
+        center, spread = _mean_and_spread(X, weight)
+        for j in np.flatnonzero(np.ptp(X, axis=0) > _FAR * spread):
+            X[:, j] = _fenced(X[:, j], weight)
+            center[j], spread[j] = _mean_and_spread(X[:, j], weight)
+        low, high = X.min(axis=0), X.max(axis=0)
+        is_binary = ((low == X) | (high == X)).all(axis=0)
+        scale = or_one(np.where(is_binary, (high - low) / 2, spread))
+        return cls(degree, low, high, center.clip(low, high), scale)
+
+    @classmethod
+    def none(cls) -> ColumnTerms:
+        return cls(0, *np.empty((4, 0)))
+
+    @property
+    def n_terms(self) -> int:
+        return count_terms(len(self.center), self.degree)
+
+    def __call__(self, X: Matrix) -> Array:
+        """Of shape (terms, rows)."""
+        terms = np.empty((self.n_terms, X.shape[0]))
+        if self.degree:
+            columns = terms[: len(self.center)]
+            columns[:] = dense(X).T
+            columns.clip(self.low[:, None], self.high[:, None], out=columns)
+            columns -= self.center[:, None]
+            columns *= 1 / self.scale[:, None]
+            expand(terms, len(columns), self.degree)
+        return terms
+
+
+@dataclass(frozen=True)
+class CurveTerms:
+    """The fitted value, and Legendre polynomials of its rank, as straight between knots."""
+
+    knots: Array
+    at_knots: Array  # of shape (terms, knots)
+
+    @classmethod
+    def of(cls, fitted: Array, weight: Array, tolerance: float) -> CurveTerms:
+        """Fitted values within `tolerance` are tied, so that rounding never ranks them."""
+        knots = _quantiles(fitted, weight, np.linspace(0, 1, _N_KNOTS))
+        knots = knots[np.diff(knots, prepend=-np.inf) > tolerance]
+        value = (knots - knots.mean()) / (knots.std() or 1.0)
+        polynomials = legvander(np.linspace(-1, 1, len(knots)), _ORDERS[-1])[:, _ORDERS]
+        return cls(knots, np.vstack([_VALUE_SCALE * value, (_RANK_SCALES * polynomials).T]))
+
+    def __call__(self, fitted: Array) -> Array:
+        """Of shape (terms, rows)."""
+        return np.array([np.interp(fitted, self.knots, values) for values in self.at_knots])
+
+
+def _mean_and_spread(values: Array, weight: Array) -> tuple[Array, Array]:
+    shares = weight / weight.sum()
+    mean = shares @ values
+    return mean, np.sqrt(shares @ (values - mean) ** 2)
+
+
+def _fenced(column: Array, weight: Array) -> Array:
+    """Clipped at one width of the central 90% beyond it, unless that width is zero."""
+    low, high = _quantiles(column, weight, np.array([0.05, 0.95]))
+    return column.clip(2 * low - high, 2 * high - low) if low < high else column
+
+
+def _quantiles(values: Array, weight: Array, levels: Array) -> Array:
+    """Halfway between two values where a level falls between them, so signs do not matter."""
+    order = np.argsort(values)
+    totals = np.cumsum(weight[order])
+    below, above = (np.searchsorted(totals, levels * totals[-1], s) for s in ("left", "right"))
+    return (values[order[below]] + values[order.take(above, mode="clip")]) / 2
+
+
+@stored("log variance")
+@dataclass(frozen=True)
+class LogVariance:
+    """Relative to a typical row's. It never leaves `bounds`, which the training rows set."""
+
+    columns: ColumnTerms
+    coef: Array
+    knots: Array  # fitted values
+    curve: Array  # what is added at each of them
+    bounds: Array
+
+    @classmethod
+    def constant(cls) -> LogVariance:
+        return cls(ColumnTerms.none(), np.zeros(0), np.zeros(1), np.zeros(1), np.zeros(2))
+
+    def sigma(self, X: Table, fitted: Array) -> Array:
+        """Each row's noise, as a multiple of a typical row's."""
+
+        def of_block(rows: slice) -> Array:
+            log_variance = np.dot(self.coef, self.columns(X[rows]))
+            log_variance += np.interp(fitted[rows], self.knots, self.curve)
+            return np.exp(log_variance.clip(*self.bounds) / 2)
+
+        step = block_rows(max(len(self.coef), X.shape[1]))
+        return fill_blocks(of_block, np.empty(len(fitted)), step)
+
+
+@dataclass(frozen=True)
+class VarianceFit:
+    """The log variance at each row, relative to a typical row's."""
+
+    intercept: float
+    coef: Array
+    bounds: Array
+    fitted: Array  # `intercept + coef @ terms`, clipped to the bounds
+    variances: Array  # of each of those, under the posterior
+    left_out: Array  # what each would be, had its row not been seen
+
+
+def regress_log_variance(terms: Array, residuals: Residuals) -> VarianceFit:
+    """`terms` has a column per row, and no residual is 0."""
+    squares, dof = residuals.detrended_squares, residuals.dof
+    rotation, information, components = _decorrelate(terms, dof)
+    slopes, prior_var, log_variance = _fisher_scoring(components, information, squares, dof)
+    coef = rotation @ slopes
+    intercept = -float(np.average(coef @ terms, weights=dof))
+    fitted = intercept + coef @ terms
+    bounds = _supported_range(fitted, residuals.kept, np.log(squares) - log_variance)
+    fitted = fitted.clip(*bounds)
+
+    slope_vars, level_var = 1 / (information + 1 / prior_var), 1 / (_INFORMATION * dof.sum())
+    variances = np.minimum(slope_vars @ components**2 + level_var, _MOST_VARIANCE)
+    # Leaving a row out is one scoring step away.
+    own_dof = residuals.own_weight * residuals.kept
+    others_share = np.maximum(1 - _INFORMATION * own_dof * variances, _LEAST_SHARE)
+    influence = own_dof * _score(squares, log_variance) * variances / others_share
+    return VarianceFit(intercept, coef, bounds, fitted, variances, fitted - influence)
+
+
+def _supported_range(fitted: Array, kept: Array, log_ratios: Array) -> Array:
+    """Nothing holds back the log variance of an outlier, or of a row that is fitted exactly.
+
+    With stray values in its columns, such a row could take all the weight of the next fit.
+    So it is never taken to be quieter than the other rows, and only so much noisier.
+    `log_ratios` are those of each row's squared residual to its squared scale.
+    """
+    candidates = kept >= _INFORMED * kept.max()
+    is_usual = log_ratios <= max(2 * math.log(_OUTLIER), log_ratios[candidates].min())
+    informed = fitted[candidates & is_usual]
+    return np.array([informed.min(), min(fitted.max(), informed.max() + _HEADROOM)])
+
+
+def _fisher_scoring(
+    components: Array, information: Array, squares: Array, dof: Array
+) -> tuple[Array, float, Array]:
+    """The slopes, their prior variance, and the log of each row's squared scale."""
+
+    def cost(slopes: Array, log_variance: Array) -> float:
+        return dof @ _loss(squares, log_variance) + slopes @ slopes / (2 * prior_var)
+
+    slopes = np.zeros(len(information))
+    level = np.average(np.log(squares), weights=dof) - _MEAN_LOG_SQUARE
+    log_variance = np.full(len(dof), level)
+    for _ in range(_MAX_STEPS):
+        gradient = dof * _score(squares, log_variance)
+        signals = information * slopes + components @ gradient
+        prior_var = _best_prior_var(information, signals)
+        step = signals / (information + 1 / prior_var) - slopes
+        change = gradient.sum() / (_INFORMATION * dof.sum()) + step @ components
+        before = cost(slopes, log_variance)
+        while np.abs(change).max() >= _SETTLED:
+            if cost(slopes + step, log_variance + change) <= before:
+                break
+            step, change = step / 2, change / 2
+        slopes, log_variance = slopes + step, log_variance + change
+        if np.abs(change).max() < _SETTLED:
+            break
+    return slopes, prior_var, log_variance
+
+
+def _decorrelate(terms: Array, dof: Array) -> tuple[Array, Array, Array]:
+    """The slopes' principal directions, and the information and the terms along each."""
+    centred = terms - (terms @ dof / dof.sum())[:, None]
+    weighted = centred * np.sqrt(_INFORMATION * dof)
+    if len(terms) <= len(dof):
+        information, rotation = np.linalg.eigh(weighted @ weighted.T)
+    else:
+        rotation, singular_values, _ = np.linalg.svd(weighted, full_matrices=False)
+        information = singular_values**2
+    seen = information > NEGLIGIBLE * dof.sum()
+    return rotation[:, seen], information[seen], rotation[:, seen].T @ centred
+
+
+def _loss(squares: Array, log_variance: Array) -> Array:
+    """Minus the Student-t log density, up to a constant."""
+    misfit = np.logaddexp(0, np.log(squares / _DF) - log_variance)
+    return (log_variance + (_DF + 1) * misfit) / 2
+
+
+def _score(squares: Array, log_variance: Array) -> Array:
+    """Minus the slope of `_loss`. It is bounded, which limits an outlier's influence."""
+    return ((_DF + 1) * expit(np.log(squares / _DF) - log_variance) - 1) / 2
+
+
+def _best_prior_var(information: Array, signals: Array) -> float:
+    """Along each direction, the signal's variance is `information * (1 + gain)`."""
+
+    def log_evidence(log_prior_var: Array) -> Array:
+        prior_var = np.exp(log_prior_var)[:, None]
+        gains = prior_var * information
+        return (signals**2 * prior_var / (1 + gains) - np.log1p(gains)).sum(axis=1) / 2
+
+    least = ROUGH / (information.sum() + 1)
+    return math.exp(maximize(log_evidence, math.log(least), math.log(_MOST_PRIOR_VAR)))

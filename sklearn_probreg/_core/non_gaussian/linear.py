@@ -1,0 +1,133 @@
+"""Linear models with non-Gaussian noise: from each target's mode to its posterior."""
+
+import math
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from ..common import Array
+from ..distributions.noise import Noise
+from ..inference.belief import ParameterBelief
+from ..linear.model import LinearModel
+from ..linear.problem import ReducedLeastSquares
+from ..linear.ridge import Posterior
+from ..linear.solve import make_ridges, solve_ridges
+from ..rows.sample import Sample
+from ..solvers.rowwise import Optimum
+from .scale import covering_scale, interval_scale, winsorized, with_usable_start
+from .target import TargetProblem
+from .uncertainty import Assessment, assess
+
+
+def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bool]:
+    """The solved model, and whether every target converged."""
+    sample, settings = sample.subset(), model.settings
+    gaussians = solve_ridges(make_ridges(model.problem, settings), settings)
+    problems = [
+        with_usable_start(TargetProblem(model, sample, target, *gaussian, target))
+        for target, gaussian in enumerate(gaussians)
+    ]
+    noise = _choose_noise(model.noise, problems)
+    posteriors, converged = zip(*(_solve_target(problem, noise) for problem in problems))
+    if caveat := noise.caveat(model.problem.n_rows, posteriors[0].n_effective):
+        warnings.warn(caveat, UserWarning, stacklevel=5)
+    if noise is not model.noise:
+        model = replace(model, settings=replace(settings, noise=noise))
+    return model.solved(posteriors), all(converged)
+
+
+def _choose_noise(noise: Noise, problems: list[TargetProblem]) -> Noise:
+    """The residuals of an exact, a crowded or a tied fit say nothing of the noise's shape."""
+    if noise.initial is noise:
+        return noise
+    telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or p.is_tied)]
+    if not telling:
+        return noise.initial
+    leverage = max(1 - p.unspent / p.model.problem.n_rows for p in telling)
+    return noise.choose(lambda family: sum(p.cost(family) for p in telling), leverage)
+
+
+def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool]:
+    if problem.has_no_scale:
+        return _without_scale(problem), True
+    optimum, refit = problem.find_mode(noise), False
+    # An envelope must heed every row, and a fit with no maximum already passes through most.
+    if problem.has_prior and noise.lower == -math.inf and optimum.converged:
+        pulled_in, resistant = winsorized(problem, noise, optimum)
+        if refit := pulled_in is not problem:
+            problem = problem.with_prior_of(pulled_in)
+            optimum = noise.find_mode(problem.fit, problem.axes.start, resistant.scale)
+    assessment = _assess(problem, noise, optimum)
+    scale = interval_scale(problem, noise, optimum, refit) * math.sqrt(assessment.inflation)
+    if scale and problem.model.settings.noise_var is None:
+        scale = covering_scale(problem, noise, optimum.b, scale)
+    return _posterior(problem, noise, optimum, assessment, scale), optimum.converged
+
+
+def _posterior(
+    problem: TargetProblem, noise: Noise, optimum: Optimum, assessment: Assessment, scale: float
+) -> Posterior:
+    """`scale` is the one for intervals. The mode has the point estimate."""
+    gaussian, axes, reduced = problem.gaussian, problem.axes, problem.model.problem
+    noise_dof = problem.unspent if problem.learns_scale else gaussian.noise_dof
+    belief = ParameterBelief.of_root(
+        axes.working_coef(optimum.b),
+        axes.directions @ assessment.root,
+        min(noise_dof, assessment.dof),
+        () if problem.is_termwise else gaussian.belief.null_spaces,
+    )
+    if problem.borrows_scale:
+        belief = _moved(gaussian.belief, belief.mean)
+    return replace(
+        gaussian,
+        belief=belief,
+        noise_var=scale**2 * noise.variance,
+        noise_dof=noise_dof,
+        point_noise_var=optimum.scale**2 * noise.variance,
+        residual_squares=_residual_squares(reduced, belief.mean, problem.index),
+        log_evidence=None,
+        log_likelihood=assessment.log_likelihood - reduced.log_sigma,
+    )
+
+
+def _without_scale(problem: TargetProblem) -> Posterior:
+    """Every family has the Gaussian fit, at which the likelihood has no bound."""
+    gaussian = problem.gaussian
+    interpolates = problem.model.is_maximum_likelihood and not gaussian.noise_dof
+    return replace(
+        gaussian,
+        point_noise_var=0.0 if interpolates else gaussian.noise_var,
+        log_evidence=None,
+        log_likelihood=math.inf,
+    )
+
+
+def _moved(gaussian: ParameterBelief, mode: Array) -> ParameterBelief:
+    """The Gaussian fit's belief, widened to be about another mode.
+
+    So few rows neither show the noise's shape nor repay a fit that relies on it. The level
+    stands for another point of the noise, so its change is no error.
+    """
+    change = np.append(0.0, (mode - gaussian.mean)[1:])
+    directions = np.column_stack([gaussian.directions, change])
+    variances = np.append(gaussian.variances, 1.0)
+    return replace(gaussian, mean=mode, directions=directions, variances=variances)
+
+
+def _assess(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Assessment:
+    """A Laplace prior has no curvature, so a Gaussian one of its variance stands in."""
+    precision = np.diag(problem.axes.deviations**-2.0)
+    unspent = problem.unspent if problem.learns_scale else None
+    too_few_residuals = problem.has_prior and problem.is_crowded
+    trusts_noise = problem.model.settings.cov_type == "model" or too_few_residuals
+    sandwich_of = None if trusts_noise else problem.sample
+    return assess(problem.fit, noise, optimum, precision, unspent, sandwich_of)
+
+
+def _residual_squares(problem: ReducedLeastSquares, working_coef: Array, target: int) -> float:
+    """From the statistic: those about the best level, plus the distance from that level."""
+    level, coef = working_coef[0], working_coef[1:]
+    residuals = problem.targets[:, target] - problem.design @ coef
+    shift = level - problem.working_coef(coef, target)[0]
+    return float(residuals @ residuals + problem.total_precision * shift**2)

@@ -1,0 +1,286 @@
+"""One target of a linear model under non-Gaussian noise, set up for a row-wise solver."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..common import Array, or_one, require_room
+from ..distributions.noise import Noise
+from ..linear.coefficients import Features
+from ..linear.model import LinearModel
+from ..linear.problem import ReducedLeastSquares
+from ..linear.ridge import Posterior, Ridge
+from ..linear.solve import make_ridges, prior_deviations, solve_ridges
+from ..linear.statistic import SufficientStatistic
+from ..prior import Penalty
+from ..rows.blocks import block_rows, dense, each_block, fill_blocks
+from ..rows.sample import Sample
+from ..solvers.outliers import exact_rows
+from ..solvers.quantile import minimize_pinball
+from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
+
+# Where a fit takes many passes, a design of up to this many numbers (32 MiB) is kept.
+_KEPT_CELLS = 2**22
+_ROWS_PER_COEFFICIENT = 3
+ENOUGH_ROWS = 2000  # to place a quantile of the residuals to a few percent
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """`working_coef = origin + directions @ b`, with independent priors on `b`, about 0."""
+
+    origin: Array
+    directions: Array
+    deviations: Array  # of those priors
+    start: Array  # the Gaussian fit
+
+    def working_coef(self, b: Array) -> Array:
+        return self.origin + self.directions @ b
+
+    @classmethod
+    def of_ridge(cls, ridge: Ridge, gaussian: Posterior, target: int) -> Coordinates:
+        """The Gaussian fit's own directions: orthogonal, and never more than the rows."""
+        scale = float(gaussian.prior_scale)
+        shrunk = ridge.shrink(target, scale, gaussian.noise_var)
+        start = np.append(np.zeros(ridge.n_flat), shrunk.coordinates)
+        deviations = np.full(len(start), math.sqrt(scale))
+        deviations[: ridge.n_flat] = np.inf
+        free = deviations > 0
+        origin = ridge.problem.working_coef(ridge.start_of(target), target)
+        return cls(origin, shrunk.directions[:, free], deviations[free], start[free])
+
+    @classmethod
+    def of_terms(cls, ridge: Ridge, gaussian: Posterior, target: int) -> Coordinates:
+        """One coordinate per term, as a prior that treats each term apart needs."""
+        problem = ridge.problem
+        require_room(
+            problem.n_terms**2,
+            f"This prior with non-Gaussian noise, on {problem.n_terms:,} columns,",
+            "Use Gaussian noise or the default prior, or select columns first.",
+        )
+        level = math.sqrt(problem.total_precision) if problem.intercept else 0.0
+        deviations = np.append(np.inf, prior_deviations(ridge.prior, gaussian))
+        sizes = np.append(level, problem.sizes)
+        # A term that never varied keeps its prior, if that is a proper one.
+        sizes = np.where(sizes > 0, sizes, 1 / or_one(deviations))
+        free = (sizes > 0) & (deviations > 0)
+        origin = problem.working_coef(ridge.prior.mean, target)
+        start = (gaussian.belief.mean - origin) * sizes
+        directions = np.diag(1 / or_one(sizes))[:, free]
+        return cls(origin, directions, deviations[free] * sizes[free], start[free])
+
+
+@dataclass(frozen=True)
+class StreamedFit(Rowwise):
+    """It holds two columns, the target and the weights, and makes the design as needed."""
+
+    sample: Sample
+    features: Features
+    problem: ReducedLeastSquares  # of the same rows
+    directions: Array
+    target: Array
+    weight: Array
+    penalty: Penalty
+    dof: float
+
+    def block(self, rows: slice | Array) -> Array:
+        part, features = self.sample.part(rows), self.features
+        block = np.dot(
+            self.directions[1:].T, features.basis.terms(dense(part.X), features.origin)
+        )
+        block += self.directions[:1].T
+        return part.whitening.whiten(block)
+
+    def fitted(self, b: Array, rows: slice) -> Array:
+        part, coef = self.sample.part(rows), self._uncentred @ b
+        return part.whitening.whiten(np.dot(coef[1:], self._raw_terms(part)) + coef[0])
+
+    def project(self, values: Array, rows: slice) -> Array:
+        part = self.sample.part(rows)
+        values = part.whitening.whiten(values)
+        return np.append(values.sum(), np.dot(self._raw_terms(part), values)) @ self._uncentred
+
+    def _raw_terms(self, part: Sample) -> Array:
+        """Not centred, so that BLAS reads linear terms in place."""
+        return self.features.basis.terms(dense(part.X), np.zeros_like(self.features.origin))
+
+    @cached_property
+    def _uncentred(self) -> Array:
+        """The directions, as coefficients of a one and the raw terms."""
+        level, slopes = self.directions[0], self.directions[1:]
+        return np.vstack([level - self.features.origin @ slopes, slopes])
+
+    @cached_property
+    def gram(self) -> Array:
+        """From the statistic, with no pass over the rows."""
+        problem, level, slopes = self.problem, self.directions[0], self.directions[1:]
+        mean, centred = level + problem.offset @ slopes, problem.design @ slopes
+        return centred.T @ centred + problem.total_precision * np.outer(mean, mean)
+
+    @cached_property
+    def loaded(self) -> RowwiseFit:
+        n_rows = len(self.target)
+        require_room(
+            n_rows * self.size,
+            "This fit needs all the rows at once, and its working copy of X",
+            "Use fewer rows, or Student-t noise.",
+        )
+
+        def fill(rows: slice) -> None:
+            design[:, rows] = self.block(rows)
+
+        design = np.empty((self.size, n_rows))
+        each_block(fill, n_rows, self.block_rows)
+        loaded = RowwiseFit(design, self.target, self.weight, self.penalty, self.dof)
+        vars(loaded)["gram"] = self.gram  # the same, and a pass over the rows to find again
+        return loaded
+
+
+def residuals_of(sample: Sample, features: Features, working_coef: Array, target: int) -> Array:
+    """Of one target, each divided by its `sigma`."""
+
+    def of_block(rows: slice) -> Array:
+        part = sample.part(rows)
+        assert part.y is not None
+        terms = features.basis.terms(dense(part.X), features.origin)
+        residuals = (part.y[:, target] - working_coef[0]) - np.dot(working_coef[1:], terms)
+        return part.whitening.whiten(residuals)
+
+    return fill_blocks(of_block, np.empty(len(sample)), block_rows(len(working_coef)))
+
+
+@dataclass(frozen=True)
+class TargetProblem:
+    """The Gaussian fit gives the coordinates, a start, and any prior that is learned."""
+
+    model: LinearModel
+    sample: Sample
+    index: int  # of the target, in the model and the sample
+    ridge: Ridge
+    gaussian: Posterior
+    column: int  # of the target, in the ridge
+
+    @property
+    def y(self) -> Array:
+        assert self.sample.y is not None
+        return self.sample.y[:, self.index]
+
+    def with_y(self, y: Array) -> TargetProblem:
+        """For other values of this target, with the Gaussian fit to those."""
+        model, sample = self.model, replace(self.sample, y=y[:, None])
+        given = model.settings.noise_var
+        settings = replace(
+            model.settings, noise_var=given if given is None else given[[self.index]]
+        )
+        statistic = SufficientStatistic.of(
+            sample, model.basis.degree, settings.intercept, settings.standardises_terms
+        )
+        ridges = make_ridges(ReducedLeastSquares.of(statistic, settings), settings)
+        ((ridge, gaussian),) = solve_ridges(ridges, settings)
+        model = LinearModel(statistic, settings, True)
+        return TargetProblem(model, sample, 0, ridge, gaussian, 0)
+
+    def with_prior_of(self, other: TargetProblem) -> TargetProblem:
+        return replace(self, ridge=other.ridge, gaussian=other.gaussian, column=other.column)
+
+    @property
+    def has_no_scale(self) -> bool:
+        """Whether the fit is exact, or leaves no row to learn the noise from."""
+        gaussian, rounding = self.gaussian, self.ridge.problem.target_rounding[self.column]
+        exact = gaussian.residual_squares <= (10 * rounding) ** 2
+        learned = self.model.settings.noise_var is None
+        return learned and (exact or gaussian.noise_var == math.inf)
+
+    @property
+    def has_prior(self) -> bool:
+        return self.ridge.prior.root is not None
+
+    @cached_property
+    def is_crowded(self) -> bool:
+        """Whether a fit can pass through so many rows that the likelihood's scale collapses."""
+        ridge = self.ridge
+        # The evidence counts the repeats of wide data once, as one coefficient fits them all.
+        n_rows = min(ridge.problem.n_rows, self.gaussian.noise_dof + ridge.n_flat)
+        return _ROWS_PER_COEFFICIENT * ridge.rank > n_rows
+
+    @property
+    def borrows_scale(self) -> bool:
+        """Under a prior, a crowded fit takes the Gaussian evidence's, which cannot collapse."""
+        penalised = self.gaussian.n_effective > self.ridge.n_flat
+        return self.model.settings.noise_var is None and self.is_crowded and penalised
+
+    @property
+    def learns_scale(self) -> bool:
+        return self.model.settings.noise_var is None and not self.borrows_scale
+
+    @property
+    def unspent(self) -> float:
+        """The rows, less the coefficients that they determine."""
+        return self.ridge.problem.n_rows - self.gaussian.n_effective
+
+    @cached_property
+    def is_termwise(self) -> bool:
+        settings = self.model.settings
+        return self.has_prior and (settings.sparse_prior or settings.prior_is("ard"))
+
+    @cached_property
+    def axes(self) -> Coordinates:
+        build = Coordinates.of_terms if self.is_termwise else Coordinates.of_ridge
+        return build(self.ridge, self.gaussian, self.column)
+
+    @cached_property
+    def fit(self) -> Rowwise:
+        model, sample, axes = self.model, self.sample, self.axes
+        prior = Penalty.laplace if model.settings.sparse_prior else Penalty.gaussian
+        weight = sample.weights()
+        if sample.weight is not None:
+            weight = weight * (model.problem.n_rows / weight.sum())
+        fit = StreamedFit(
+            sample=sample,
+            features=model.features,
+            problem=model.problem,
+            directions=axes.directions,
+            target=residuals_of(sample, model.features, axes.origin, self.index),
+            weight=weight,
+            penalty=prior(axes.deviations),
+            # Coefficients with a prior are integrated out. If rows are few, so are the rest,
+            # which makes this the restricted likelihood (Patterson and Thompson, 1971).
+            dof=self.unspent + (0 if self.is_crowded else self.ridge.n_flat),
+        )
+        is_small = not fit.is_long and len(sample) * fit.size <= _KEPT_CELLS
+        return fit if model.noise.is_smooth and not is_small else fit.loaded
+
+    @cached_property
+    def few(self) -> RowwiseFit:
+        """Enough of the rows to judge the residuals by."""
+        fit, n_rows = self.fit, max(ENOUGH_ROWS, 10 * self.fit.size)
+        return fit.loaded if len(fit.target) <= n_rows else fit.thinned(n_rows)
+
+    @cached_property
+    def median_residuals(self) -> Array:
+        """Of those rows, about their median fit with no prior."""
+        flat = replace(self.few, penalty=Penalty.gaussian(np.full(self.few.size, np.inf)))
+        return flat.residuals(minimize_pinball(flat, 0.5, self.axes.start, None).b)
+
+    @cached_property
+    def is_tied(self) -> bool:
+        """Whether the median fit passes through a third of the rows that it need not."""
+        few = self.few
+        spare = few.weight.sum() - few.size
+        if spare <= few.size:
+            return False
+        exact = exact_rows(self.median_residuals, few.target)
+        return bool(few.weight[exact].sum() - few.size > spare / 3)
+
+    def find_mode(self, noise: Noise) -> Optimum:
+        scale = (
+            None if self.learns_scale else math.sqrt(self.gaussian.noise_var / noise.variance)
+        )
+        return noise.find_mode(self.fit, self.axes.start, scale)
+
+    def cost(self, noise: Noise) -> float:
+        """The least negative log of likelihood times prior, under this family."""
+        optimum = self.find_mode(noise)
+        return noise.information(self.fit, optimum).loss + self.fit.penalty(optimum.b)

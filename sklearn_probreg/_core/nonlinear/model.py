@@ -1,0 +1,306 @@
+"""A fitted nonlinear model. Its uncertainty comes from linearising in the parameters."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..common import Array, Random, Table, or_one, require_finite
+from ..distributions.noise import Noise
+from ..inference.belief import ParameterBelief, predictive_variances
+from ..inference.estimates import (
+    Estimates,
+    Figures,
+    autocorrelation_of,
+    chi_squared_test,
+    delta_method,
+    goodness_of_fit,
+    information_criteria,
+)
+from ..inference.prediction import AdditiveModel
+from ..inference.sandwich import Sandwich
+from ..linalg import column_squares, covariance_root
+from ..records import stored
+from ..rows.blocks import load
+from ..rows.sample import Sample
+from . import differences
+from .linearization import Tangent
+from .problem import Curve, CurveProblem, Function, ParameterSpace, Solution, as_argument
+from .solve import assess_at
+
+
+@stored("nonlinear model")
+@dataclass(frozen=True)
+class NonlinearModel(AdditiveModel):
+    model: Function
+    jac: Function | None
+    bounds: Array  # of shape (2, parameters), with equal ends for a fixed one
+    interval_bounds: Array | None  # which no interval crosses
+    steps: Array  # for the derivatives in the free parameters, as tuned on the training rows
+    belief: ParameterBelief  # about every parameter
+    design_effects: Array | float  # each free parameter's variance, over the likelihood's own
+    unidentified: Array  # the parameters in which the optimum is not strict
+    family: Noise
+    noise_cov: Array  # its point estimate
+    inflation: float  # makes a learned variance unbiased
+    residual_dof: float  # behind the noise's variance: infinite if it was given
+    in_error_bars: bool
+    y_is_1d: bool
+    n_rows: float
+    n_fitted: float
+    log_likelihood: float
+    is_maximum_likelihood: bool
+    goodness: Figures
+    autocorrelation: Array | None
+
+    @property
+    def noise(self) -> Noise:
+        return self.family
+
+    @property
+    def has_sigma(self) -> bool:
+        return self.in_error_bars
+
+    @property
+    def is_exact(self) -> bool:
+        return self.log_likelihood == np.inf and self.noise_dof > 0
+
+    @property
+    def noise_dof(self) -> float:
+        return self.residual_dof
+
+    @property
+    def function_dof(self) -> float:
+        return self.belief.dof
+
+    @property
+    def noise_vars(self) -> Array:
+        variances = self.noise_cov.diagonal() * self.inflation
+        return variances if self.noise_dof else np.full(len(variances), np.inf)
+
+    @property
+    def point_noise_vars(self) -> Array:
+        return self.noise_cov.diagonal()
+
+    # The parameters.
+
+    @property
+    def params(self) -> Array:
+        return self.belief.mean
+
+    @property
+    def _has_no_error(self) -> Array:
+        """The free parameters of which nothing can be said."""
+        return self.unidentified | ((self.bounds[0] < self.bounds[1]) & (self.noise_dof == 0))
+
+    def params_covariance(self) -> Array:
+        covariance = self.belief.covariance(np.eye(len(self.params)))
+        covariance[self._has_no_error, self._has_no_error] = np.inf
+        return covariance
+
+    def estimates(self) -> Estimates:
+        errors = np.sqrt(self.params_covariance().diagonal())
+        return Estimates(
+            self.params, errors, ~self.unidentified, self.function_dof, self.interval_bounds
+        )
+
+    def derived(self, function: Callable[[Array], Array]) -> list[Estimates]:
+        estimates = delta_method(function, self.belief)
+        # The belief has the directions that change no prediction, but not those that only
+        # the second derivatives showed to be flat.
+        doubtful = self._has_no_error & ~self.belief.unidentified(np.eye(len(self.params)))
+        if not doubtful.any():
+            return [estimates]
+        spreads = np.where(doubtful, np.linalg.norm(self.belief.root, axis=1), 0)
+        is_moved = delta_method(function, self._independent(spreads)).errors > 0
+        errors = np.where(is_moved, np.inf, estimates.errors)
+        identified = estimates.identified & ~(is_moved & self.unidentified.any())
+        return [replace(estimates, errors=errors, identified=identified)]
+
+    def _independent(self, spreads: Array) -> ParameterBelief:
+        return ParameterBelief.of_root(self.params, np.diag(spreads), np.inf)
+
+    def figures(self) -> Figures:
+        figures: Figures = {"n_rows": self.n_rows, "noise_var": self.noise_cov.diagonal()}
+        figures |= self.goodness
+        if self.is_maximum_likelihood:
+            figures |= information_criteria(self.log_likelihood, self.n_fitted, self.n_rows)
+        return figures | {"residual_autocorrelation": self.autocorrelation}
+
+    # The function.
+
+    def _curve(self, X: Table) -> Curve:
+        shape = (X.shape[0],) if self.y_is_1d else (X.shape[0], len(self.noise_cov))
+        x = as_argument(require_finite(load(X)))
+        return Curve(self.model, self.jac, x, shape, ParameterSpace(self.bounds))
+
+    @np.errstate(all="ignore")
+    def function(self, X: Table) -> Array:
+        curve = self._curve(X)
+        return _defined(curve(self.params[curve.space.free]).T, "value")
+
+    @np.errstate(all="ignore")
+    def _gradients(self, X: Table) -> Array:
+        """Of shape (rows, outputs, parameters)."""
+        curve = self._curve(X)
+        params = self.params[curve.space.free]
+        here = curve(params)
+        jacobian = np.empty((len(params), *here.shape))
+        differences.central(curve, params, here, self.steps, jacobian)
+        return _defined(curve.space.embed(jacobian).T, "derivative")
+
+    def function_and_variance(self, X: Table) -> tuple[Array, Array]:
+        function = self.function(X)
+        gradients = self._gradients(X).reshape(function.size, -1).T
+        variance = predictive_variances([self.belief], gradients).reshape(function.shape)
+        return function, variance if self.noise_dof else np.full_like(variance, np.inf)
+
+    def function_covariance(self, X: Table) -> Array:
+        return np.array(
+            [self.belief.covariance(g) for g in self._gradients(X).transpose(1, 2, 0)]
+        )
+
+    def function_deviations(self, X: Table, random: Random, n_draws: int) -> Array:
+        return self._gradients(X) @ self.belief.deviations(random, n_draws)
+
+    def correlate(self, draws: Array) -> Array:
+        sizes = or_one(np.sqrt(self.noise_cov.diagonal()))
+        correlations = self.noise_cov / np.outer(sizes, sizes)
+        if np.count_nonzero(correlations) <= len(sizes):
+            return draws
+        return covariance_root(correlations) @ draws
+
+
+def _defined(values: Array, what: str) -> Array:
+    if not np.isfinite(values).all():
+        row = np.argwhere(~np.isfinite(values))[0, 0]
+        raise ValueError(f"The model's {what} is NaN or infinite at row {row} of X.")
+    return values
+
+
+def finish(
+    problem: CurveProblem, solution: Solution, has_sigma: bool, sandwich_of: Sample | None
+) -> NonlinearModel:
+    """Pass the sample, with its weights and clusters, for a sandwich covariance."""
+    curve, space, belief = problem.curve, problem.space, solution.belief
+    design_effects: Array | float = 1.0
+    has_residuals = (
+        solution.cost > -math.inf and problem.n_rows * len(problem.y) > solution.n_fitted
+    )
+    if sandwich_of is not None and has_residuals and belief.directions.size:
+        belief, design_effects = robust_belief(problem, solution, sandwich_of)
+    is_clustered = sandwich_of is not None and sandwich_of.clusters is not None
+    whitened = problem.whitening.whiten(solution.residuals)
+    return NonlinearModel(
+        model=curve.model,
+        jac=curve.jac,
+        bounds=space.bounds,
+        interval_bounds=space.bounds,
+        steps=solution.steps,
+        belief=_with_fixed(belief, space),
+        design_effects=design_effects,
+        unidentified=space.embed(solution.unidentified),
+        family=solution.noise,
+        noise_cov=solution.noise_cov,
+        inflation=solution.inflation,
+        residual_dof=solution.belief.dof,
+        in_error_bars=has_sigma,
+        y_is_1d=len(curve.shape) == 1,
+        n_rows=problem.n_rows,
+        n_fitted=solution.n_fitted,
+        log_likelihood=log_likelihood(problem, solution, has_sigma),
+        is_maximum_likelihood=problem.prior.is_flat,
+        goodness=_goodness(problem, solution, has_sigma),
+        autocorrelation=None if is_clustered else autocorrelation_of(whitened),
+    )
+
+
+def log_likelihood(problem: CurveProblem, solution: Solution, has_sigma: bool) -> float:
+    whitened = problem.prior_cost(solution.params) - solution.cost
+    if not has_sigma:
+        return whitened
+    weight = np.ones(problem.y.shape[1]) if problem.weight is None else problem.weight
+    return whitened - len(problem.y) * problem.whitening.log_determinant(weight)
+
+
+def _with_fixed(belief: ParameterBelief, space: ParameterSpace) -> ParameterBelief:
+    if not space.has_fixed:
+        return belief
+    return replace(
+        belief,
+        mean=space.complete(belief.mean),
+        directions=space.embed(belief.directions),
+        null_spaces=tuple(
+            replace(null, root=space.embed(null.root), span=space.embed(null.span))
+            for null in belief.null_spaces
+        ),
+    )
+
+
+def _goodness(problem: CurveProblem, solution: Solution, has_sigma: bool) -> Figures:
+    n_outputs, scatter = len(problem.y), problem.scatter(solution.residuals)
+    dof = max(problem.n_rows - solution.n_fitted / n_outputs, 0.0)
+    figures = goodness_of_fit(scatter.diagonal(), problem.total_squares(), dof)
+    if not problem.noise.has_closed_form:
+        return figures
+    if problem.noise_cov is not None:
+        chi_squared = np.trace(np.linalg.solve(problem.noise_cov, scatter))
+        return figures | chi_squared_test(float(chi_squared), dof * n_outputs)
+    if has_sigma:  # of error bars that are only relative, so there is nothing to test
+        figures |= chi_squared_test(scatter.diagonal(), dof) | {"chi2_p_value": None}
+    return figures
+
+
+@np.errstate(all="ignore")
+def robust_belief(
+    problem: CurveProblem, solution: Solution, sample: Sample
+) -> tuple[ParameterBelief, Array]:
+    """With each parameter's design effect: its variance over what the loss's curvature says.
+
+    `sample` has the rows' weights and clusters, as they were given.
+    """
+    problem = replace(problem, noise=solution.noise)
+    tangent = Tangent.at_optimum(problem, solution.params, solution.steps, solution.noise_cov)
+    observations = _by_observation(sample, len(problem.y))
+    sandwich = _of_least_squares if problem.noise.has_closed_form else _of_any_noise
+    root, dof = sandwich(tangent, solution, observations)
+    from_curvature = column_squares(solution.belief.root.T)
+    if not problem.noise.is_smooth:
+        # The model's variance is then the inverse of the meat, and the bread is the
+        # geometric mean of that and the sandwich of independent rows.
+        of_rows, _ = sandwich(tangent, solution, replace(observations, clusters=None))
+        from_curvature = np.sqrt(from_curvature * column_squares(of_rows.T))
+    belief = ParameterBelief.of_root(solution.params, root, dof, solution.belief.null_spaces)
+    return belief, or_one(column_squares(root.T) / or_one(from_curvature))
+
+
+def _by_observation(sample: Sample, n_outputs: int) -> Sample:
+    """Each output of a row has that row's weight and cluster."""
+    weight = np.tile(sample.weights(), n_outputs)
+    clusters = sample.clusters
+    if clusters is not None:
+        clusters = np.tile(sample.part_of(clusters), n_outputs)
+    return Sample(np.empty((len(weight), 0)), weight=weight, clusters=clusters)
+
+
+def _of_least_squares(
+    tangent: Tangent, solution: Solution, observations: Sample
+) -> tuple[Array, float]:
+    fit, axes = tangent.linear_fit()
+
+    def linearized(rows: slice) -> tuple[Array, Array]:
+        return tangent.jacobian[:, rows], tangent.residuals[rows]
+
+    sandwich = Sandwich(observations, axes.seen, fit.dof / observations.weights().sum())
+    belief = sandwich.least_squares(solution.belief, linearized, solution.inflation)
+    of_prior = axes.seen @ (tangent.problem.free_prior.whitener @ axes.seen).T
+    return np.hstack([belief.root, of_prior]), belief.dof
+
+
+def _of_any_noise(
+    tangent: Tangent, solution: Solution, observations: Sample
+) -> tuple[Array, float]:
+    fit, axes = tangent.linear_fit()
+    assessment = assess_at(tangent.problem, fit, solution.n_fitted, observations)
+    return axes.seen @ assessment.root, assessment.dof

@@ -1,0 +1,290 @@
+"""The driver of curve fits, under any noise and from any number of starts.
+
+Under non-Gaussian noise it is Levenberg-Marquardt, in which each step is a linear fit under
+the same noise (Osborne and Watson, 1971, for absolute deviations).
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..common import Array, Seed, as_random
+from ..distributions.noise import Noise
+from ..non_gaussian.uncertainty import Assessment, assess
+from ..prior import Prior
+from ..rows.sample import Sample
+from ..solvers.outliers import FILL_RATIO, bulk_size, clip_outliers, typical_size
+from ..solvers.rowwise import Optimum, RowwiseFit
+from ..tolerances import CONVERGED, DISTINCT
+from .differences import first_steps
+from .least_squares import fit_gaussian
+from .linearization import Curvature, Tangent
+from .problem import Curve, CurveProblem, ParameterSpace, Solution, no_bounds
+
+SCOUTING_EVALUATIONS = 200  # for a start that may well lead nowhere
+_ROWS_FOR_SHAPE = 3  # per parameter. The residuals of fewer say nothing of the noise's shape.
+
+_ROUNDS = 4  # each moves the pulled-in rows with the fit, and they soon come to rest
+
+_MAX_ROUNDS = 200
+# As shares of the Gauss-Newton curvature. A step that fails is damped by the second at least.
+_FIRST_DAMPING, _FIRM_DAMPING, _MAX_DAMPING = 1e-8, 1e-2, 1e14
+
+
+def solve(problem: CurveProblem, start: Array) -> Solution:
+    """`start` holds the free parameters."""
+    with np.errstate(all="ignore"):  # the way to an optimum may pass where the model overflows
+        if problem.noise.has_closed_form:
+            return fit_gaussian(problem, start)
+        initial = replace(problem, noise=problem.noise.initial)
+        gaussian = fit_gaussian(initial, start)
+        if gaussian.cost == -math.inf:
+            return gaussian
+        mode = _robust_mode(initial, start, gaussian)
+        noise, leverage = initial.noise, len(start) / (problem.n_rows * len(problem.y))
+        if leverage <= 1 / _ROWS_FOR_SHAPE:
+            noise = problem.noise.choose(lambda n: _refit(problem, n, mode).cost, leverage)
+        if noise != initial.noise:
+            mode = _refit(problem, noise, mode)
+        return solution_at(replace(problem, noise=noise), mode)
+
+
+def solve_near(problem: CurveProblem, start: Array, like: Solution) -> Solution | Mode:
+    """With no search for a better basin, for a problem that differs little from `like`'s."""
+    with np.errstate(all="ignore"):
+        if problem.noise.has_closed_form:
+            return fit_gaussian(problem, start)
+        return find_mode(problem, like.noise_cov.diagonal(), start, first_steps(start, start))
+
+
+def _refit(problem: CurveProblem, noise: Noise, mode: Mode) -> Mode:
+    """Under another member of the family."""
+    if mode.cost == -math.inf:
+        return mode
+    variances = (mode.noise_cov if problem.noise_cov is None else problem.noise_cov).diagonal()
+    return find_mode(replace(problem, noise=noise), variances, mode.params, mode.steps)
+
+
+def _robust_mode(problem: CurveProblem, start: Array, gaussian: Solution) -> Mode:
+    """Least squares mends a poor start, but an outlier can lead it away from a good one."""
+    variances, modes = gaussian.noise_cov.diagonal(), []
+    for params in (start, gaussian.params):
+        try:
+            modes.append(find_mode(problem, variances, params, first_steps(params, start)))
+        except ValueError as error:
+            failure = error
+    if not modes:
+        raise failure
+    return _better(problem, modes[0], modes[-1])
+
+
+def _better(problem: CurveProblem, first: Mode, second: Mode) -> Mode:
+    """The likelier fit, unless it buys a few outliers at the cost of most other rows."""
+    winner, loser = (second, first) if second.cost < first.cost - DISTINCT else (first, second)
+
+    def miss(mode: Mode) -> float:
+        return float(np.median(np.abs(problem.y - problem.curve(mode.params))))
+
+    return loser if loser.converged and miss(winner) > 2 * miss(loser) else winner
+
+
+def best_solution(problem: CurveProblem, first: Array, others: Iterable[Array]) -> Solution:
+    best = solve(problem, first)
+    for start in others:
+        with suppress(ValueError):  # the model may be undefined there, or on the way
+            found = solve(replace(problem, max_evaluations=SCOUTING_EVALUATIONS), start)
+            if found.cost < best.cost:
+                best = found if found.converged else solve(problem, found.params)
+    return best
+
+
+def random_starts(
+    space: ParameterSpace, first: Array, count: int, seed: Seed
+) -> Iterator[Array]:
+    """Uniform between a parameter's bounds, or else log-normal about the first start."""
+    if not count:
+        return
+    random, boxed = as_random(seed), np.isfinite(space.high - space.low)
+    for _ in range(count):
+        logs, for_zeros = random.standard_normal((2, len(first)))
+        start = space.clip(np.where(first == 0, for_zeros, first * np.exp(logs)))
+        start[boxed] = random.uniform(space.low[boxed], space.high[boxed])
+        yield start
+
+
+@np.errstate(all="ignore")
+def beats_a_constant(problem: CurveProblem, solution: Solution) -> bool:
+    """Whether it fits better than one level per output, under the same noise."""
+    n_outputs = len(problem.y)
+    if solution.cost == -math.inf:
+        return True
+    problem, cost = replace(problem, noise=solution.noise), solution.cost
+    if not problem.noise.has_closed_form:
+        problem = without_outliers(problem, solution.params)
+        cost = solve_near(problem, solution.params, solution).cost
+
+    def constant(x: Array, *levels: float) -> Array:
+        return np.tile(levels, (x.shape[-1], 1))
+
+    curve = Curve(
+        constant, None, problem.curve.x, problem.y.T.shape, ParameterSpace(no_bounds(n_outputs))
+    )
+    flat = Prior(np.zeros(n_outputs), None)
+    rival = replace(problem, curve=curve, prior=flat)
+    gain = solve(rival, np.median(problem.y, axis=1)).cost
+    gain -= cost - problem.prior_cost(solution.params)
+    margin = DISTINCT + CONVERGED * problem.n_rows
+    # A model with no more parameters than the constant may well be that constant.
+    return gain > (margin if len(solution.params) > n_outputs else -margin)
+
+
+def without_fills(problem: CurveProblem, solution: Solution) -> tuple[CurveProblem, Solution]:
+    """If they inflate a learned scale, refit with them pulled in to the other rows' size."""
+    noise = problem.noise
+    # An envelope must heed every row.
+    if noise.has_closed_form or noise.lower > -np.inf or problem.noise_cov is not None:
+        return problem, solution
+    sizes, bulks = _sizes(problem, solution.residuals)
+    is_inflated = solution.noise_cov.diagonal()[:, None] > solution.noise.variance * bulks**2
+    is_fill = is_inflated & (sizes > FILL_RATIO * bulks)
+    pulled_in = problem
+    for _ in range(_ROUNDS if is_fill.any() else 0):
+        fitted = problem.curve(solution.params)
+        sizes, bulks = _sizes(problem, problem.y - fitted)
+        shares = np.divide(bulks, sizes, out=np.ones_like(sizes), where=is_fill)
+        y = np.where(is_fill, fitted + (problem.y - fitted) * shares, problem.y)
+        pulled_in = replace(problem, y=y)
+        solution = solve(pulled_in, solution.params)
+    return pulled_in, solution
+
+
+def _sizes(problem: CurveProblem, residuals: Array) -> tuple[Array, Array]:
+    """Of each residual in its error bar, and of each output's bulk, as a column."""
+    whitened, targets = (problem.whitening.whiten(part) for part in (residuals, problem.y))
+    weight = np.ones(whitened.shape[1]) if problem.weight is None else problem.weight
+    bulks = [[bulk_size(row, target, weight)] for row, target in zip(whitened, targets)]
+    return np.abs(whitened), np.array(bulks)
+
+
+@dataclass(frozen=True)
+class Mode:
+    params: Array
+    noise_cov: Array
+    cost: float  # as in `Solution`
+    converged: bool
+    steps: Array
+
+
+def find_mode(problem: CurveProblem, variances: Array, params: Array, steps: Array) -> Mode:
+    """`variances` are the outputs'. If the noise is learned, only their ratios count."""
+    if (clipped := without_outliers(problem, params)) is not problem:
+        params = _descend(clipped, variances, params, steps).params
+    return _descend(problem, variances, params, steps)
+
+
+def without_outliers(problem: CurveProblem, params: Array) -> CurveProblem:
+    """With wild values drawn in: beside them, the other rows' loss has no digits."""
+    fitted = problem.curve(params)
+    residuals = problem.y - fitted
+    clipped = np.array([clip_outliers(output) for output in residuals])
+    if (clipped == residuals).all():
+        return problem
+    return replace(problem, y=np.where(clipped == residuals, problem.y, fitted + clipped))
+
+
+def _descend(problem: CurveProblem, variances: Array, params: Array, steps: Array) -> Mode:
+    problem, noise = problem.in_units_of(np.diag(variances)), problem.noise
+    weight, unit_scale = problem.observation_weights(), noise.variance**-0.5
+    known_scale = None if problem.noise_cov is None else unit_scale
+
+    def cost_at(params: Array, scale: float) -> float:
+        losses = np.log(scale) - noise.logpdf(problem.residuals(params) / scale)
+        total = weight @ losses + problem.prior_cost(params)
+        return math.inf if np.isnan(total) else float(total)
+
+    scales = (
+        [unit_scale] if known_scale else [unit_scale, typical_size(problem.residuals(params))]
+    )
+    cost, scale = min((cost_at(params, scale), scale) for scale in scales)
+    converged, damping = False, _FIRST_DAMPING
+    tangent = Tangent.at(problem, params, steps)
+    for _ in range(_MAX_ROUNDS):
+        trial, trial_scale = _damped_step(tangent, known_scale, damping / scale**2)
+        trial_cost = cost_at(trial, trial_scale) if trial_scale else -math.inf
+        gain = cost - trial_cost
+        # Until every row is inside the support, there is no cost to compare.
+        if trial_cost <= cost and np.isfinite(problem.residuals(trial)).all():
+            params, scale, cost = trial, trial_scale, trial_cost
+            damping = max(damping / 10, CONVERGED)
+        else:
+            damping = max(10 * damping, _FIRM_DAMPING)
+        if not scale or abs(gain) <= CONVERGED * weight.sum() or damping > _MAX_DAMPING:
+            converged = cost < math.inf
+            break
+        if params is trial:
+            tangent = Tangent.at(problem, params, tangent.steps)
+    cost += problem.n_rows * np.log(variances).sum() / 2
+    noise_cov = np.diag(variances * scale**2 * noise.variance)
+    return Mode(params, noise_cov, cost, converged, tangent.steps)
+
+
+def _damped_step(tangent: Tangent, scale: float | None, damping: float) -> tuple[Array, float]:
+    """A parameter that is on a bound, and is pushed past it, is held there."""
+    params, space = tangent.params, tangent.problem.space
+    held = np.zeros(len(params), dtype=bool)
+    while True:
+        fit, axes = tangent.linear_fit(held)
+        size = axes.seen.shape[1]
+        precision = fit.penalty.precision + damping * np.eye(size)
+        fit = replace(fit, penalty=replace(fit.penalty, precision=precision))
+        optimum = tangent.problem.noise.find_mode(fit, np.zeros(size), scale)
+        move = np.where(held, 0, axes.seen @ optimum.b)
+        room = np.where(move < 0, params - space.low, space.high - params)
+        blocked = room < DISTINCT * np.abs(move)
+        if not blocked.any():
+            return space.clip(params + move), optimum.scale
+        held |= blocked
+
+
+def solution_at(problem: CurveProblem, mode: Mode) -> Solution:
+    noise = problem.noise
+    tangent = Tangent.at_optimum(problem, mode.params, mode.steps, mode.noise_cov)
+    fit, axes = tangent.linear_fit()
+    root, unidentified, inflation = axes.seen, axes.unidentified, 1.0
+    n_fitted = float(root.shape[1] - np.trace(fit.penalty.precision))
+
+    def influence(residuals: Array) -> Array:
+        return noise.derivatives(residuals * noise.variance**0.5)[0] * noise.variance**0.5
+
+    if mode.cost > -math.inf:
+        assessment = assess_at(problem, fit, n_fitted)
+        root, inflation = root @ assessment.root, assessment.inflation
+        if noise.is_smooth:
+            curvature = Curvature(
+                tangent.problem, mode.params, root / inflation**0.5, influence
+            )
+            unidentified |= curvature.not_strict()
+    return Solution(
+        belief=axes.belief(mode.params, root, problem.noise_dof(n_fitted)),
+        unidentified=unidentified,
+        n_fitted=n_fitted,
+        noise=noise,
+        noise_cov=mode.noise_cov,
+        inflation=inflation,
+        residuals=problem.y - problem.curve(mode.params),
+        cost=mode.cost,
+        converged=mode.converged,
+        steps=tangent.steps,
+    )
+
+
+def assess_at(
+    problem: CurveProblem, fit: RowwiseFit, n_fitted: float, sandwich_of: Sample | None = None
+) -> Assessment:
+    """`fit` is the tangent's at the optimum, in units of the noise."""
+    optimum = Optimum(np.zeros(len(fit.design)), problem.noise.variance**-0.5, True)
+    unspent = fit.dof - n_fitted if problem.noise_cov is None else None
+    return assess(fit, problem.noise, optimum, fit.penalty.precision, unspent, sandwich_of)

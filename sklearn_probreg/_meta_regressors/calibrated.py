@@ -1,0 +1,492 @@
+"""Conformal prediction with a whole distribution, around any regressor.
+
+A residual is `(z - center) / scale`. `z` is the target after any target maps, and the center
+and scale are those of what the regressor inside the maps predicts. See Vovk, Gammerman and
+Shafer, *Algorithmic Learning in a Random World* (2005).
+"""
+
+import inspect
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from sklearn import get_config
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._core.common import Array, Random, require_room
+from .._core.distributions.base import Distribution, as_distribution
+from .._core.distributions.empirical import MIN_RESIDUALS, Empirical, ResidualShape
+from .._core.distributions.predictive import Predictive
+from .._core.numbers import UserData
+from .._core.records import stored
+from .._core.rows.sample import Sample
+from .._core.tolerances import EPS
+from .._evaluation.wrappers import (
+    TargetMaps,
+    accepts,
+    has_distribution,
+    named_summary,
+    own_distribution,
+    target_maps,
+    through,
+    unwrap,
+)
+from .._interface.inputs import as_targets, per_row, require_some_weight, require_y
+from .._interface.lazy import is_lazy
+from .._interface.tables import as_frame
+from .._regression.summary import Summary
+from .base import Metadata, Wrapper
+
+_GAUSSIAN_IQR = 2 * float(ndtri(0.75))
+# Weights may count any number of repeats, but levels finer than this change no interval.
+_MAX_COUNT = 10**9
+
+
+class Uncalibrated(NamedTuple):
+    """What the regressor inside all wrappers says of some rows."""
+
+    regressor: BaseEstimator
+    X: UserData  # as it sees them
+    options: dict[str, Array]  # for its methods: sigma, if that was given
+    transformers: list[TransformerMixin]
+
+    @classmethod
+    def of(cls, estimator: BaseEstimator, rows: Sample) -> Self:
+        regressor, X, transformers = unwrap(estimator, rows.X)
+        if rows.sigma is None:
+            return cls(regressor, X, {}, transformers)
+        if not accepts(regressor, "predict_dist", "sigma"):
+            raise ValueError(f"{type(regressor).__name__} does not take sigma.")
+        return cls(regressor, X, {"sigma": rows.sigma}, transformers)
+
+    def distribution(self) -> Distribution:
+        if not has_distribution(self.regressor):
+            return Predictive(self.regressor.predict(self.X), np.ones(()))
+        return as_distribution(
+            own_distribution(self.regressor, self.X, self.options.get("sigma"))
+        )
+
+
+def _center_and_scale(dist: Distribution) -> tuple[Array, Array]:
+    """From the quartiles, which exist where a standard deviation may not."""
+    center = np.nan_to_num(dist.median(), posinf=0, neginf=0)
+    return center, dist._interquartile_range() / _GAUSSIAN_IQR
+
+
+class HeldOut(NamedTuple):
+    """One fold's test rows, by number, with their errors and the scales claimed for them."""
+
+    rows: Array
+    errors: Array
+    scales: Array
+
+    @classmethod
+    def of(cls, estimator: BaseEstimator, X: UserData, data: Sample, rows: Array) -> Self:
+        """`X` holds these `rows` of `data`, which the fitted estimator has not seen."""
+        y = np.asarray(data.y)[rows].astype(np.float64)
+        sigma = None if data.sigma is None else data.sigma[rows]
+        raw = Uncalibrated.of(estimator, Sample(X, sigma=sigma))
+        dist = raw.distribution()
+        center, scale = _center_and_scale(dist)
+        maps = target_maps(raw.transformers, dist)
+        if y.size != center.size:
+            raise ValueError(f"y has shape {y.shape}, but the estimator predicts {dist.shape}.")
+        z = maps.forward(y.reshape(center.shape))
+        if not np.isfinite(z).all():
+            raise ValueError(
+                "Input y contains NaN or infinity, or a value that its map cannot take."
+            )
+        return cls(rows, z - center, scale)
+
+
+@stored("calibration")
+@dataclass(frozen=True)
+class Calibration:
+    """What the held-out rows taught, for each target."""
+
+    residuals: Array
+    shapes: tuple[ResidualShape, ...]  # none, if there were too few residuals
+    typical_scales: Array  # for rows where a regressor claims to be exact
+
+    @classmethod
+    def fit(cls, folds: Sequence[HeldOut], sample_weight: Array) -> Self:
+        if not folds:
+            raise ValueError("cv gave no splits. A generator of splits can be used only once.")
+        rows, errors, scales = (np.concatenate(part) for part in zip(*folds))
+        usable = np.isfinite(scales) & (scales > 0)
+        columns = zip(scales.reshape(len(rows), -1).T, usable.reshape(len(rows), -1).T)
+        typical = np.array([np.median(s[ok]) if ok.any() else 1.0 for s, ok in columns])
+        residuals = np.where(
+            np.isinf(scales), np.nan, errors / np.where(usable, scales, typical)
+        )
+        shapes = [_shape(r, rows, sample_weight) for r in residuals.reshape(len(rows), -1).T]
+        known = tuple(shape for shape in shapes if shape is not None)
+        return cls(residuals, known if len(known) == len(shapes) else (), typical)
+
+    def calibrate(self, dist: Distribution, sigma: Array | None) -> Distribution:
+        center, scale = _center_and_scale(dist)
+        if not self.shapes:
+            warnings.warn(
+                f"The predictive spread is infinite: fewer than {MIN_RESIDUALS} held-out rows "
+                "had a weight and a finite scale to calibrate with. Use more rows or folds.",
+                UserWarning,
+                stacklevel=4,
+            )
+            return Predictive(center, np.full((), np.inf))
+        if any(shape.quantiles[0] == shape.quantiles[-1] for shape in self.shapes):
+            warnings.warn(
+                "The noise was learned as zero, because every held-out residual is the same, "
+                "so the intervals have no width. If new rows can be noisy, use more rows.",
+                UserWarning,
+                stacklevel=4,
+            )
+        if sigma is None and not scale.all():
+            scale = np.where(scale > 0, scale, self.typical_scales)
+        return Empirical.of(center, scale, self.shapes)
+
+
+def _shape(residuals: Array, rows: Array, sample_weight: Array) -> ResidualShape | None:
+    """A row that several folds held out shares its weight among them."""
+    kept = ~np.isnan(residuals) & (sample_weight[rows] > 0)
+    residuals, rows = residuals[kept], rows[kept]
+    repeats = np.bincount(rows, minlength=len(sample_weight))
+    weight = sample_weight[repeats > 0]
+    if not len(weight):
+        return None
+    tally = Sample(weight, weight=weight).tally()
+    count = min(round(tally.total * tally.weight_rescaling(True)), _MAX_COUNT)
+    if count < MIN_RESIDUALS:
+        return None
+    return ResidualShape.fit(residuals, sample_weight[rows] / repeats[rows], count)
+
+
+@dataclass(frozen=True)
+class CalibratedModel:
+    """A `FittedModel`. Each row's distribution is calibrated; the rest is the estimator's."""
+
+    calibration: Calibration
+    estimator: BaseEstimator
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self.calibration.residuals.shape[1:]
+
+    def mean(self, rows: Sample) -> Array:
+        if rows.sigma is None:
+            return np.reshape(self.estimator.predict(rows.X), (-1, *self.target_shape))
+        raw = Uncalibrated.of(self.estimator, rows)
+        point = raw.regressor.predict(raw.X, **raw.options)
+        return TargetMaps(tuple(raw.transformers), point[0].size).inverse(point)
+
+    def mean_and_std(self, rows: Sample) -> tuple[Array, Array]:
+        return self.mean(rows), self.predictive(rows).std()
+
+    def predictive(self, rows: Sample) -> Distribution:
+        raw = Uncalibrated.of(self.estimator, rows)
+        return through(raw.transformers, self._calibrate(raw.distribution(), rows))
+
+    def covariance(self, rows: Sample) -> Array:
+        mean, std = self.mean_and_std(rows)
+        n_rows = len(mean)
+        require_room(
+            n_rows * mean.size,
+            f"The covariance of {n_rows:,} predictions",
+            "Use return_std or sample_y, or fewer rows.",
+        )
+        raw, diagonal = Uncalibrated.of(self.estimator, rows), (range(n_rows), range(n_rows))
+        out = np.zeros((n_rows, *mean.shape))
+        if accepts(raw.regressor, "predict", "return_cov"):
+            _, own = raw.regressor.predict(raw.X, return_cov=True, **raw.options)
+            own = own.reshape(out.shape)
+            with np.errstate(all="ignore"):
+                stretch = np.nan_to_num(std / np.sqrt(own[diagonal]), posinf=0)
+                out = np.nan_to_num(own * stretch * stretch[:, None])
+        out[diagonal] = std**2
+        return out
+
+    def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
+        """The regressor's joint draws, if it has any, moved to the calibrated quantiles."""
+        raw = Uncalibrated.of(self.estimator, rows)
+        dist = raw.distribution()
+        require_room(
+            n_draws * math.prod(dist.shape), f"{n_draws:,} draws per row", "Ask for fewer."
+        )
+        if dist._interquartile_range().all() and accepts(raw.regressor, "sample_y", "sigma"):
+            joint = raw.regressor.sample_y(raw.X, n_draws, random, **raw.options)
+            levels = np.clip(dist.cdf(np.moveaxis(joint, -1, 0)), EPS, 1 - EPS)
+        else:
+            levels = random.uniform(size=(n_draws, *dist.shape))
+        calibrated = self._calibrate(dist, rows)
+        if np.isinf(calibrated.ppf(0.75)).any():
+            raise ValueError("Cannot draw samples: the predictive spread is infinite.")
+        return np.moveaxis(through(raw.transformers, calibrated).ppf(levels), 0, -1)
+
+    def _calibrate(self, dist: Distribution, rows: Sample) -> Distribution:
+        """Residuals say nothing of the function without its noise, so that stays as it is."""
+        is_function = rows.sigma is not None and not rows.sigma.any()
+        return dist if is_function else self.calibration.calibrate(dist, rows.sigma)
+
+
+class CalibratedRegressorCV(Wrapper[Calibration]):
+    """A regressor whose error bars take their size and shape from held-out residuals.
+
+    This is conformal prediction, with a whole distribution. Each row is predicted by a fit
+    that left it out, and its error is divided by that fit's own predictive scale (1 if it
+    has none, as for a forest). The estimator is then fitted on all the rows, and those
+    residuals become its noise. Intervals cover what they claim on average over rows like
+    the held-out ones, in each tail, whatever the noise's shape.
+
+    ``predict`` is the estimator's own. So is the band of the function, which ``sigma=0``
+    asks for, and, for this package's regressors, the correlation between rows in
+    ``sample_y`` and ``return_cov``.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        Any regressor, Pipeline or search. None is ``BayesianPolyRegressor()``. A
+        ``TransformedTargetRegressor`` is calibrated on the transformed scale. A
+        ``FrozenEstimator`` is not fitted again, but calibrated on all the rows given,
+        which it must not have seen: split conformal prediction.
+    cv : int, splitter or iterable of splits, default=5
+        A number of consecutive folds, or any splitter. Choose it to imitate use:
+        ``TimeSeriesSplit`` for forecasts, ``GroupKFold`` for new groups, or a shuffled
+        ``KFold`` if the rows are sorted. Test folds may leave rows out, or repeat them.
+    n_jobs : int, default=None
+        The number of folds fitted at once.
+
+    Attributes
+    ----------
+    estimator_ : regressor
+        Fitted on all the rows.
+    residuals_ : ndarray of shape (n_held_out,) or (n_held_out, n_targets)
+        The standardised held-out residuals, fold by fold, which a stored model keeps.
+        They are NaN where a fit's scale was infinite.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if ``X`` had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from sklearn_probreg import CalibratedRegressorCV, coverage_scorer
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = CalibratedRegressorCV(KNeighborsRegressor(20)).fit(X[:300], y[:300])
+    >>> model.predict_interval(X[300:302], 0.9).shape
+    (2, 2)
+    >>> round(coverage_scorer(0.9)(model, X[300:], y[300:]), 1)
+    0.9
+    """
+
+    def __init__(
+        self,
+        estimator: BaseEstimator | None = None,
+        *,
+        cv: int | BaseCrossValidator = 5,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        **params: object,
+    ) -> Self:
+        """Collect the held-out residuals, and fit the estimator on all the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that the estimator takes.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the estimator and the residuals. Whole numbers count repeats; other
+            weights are relative.
+        sigma : float or array-like of shape (n_samples,), default=None
+            Each row's error bar, for an estimator that takes them.
+        **params : dict
+            ``groups`` for the splitter, and anything else for the estimator's ``fit``.
+
+        Returns
+        -------
+        self : CalibratedRegressorCV
+            The fitted estimator.
+        """
+        with self._transaction(fresh=True):
+            data = self._read_held_out(X, y, sample_weight, sigma)
+            if isinstance(self._template, FrozenEstimator):
+                self.estimator_ = self._template
+                folds = [HeldOut.of(self.estimator_, data.X, data, np.arange(_length(data.X)))]
+            else:
+                folds = self._cross_fit(data, params)
+            self._model = Calibration.fit(
+                folds, np.ones(_length(data.X)) if data.weight is None else data.weight
+            )
+        return self
+
+    @property
+    def residuals_(self) -> Array:
+        return self._fitted.residuals
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """The metadata that ``fit`` uses, and passes to ``estimator`` and ``cv``.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            See scikit-learn's user guide on metadata routing.
+        """
+        mapping = MethodMapping().add(caller="fit", callee="split")
+        return super().get_metadata_routing().add(splitter=self.cv, method_mapping=mapping)
+
+    @property
+    def _template(self) -> BaseEstimator:
+        """Users cannot reach the default to request their weights for it."""
+        template = super()._template
+        if self.estimator is None and get_config()["enable_metadata_routing"]:
+            template.set_fit_request(sample_weight=True)
+        return template
+
+    @property
+    def _predictor(self) -> CalibratedModel:
+        return CalibratedModel(self._fitted, self.estimator_)
+
+    def _summary(self, input_names: list[str], coverage: float) -> Summary:
+        return named_summary(self.estimator_, input_names, coverage)
+
+    def _rows(self, X: UserData, sigma: ArrayLike | None) -> Sample:
+        self._require_fitted()
+        return Sample(X, sigma=None if sigma is None else per_row(sigma, _length(X), "sigma"))
+
+    def _read_held_out(
+        self,
+        X: UserData,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        sigma: ArrayLike | None,
+    ) -> Sample:
+        """`X` stays as it is, except that its rows can be picked."""
+        require_y(y, self)
+        if is_classifier(self._template):
+            raise ValueError(
+                "estimator must be a regressor. For a classifier, use "
+                "scikit-learn's CalibratedClassifierCV."
+            )
+        if is_lazy(X):
+            raise ValueError(
+                "CalibratedRegressorCV needs all the rows in memory, and X is a Dask "
+                "collection. If it fits, pass X.compute()."
+            )
+        frame = as_frame(X)
+        (X,) = indexable(X if frame is None else frame.to_native())
+        self._record_columns(X)
+        n_rows = _length(X)
+        weight = per_row(sample_weight, n_rows, "sample_weight")
+        if weight is not None:
+            require_some_weight(weight.sum())
+        errors = per_row(sigma, n_rows, "sigma", zero=False)
+        return Sample(X, as_targets(y, n_rows), weight, errors)
+
+    def _cross_fit(self, data: Sample, params: Metadata) -> list[HeldOut]:
+        """Set `estimator_`, first, so that an error in the data names its row in all of `X`."""
+        if get_tags(self._template).input_tags.pairwise:
+            raise ValueError(
+                "A precomputed kernel cannot be split into folds here. Pass the features, or "
+                "calibrate a FrozenEstimator on held-out rows."
+            )
+        fit_params, split_params = self._route(data, params)
+        self.estimator_ = clone(self._template).fit(data.X, data.y, **fit_params)
+        rows = np.arange(_length(data.X))  # a split may be a mask
+        cv = min(self.cv, max(len(rows), 2)) if isinstance(self.cv, int) else self.cv
+        splits = check_cv(cv).split(data.X, data.y, **split_params)
+        return Parallel(n_jobs=self.n_jobs)(
+            delayed(_hold_out)(clone(self._template), data, fit_params, rows[train], rows[test])
+            for train, test in splits
+        )
+
+    def _route(self, data: Sample, params: Metadata) -> tuple[Metadata, Metadata]:
+        """The arguments of the estimator's `fit`, and of the splitter's `split`."""
+        own = {"sample_weight": data.weight, "sigma": data.sigma}
+        params = {name: value for name, value in (params | own).items() if value is not None}
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            return routed.estimator.fit, routed.splitter.split
+        split_params = {"groups": params.pop("groups")} if "groups" in params else {}
+        prefix, regressor = _innermost(self._template)
+        if data.sigma is not None and not accepts(regressor, "fit", "sigma"):
+            raise ValueError(f"{type(regressor).__name__} does not take sigma.")
+        if data.weight is not None and not _takes_weights(regressor):
+            del params["sample_weight"]
+            warnings.warn(
+                f"{type(regressor).__name__} does not take sample_weight, so only the "
+                "residuals are weighted.",
+                UserWarning,
+                stacklevel=4,
+            )
+        return {k if "__" in k else prefix + k: v for k, v in params.items()}, split_params
+
+
+def _takes_weights(regressor: BaseEstimator) -> bool:
+    """Voting and stacking take them among any keywords."""
+    parameters = inspect.signature(regressor.fit).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def _innermost(estimator: BaseEstimator, prefix: str = "") -> tuple[str, BaseEstimator]:
+    """The regressor inside any unfitted wrappers, and what precedes its arguments in `fit`."""
+    if isinstance(estimator, Pipeline):
+        name, step = estimator.steps[-1]
+        return _innermost(step, f"{prefix}{name}__")
+    if isinstance(estimator, TransformedTargetRegressor):
+        return _innermost(
+            LinearRegression() if estimator.regressor is None else estimator.regressor, prefix
+        )
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search
+        return _innermost(estimator.estimator, prefix)
+    return prefix, estimator
+
+
+def _hold_out(
+    estimator: BaseEstimator, data: Sample, params: Metadata, train: Array, test: Array
+) -> HeldOut:
+    """Fit on the `train` rows, and predict the `test` rows."""
+    per_fold = {
+        name: _take(value, train) if _length(value) == _length(data.X) else value
+        for name, value in params.items()
+    }
+    estimator.fit(_take(data.X, train), _take(data.y, train), **per_fold)
+    return HeldOut.of(estimator, _take(data.X, test), data, test)
+
+
+def _take(values: UserData, rows: Array) -> UserData:
+    if type(values) is np.ndarray:  # scikit-learn's checks would cost a tenth of a small fit
+        return values[rows]
+    frame = as_frame(values)
+    return _safe_indexing(values, rows) if frame is None else frame[rows].to_native()
+
+
+def _length(value: object) -> int:
+    """The number of rows of anything that has rows, and otherwise 0."""
+    if isinstance(value, list | tuple):
+        return len(value)
+    return next(iter(getattr(value, "shape", ())), 0)

@@ -1,0 +1,177 @@
+"""Error bars that follow the noise."""
+
+import math
+import warnings
+from typing import Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, column_or_1d
+
+from .._core.common import Array
+from .._core.heteroscedastic.learned_noise import (
+    HeteroscedasticModel,
+    LearnedNoise,
+    learn_noise,
+)
+from .._core.inference.prediction import AdditiveModel
+from .._interface.parameters import check_count
+from .._regression.base import ParametricRegressor
+from .base import LastStepWrapper, last_step
+
+_MOST_STRETCH = 1.5  # from about 30 rows up, chance alone rarely gives this much
+
+
+class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
+    """Learn how the noise differs between rows, and fit a regressor with those error bars.
+
+    The log of the noise's variance is a polynomial of the columns, plus a smooth curve
+    of the fitted value. Terms that the residuals do not support are shrunk away, so
+    constant noise costs almost nothing. The noise never leaves the range that it has on
+    the training rows, while the function's own uncertainty still grows away from them.
+
+    Around Gaussian noise, predictions are Student-t, with the width and the tails that
+    suit the leave-one-out errors. Any other noise family keeps its shape.
+
+    Parameters
+    ----------
+    estimator : regressor or Pipeline, default=None
+        A linear or nonlinear regressor of this package, or a Pipeline that ends in one.
+        The leading steps are fitted once, and the noise is learned from their output.
+        None is ``BayesianPolyRegressor()``.
+    degree : int, default=1
+        The total degree of the noise's polynomial, which may have up to 2,000 terms.
+        At 0 the noise follows the fitted value alone.
+
+    Attributes
+    ----------
+    estimator_ : regressor or Pipeline
+        A clone of ``estimator``, fitted with the learned ``sigma``. Read coefficients
+        from it, and predictions from this estimator.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if ``X`` had string names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_probreg import HeteroscedasticRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(1, 10, 2000)
+    >>> y = 3 * x + rng.normal(0, x / 10)
+    >>> model = HeteroscedasticRegressor().fit(x[:, None], y)
+    >>> model.predict_noise_std([[2], [5], [7]]).round(1)
+    array([0.2, 0.5, 0.7])
+    """
+
+    def __init__(self, estimator: BaseEstimator | None = None, *, degree: int = 1) -> None:
+        self.estimator = estimator
+        self.degree = degree
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        **params: object,
+    ) -> Self:
+        """Fit the regressor and its noise, by turns.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, in any form that ``estimator`` takes, in memory.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Whole numbers count repeats of a row. Other weights are relative.
+        sigma : array-like of shape (n_samples,), default=None
+            Error bars that are known already. The learned ones multiply them.
+        **params : dict
+            For the regressor's ``fit``, such as ``groups`` or ``clusters``. With
+            metadata routing on, they go to each step that requests them.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        degree = check_count(self.degree, "degree")
+        _require_wrappable(last_step(self._template))
+        with self._transaction(fresh=True):
+            X, params = self._fit_leading_steps(X, y, sample_weight, params)
+            regressor = self._regressor
+
+            def fit(sigma: Array | None) -> AdditiveModel:
+                return regressor.fit(X, y, sample_weight, sigma, **params)._fitted
+
+            with regressor._transaction():  # which sets BLAS's threads once for all the rounds
+                sample, y_is_1d = regressor._read_sample(X, y, sample_weight, sigma)
+                y = y if y_is_1d else _one_target(sample.y)
+                self._model = learn_noise(sample, degree, fit)
+            if regressor._fitted.noise_dof == math.inf:
+                _warn_if_contradicted(self._model.stretch)
+        return self
+
+    @property
+    def _predictor(self) -> HeteroscedasticModel:
+        regressor = self._regressor
+        return HeteroscedasticModel(self._fitted, regressor._fitted, regressor._predictor)
+
+    def predict_noise_std(self, X: ArrayLike, sigma: ArrayLike | None = None) -> Array:
+        """The standard deviation of the noise alone, without the function's uncertainty.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        sigma : float or array-like of shape (n_samples,), default=None
+            Each row's known error bar, if ``fit`` was given those.
+
+        Returns
+        -------
+        std : ndarray of shape (n_samples,)
+            In the units of ``y``.
+        """
+        rows = self._rows(X, sigma)
+        with self._explaining(rows.X):
+            return self._predictor.noise_std(rows)
+
+
+def _require_wrappable(regressor: BaseEstimator) -> None:
+    if not isinstance(regressor, ParametricRegressor):
+        raise ValueError(
+            "estimator must be a linear or nonlinear regressor of sklearn_probreg, or a "
+            f"Pipeline that ends in one, not {type(regressor).__name__}. A search, a "
+            "TransformedTargetRegressor or CalibratedRegressorCV goes around "
+            "HeteroscedasticRegressor, and CalibratedRegressorCV gives any other regressor "
+            "error bars. Correlated noise cannot also be heteroscedastic."
+        )
+
+
+def _warn_if_contradicted(stretch: float) -> None:
+    """Of a given `noise_var`, which the regressor's own errors still trust."""
+    if not 1 / _MOST_STRETCH < stretch < _MOST_STRETCH:
+        message = (
+            f"A typical row's noise variance is {stretch**2:.3g} times the given noise_var. "
+            "The predicted noise allows for that, but the parameters' errors do not. Use "
+            "noise_var='auto'."
+        )
+        warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def _one_target(y: Array | None) -> Array:
+    assert y is not None
+    if y.shape[1] > 1:
+        raise ValueError(
+            f"y has {y.shape[1]} columns, but HeteroscedasticRegressor learns the noise of "
+            "one target. Fit one for each column."
+        )
+    return column_or_1d(y, warn=True)
