@@ -59,3 +59,18 @@ def test_the_source_can_be_shown(name):
     assert re.search(
         rf"^(class|def) {PUBLIC[name].__name__}\b", inspect.getsource(PUBLIC[name]), re.M
     )
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_signatures_print_readably(name):
+    public = PUBLIC[name]
+    members = [member for key, member in inspect.getmembers(public) if key[0] != "_"]
+    for function in [public, *filter(inspect.isroutine, members)]:
+        if function.__module__.startswith("sklearn_probreg"):
+            assert not re.search(r"\w\._\w", str(inspect.signature(function))), function
+
+
+def test_a_ready_curve_has_the_signatures_of_its_constructor_and_of_its_function():
+    assert list(inspect.signature(pr.curves.Exponential).parameters) == ["n_components"]
+    parameters = inspect.signature(pr.curves.Exponential(1)).parameters
+    assert list(parameters) == ["x", "offset", "amplitude1", "rate1"]

@@ -1,5 +1,7 @@
 """Bayes' rule: every prediction follows from the class priors and log densities."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The Gaussian classifiers, and the Gaussian density, which is their one-class case."""
 
+from __future__ import annotations
+
 import warnings
 from numbers import Real
 from typing import Self
@@ -24,7 +26,8 @@ from .._core.common import (
 )
 from .._core.rows.blocks import fill_blocks
 from .._core.rows.sample import Sample
-from .._interface.estimator import Streaming
+from .._interface.columns import column_position, input_names
+from .._interface.estimator import Estimator, discount, merge, update
 from .._interface.inputs import per_row, require_some_weight
 from .._interface.labels import encode_labels, unite_classes
 from .._interface.lazy import compute_beside, is_lazy
@@ -32,13 +35,17 @@ from .._interface.parameters import check_option, check_priors, check_shrinkage,
 from .base import Batch, Classifier, check_n_samples
 
 
-class GaussianEstimator(Streaming[GaussianModel]):
+class GaussianEstimator(Estimator[GaussianModel]):
     """Subclasses give their `_covariance_kind`, and read a batch with its labels."""
 
     _allows_nan = True
     shrinkage: str | float
     binary_features: object
     df: float
+    merge, discount = merge, discount
+
+    def _n_terms(self, n_columns: int) -> int:
+        return n_columns
 
     def _covariance_kind(self) -> str:
         raise NotImplementedError
@@ -48,7 +55,7 @@ class GaussianEstimator(Streaming[GaussianModel]):
 
     def _fit(self, X: object, y: object, sample_weight: object) -> None:
         if is_lazy(X):
-            self._update(X, y, sample_weight)
+            update(self, X, y, sample_weight)
         else:
             self._model = self._fit_batch(self._read_batch(X, y, sample_weight))
         require_some_weight(self._model.statistic.tally.count)
@@ -108,7 +115,7 @@ class GaussianEstimator(Streaming[GaussianModel]):
                 f"positions or names, not {value!r}."
             )
         if not len(given) or not all(isinstance(item, bool | np.bool_) for item in given):
-            mask[[self._column_position(item, "binary_features") for item in given]] = True
+            mask[[column_position(self, item, "binary_features") for item in given]] = True
             if mask.sum() < len(given):
                 raise ValueError(
                     "binary_features lists a column twice. If it is a mask, use True and False."
@@ -124,7 +131,7 @@ class GaussianEstimator(Streaming[GaussianModel]):
     def _require_in_unit_range(self, outside: Array) -> None:
         if outside.any():
             raise ValueError(
-                f"Column {self._input_names()[np.argmax(outside)]!r} is in binary_features, "
+                f"Column {input_names(self)[np.argmax(outside)]!r} is in binary_features, "
                 "but has values outside [0, 1]. Recode it as 0 and 1, or leave it out."
             )
 
@@ -198,7 +205,7 @@ class _GaussianClassifier(Classifier[GaussianModel], GaussianEstimator):
             The updated estimator. If the batch is rejected, nothing changes.
         """
         with self._transaction():
-            self._update(X, y, sample_weight)
+            update(self, X, y, sample_weight)
             if classes is not None:
                 self._declare(encode_labels(classes)[0])
         return self
@@ -501,7 +508,7 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
             The updated estimator. If the batch is rejected, nothing changes.
         """
         with self._transaction():
-            self._update(X, None, sample_weight)
+            update(self, X, None, sample_weight)
         return self
 
     def score_samples(self, X: ArrayLike) -> Array:

@@ -1,5 +1,7 @@
 """A classifier made of any density estimator."""
 
+from __future__ import annotations
+
 import inspect
 from copy import copy
 from typing import Any, Self

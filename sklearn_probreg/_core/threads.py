@@ -80,8 +80,8 @@ def in_parallel[T](task: Callable[[int, int], T], most: int) -> list[T]:
 def _start[T](task: Callable[[], T]) -> Callable[[], T]:
     """Hand the task to a worker, and return the call that gives its result."""
     try:
-        return _pool(os.getpid()).submit(_as_worker, task).result
-    except RuntimeError:  # Python is exiting and has closed its pools: the caller runs it
+        return _pool().submit(_as_worker, task).result
+    except RuntimeError:  # The pool has closed for a fork or an exit, so the caller runs it.
         return task
 
 
@@ -92,11 +92,8 @@ def _as_worker[T](task: Callable[[], T]) -> T:
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Threads that wait between loops, as starting one costs more than a small loop.
-
-    A forked child inherits the pool but not its threads, so each process has its own.
-    """
+def _pool() -> ThreadPoolExecutor:
+    """Threads that wait between loops, because starting one costs more than a small loop."""
     return ThreadPoolExecutor(os.cpu_count(), "sklearn_probreg")
 
 
@@ -128,7 +125,7 @@ def _set(limits: Limits) -> None:
 def _libraries() -> _Libraries:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
-            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
+            before=_before_fork, after_in_parent=_lock.release, after_in_child=_after_fork
         )
     blas = ThreadpoolController().select(user_api="blas")
     per_thread = blas.select(internal_api=["mkl", "blis"], threading_layer="openmp")
@@ -136,9 +133,18 @@ def _libraries() -> _Libraries:
     return _Libraries(per_process, per_thread.lib_controllers, blas.select(user_api=[]))
 
 
+def _before_fork() -> None:
+    """End the idle threads. A child would not inherit them, and Python would warn of them."""
+    pool = _pool()
+    _pool.cache_clear()
+    pool.shutdown()
+    _lock.acquire()
+
+
 def _after_fork() -> None:
     """The callers do not exist in a child, so they will never restore its limits."""
     _this.allowance = 0
     _callers.clear()
+    _pool.cache_clear()
     _repay()
     _lock.release()

@@ -1,5 +1,7 @@
 """Scorers that judge the whole predictive distribution, for ``scoring=``."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from functools import partial

@@ -1,16 +1,21 @@
 """Reaching a regressor's distribution and summary through scikit-learn's wrappers."""
 
+from __future__ import annotations
+
 import inspect
 import math
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,29 +25,50 @@ from .._core.distributions.predictive import Predictive
 from .._core.distributions.transformed import transform
 from .._core.numbers import UserData
 from .._core.tolerances import CONVERGED
+from .._interface.columns import input_names
 from .._regression.summary import Summary
+
+
+def layers(model: BaseEstimator) -> Iterator[BaseEstimator]:
+    """Yield `model`, and then each estimator inside it, through scikit-learn's wrappers.
+
+    A fitted wrapper leads to its fitted estimator, and an unfitted one to its template.
+    """
+    yield model
+    if isinstance(model, FrozenEstimator):
+        yield from layers(model.estimator)
+    elif isinstance(model, Pipeline):
+        yield from layers(model[-1])
+    elif isinstance(model, TransformedTargetRegressor):
+        inner = getattr(model, "regressor_", model.regressor)
+        yield from layers(LinearRegression() if inner is None else inner)
+    elif hasattr(model, "best_estimator_"):
+        yield from layers(model.best_estimator_)
+    elif {"refit", "estimator"} <= vars(model).keys() and not hasattr(model, "cv_results_"):
+        yield from layers(model.estimator)
+
+
+def _leading_steps(layer: BaseEstimator) -> list[TransformerMixin]:
+    """Return the transformers of `X` in this layer, which only a Pipeline has."""
+    steps = layer.steps[:-1] if isinstance(layer, Pipeline) else []
+    return [step for _, step in steps if step not in (None, "passthrough")]
 
 
 def unwrap(
     model: BaseEstimator, X: UserData
 ) -> tuple[BaseEstimator, UserData, list[TransformerMixin]]:
-    """The estimator inside, `X` as it sees it, and the target maps, outermost first."""
-    transformers = []
-    while True:
-        check_is_fitted(model)
-        if isinstance(model, FrozenEstimator):
-            model = model.estimator
-        elif isinstance(model, Pipeline):
-            for _, step in model.steps[:-1] if X is not None else ():
-                X = X if step in (None, "passthrough") else step.transform(X)
-            model = model[-1]
-        elif isinstance(model, TransformedTargetRegressor):
-            transformers += _steps(model.transformer_)
-            model = model.regressor_
-        elif hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        else:
-            return model, X, transformers
+    """Return the innermost estimator, `X` as it sees it, and the target maps around it.
+
+    The maps come outermost first. `X` may be None.
+    """
+    target_maps = []
+    for layer in layers(model):
+        check_is_fitted(layer)
+        for step in _leading_steps(layer) if X is not None else ():
+            X = step.transform(X)
+        if isinstance(layer, TransformedTargetRegressor):
+            target_maps += _steps(layer.transformer_)
+    return layer, X, target_maps
 
 
 def _steps(transformer: TransformerMixin | str | None) -> list[TransformerMixin]:
@@ -105,10 +131,32 @@ class TargetMaps:
         return np.where(finite, mapped, table).reshape(np.shape(values))
 
 
+class _WhileProbing(threading.local):
+    """A pattern for a warnings filter, which matches only in a thread that probes a map."""
+
+    is_probing = False
+
+    def match(self, message: str) -> bool:
+        return self.is_probing
+
+
+_while_probing = _WhileProbing()
+
+
+@np.errstate(all="ignore")
 def _quietly(function: Callable[[Array], ArrayLike], table: Array) -> Array:
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tails are probed on purpose
+    """Call a map with its warnings off, because it is probed outside its domain on purpose.
+
+    `warnings.catch_warnings` would turn them off in every thread, and can leave them off.
+    """
+    filters, ignore = cast(list, warnings.filters), ("ignore", _while_probing, Warning, None, 0)
+    filters.insert(0, ignore)
+    _while_probing.is_probing = True
+    try:
         return np.reshape(np.asarray(function(table)), table.shape)
+    finally:
+        _while_probing.is_probing = False
+        filters.remove(ignore)
 
 
 def predict_dist(
@@ -226,29 +274,16 @@ def summary(model: BaseEstimator, coverage: float = 0.95) -> Summary:
 
 def named_summary(model: BaseEstimator, names: list[str] | None, coverage: float) -> Summary:
     """`names` are those of the columns that `model` takes, if a step before it knows them."""
-    check_is_fitted(model)
-    if isinstance(model, Pipeline):
-        for _, step in model.steps[:-1]:
-            names = _names_out(step, names)
-        return named_summary(model[-1], names, coverage)
-    if isinstance(model, FrozenEstimator):
-        return named_summary(model.estimator, names, coverage)
-    if isinstance(model, TransformedTargetRegressor):
-        return named_summary(model.regressor_, names, coverage)
-    if hasattr(model, "best_estimator_"):
-        return named_summary(model.best_estimator_, names, coverage)
-    if not hasattr(model, "_summary"):
+    for layer in layers(model):
+        check_is_fitted(layer)
+        for step in _leading_steps(layer):
+            try:
+                names = list(step.get_feature_names_out(names))
+            except AttributeError:  # The step, or a part of it, does not name its output.
+                names = None
+    if not hasattr(layer, "_summary"):
         raise TypeError(
-            f"{type(model).__name__} has no summary: it must be one of this package's "
+            f"{type(layer).__name__} has no summary: it must be one of this package's "
             "regressors. A search needs refit=True."
         )
-    return model._summary(names or model._input_names(), coverage)
-
-
-def _names_out(step: BaseEstimator | str | None, names: list[str] | None) -> list[str] | None:
-    if step is None or isinstance(step, str):
-        return names
-    try:
-        return list(step.get_feature_names_out(names))
-    except AttributeError:  # it, or a part of it, does not name its output
-        return None
+    return layer._summary(names or input_names(layer), coverage)

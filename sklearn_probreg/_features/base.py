@@ -1,5 +1,7 @@
 """What the transformers share: the block loop, laziness and feature names."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import partial
@@ -12,6 +14,7 @@ from sklearn.base import TransformerMixin
 from .._core.common import Array, Matrix, Table, require_finite
 from .._core.numbers import UserData
 from .._core.rows.blocks import block_rows, dense, fill_blocks
+from .._interface.columns import column_position, input_names
 from .._interface.estimator import Estimator
 from .._interface.lazy import is_lazy, transform_lazily
 
@@ -77,9 +80,9 @@ class Transformer[Map: FeatureMap](TransformerMixin, Estimator[Map]):
 
     def _names_in(self, input_features: ArrayLike | None) -> list[str]:
         if input_features is None:
-            return self._input_names()
+            return input_names(self)
         names = np.asarray(input_features, dtype=object).tolist()
-        if hasattr(self, "feature_names_in_") and names != self._input_names():
+        if hasattr(self, "feature_names_in_") and names != input_names(self):
             raise ValueError("input_features is not equal to feature_names_in_.")
         if len(names) != self.n_features_in_:
             raise ValueError(
@@ -90,7 +93,7 @@ class Transformer[Map: FeatureMap](TransformerMixin, Estimator[Map]):
 
     def _by_column[T](self, given: Mapping[str | int, T], parameter: str) -> dict[int, T]:
         """A parameter keyed by columns' positions or names, keyed by position."""
-        values = {self._column_position(key, parameter): given[key] for key in given}
+        values = {column_position(self, key, parameter): given[key] for key in given}
         if len(values) < len(given):
             raise ValueError(f"{parameter} has two entries for one column: {given!r}.")
         return values

@@ -1,5 +1,7 @@
 """Fourier features: sines and cosines of known periods."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -14,6 +16,7 @@ from .._core.common import Array, read_only, require_room
 from .._core.numbers import Kind, UserData, read_column
 from .._core.records import stored
 from .._core.tolerances import EPS, ROUNDING
+from .._interface.columns import input_names
 from .._interface.parameters import check_count, check_flag, check_option
 from .base import Transformer, require_steps
 
@@ -228,7 +231,7 @@ class FourierFeatures(Transformer[FourierMap]):
         given, n_columns = self.period, self.n_features_in_
         if isinstance(given, Mapping):
             entries = self._by_column(given, "period")
-            if absent := [n for j, n in enumerate(self._input_names()) if j not in entries]:
+            if absent := [n for j, n in enumerate(input_names(self)) if j not in entries]:
                 raise ValueError(f"period must have every column, but lacks {absent}.")
             return [entries[j] for j in range(n_columns)]
         if not _is_list(given) or (n_columns == 1 and len(given) != 1):
@@ -242,7 +245,7 @@ class FourierFeatures(Transformer[FourierMap]):
 
     def _periods(self, column: int, entry: UserData) -> list[Period]:
         periods = [read_period(given) for given in (entry if _is_list(entry) else [entry])]
-        kind = self._column_kind(column)
+        kind = Kind((self._kinds or {}).get(column, Kind.NUMBER))
         needs_unit = kind in (Kind.DATE, Kind.DURATION)
         suits = all(period.has_unit == needs_unit for period in periods)
         if periods and (suits or kind is Kind.MISSING):
@@ -251,7 +254,7 @@ class FourierFeatures(Transformer[FourierMap]):
         if not needs_unit:
             wanted = "a plain number, in the column's own unit"
         raise ValueError(
-            f"Column {self._input_names()[column]!r} of X holds {kind}, so its period must "
+            f"Column {input_names(self)[column]!r} of X holds {kind}, so its period must "
             f"be {wanted}, not {entry!r}."
         )
 

@@ -1,5 +1,7 @@
 """Polynomial features, in the monomial basis or an orthogonal one."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from typing import Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn import preprocessing
+from sklearn import get_config, preprocessing
 from sklearn.utils import Tags
 
 from .._core.common import Array, Table, or_one, read_only, require_finite, require_room
@@ -308,16 +310,17 @@ class PolynomialFeatures(Transformer[PolynomialMap], preprocessing.PolynomialFea
         Returns
         -------
         features : ndarray or sparse matrix of shape (n_samples, n_output_features)
-            Sparse for the monomials of a sparse ``X``.
+            Sparse for the monomials of a sparse ``X``: a matrix or an array, as
+            scikit-learn's ``sparse_interface`` setting says.
         """
         model = self._fitted
         if not (sparse.issparse(X) and model.basis == "monomial"):
             return self._transform(X, model.order, keep_float32=True)
         table = self._read(X)
-        # As scikit-learn does, keep a matrix apart from an array, and CSC apart from CSR.
-        container = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
+        is_array = get_config()["sparse_interface"] == "sparray"
+        container = sparse.csr_array if is_array else sparse.csr_matrix
         with self._explaining(table):
-            features = self._sparse_monomials(container(table))
+            features = container(self._sparse_monomials(table))
         return features.tocsc() if getattr(X, "format", None) == "csc" else features
 
     def _sparse_monomials(self, X: sparse.csr_array) -> sparse.csr_array:

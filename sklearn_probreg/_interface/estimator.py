@@ -1,12 +1,14 @@
 """The base of every estimator: reading `X`, atomic fits, streaming and pickling."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from copy import copy
 from functools import partial
 from numbers import Real
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -18,7 +20,7 @@ from .._core.common import Array, NonFiniteError, Table
 from .._core.numbers import UserData
 from .._core.rows.sample import Sample
 from .._core.threads import serial_blas
-from .columns import KnownColumns
+from .columns import accepts_plain_columns, check_columns, learn_kinds, merge_columns
 from .format1 import State
 from .inputs import explain_non_finite
 from .lazy import empty_block, is_lazy, map_lazily, reduce_lazily
@@ -73,16 +75,21 @@ class Transaction:
             self.blas.__enter__()
 
 
-class Estimator[Model](KnownColumns):
+class Estimator[Model](BaseEstimator):
     """What is learned lives in `_model`, which is replaced and never changed."""
 
     _model: Model
+    _kinds: dict[int, str] | None = None  # See `columns`.
     _allows_nan = False
     _lists_properties = True
 
     def _n_terms(self, n_columns: int) -> int | None:
         """The width of the matrices that a fit factorises, or None if it has none."""
         return None
+
+    def _has_statistic(self) -> bool:
+        """Whether the data reduces to a mergeable statistic, if this estimator streams."""
+        return True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -135,7 +142,7 @@ class Estimator[Model](KnownColumns):
     def _read(self, X: object) -> Table:
         """The numbers of `X`. Its columns are recorded if they are the first, or compared."""
         transaction = Transaction.of(self)
-        if is_plain_array(X) and self._takes_plain_columns(X.shape[1]):
+        if is_plain_array(X) and accepts_plain_columns(self, X.shape[1]):
             table: Table = X
         elif is_lazy(X):
             raise ValueError(
@@ -144,9 +151,9 @@ class Estimator[Model](KnownColumns):
             )
         else:
             table, header = read_table(X)
-            self._check_columns(X, header, table)
+            check_columns(self, X, header, table)
             if transaction:
-                self._learn_kinds(header.kinds)
+                learn_kinds(self, header.kinds)
         if transaction and (width := self._n_terms(table.shape[1])) is not None:
             transaction.expect(table.shape[0], width)
         return table
@@ -158,10 +165,11 @@ class Estimator[Model](KnownColumns):
     def _read_header(self, X: object) -> None:
         """Record or compare the columns of a Dask collection, and read none of its rows."""
         block = empty_block(X)
-        self._check_columns(block, read_header(block))
+        check_columns(self, block, read_header(block))
 
     @contextmanager
     def _explaining(self, X: Table, y: Array | None = None) -> Iterator[None]:
+        """Turn a `NonFiniteError` into an error that names the row and the column."""
         try:
             yield
         except NonFiniteError:
@@ -177,98 +185,90 @@ class Estimator[Model](KnownColumns):
         return map_lazily(partial(method, copy(self)), like, X, *sides)
 
 
-class Discountable(Protocol):
-    def discounted(self, factor: float) -> Self: ...
+# Streaming. An estimator whose data reduces to a mergeable statistic defines three methods:
+# `_has_statistic()`, `_absorb(X, *sides)` to add a batch in memory to `_model`, and
+# `_join(model)` to add another fit's. It then takes `merge` and `discount` as its own.
 
 
-def has_statistic(estimator: Streaming) -> bool:
+def has_statistic(estimator: Estimator) -> bool:
     return estimator._has_statistic()
 
 
-class Streaming[Model: Discountable](Estimator[Model]):
-    """Subclasses say how to `_absorb` a batch, and how to `_join` a model to theirs."""
+def update(estimator: Estimator, X: object, *sides: object) -> Sample | None:
+    """Add a batch to the estimator's statistic, and return its rows if they are in memory.
 
-    def _has_statistic(self) -> bool:
-        return True
-
-    def _n_terms(self, n_columns: int) -> int | None:
-        return n_columns
-
-    def _absorb(self, X: object, *sides: object) -> Sample | None:
-        """Add a batch in memory to `_model`. Return its rows, if the solver needs them."""
-        raise NotImplementedError
-
-    def _join(self, other: Model) -> None:
-        raise NotImplementedError
-
-    def _update(self, X: object, *sides: object) -> Sample | None:
-        """Absorb a batch. Each block of a Dask one is absorbed apart, then merged."""
-        if not (is_lazy(X) and self._has_statistic()):
-            return self._absorb(X, *sides)
-        self.merge(reduce_lazily(partial(_of_block, clone(self)), _merged, X, *sides))
-        return None
-
-    @available_if(has_statistic)
-    def merge(self, other: Self) -> Self:
-        """Add the data behind another fit, as if one ``fit`` had seen both.
-
-        Parameters
-        ----------
-        other : estimator
-            A fitted estimator of the same class, parameters and columns. It is
-            left untouched.
-
-        Returns
-        -------
-        self : object
-            The updated estimator.
-        """
-        self._require_same_settings(other)
-        model = other._fitted
-        with self._transaction():
-            self._join_columns(other)
-            self._join(model)
-        return self
-
-    @available_if(has_statistic)
-    def discount(self, factor: float) -> Self:
-        """Multiply the weight of all the data so far, to forget it gradually.
-
-        Parameters
-        ----------
-        factor : float
-            In (0, 1].
-
-        Returns
-        -------
-        self : object
-            The updated estimator.
-        """
-        if not (isinstance(factor, Real) and 0 < factor <= 1):
-            raise ValueError(f"factor must be above 0 and at most 1, not {factor!r}.")
-        self._model = self._fitted.discounted(float(factor))
-        return self
-
-    def _require_same_settings(self, other: Self) -> None:
-        if type(other) is not type(self):
-            raise ValueError(
-                f"Cannot merge a {type(other).__name__} into a {type(self).__name__}."
-            )
-        theirs = other.get_params()
-        for name, ours in self.get_params().items():
-            if not np.array_equal(ours, theirs[name]):
-                raise ValueError(
-                    f"Cannot merge models whose {name} differs: {ours!r} here, and "
-                    f"{theirs[name]!r} in the other."
-                )
+    `sides` are `y` and the other per-row arguments. Each block of a Dask collection is
+    absorbed apart, and the results are merged.
+    """
+    if not (is_lazy(X) and estimator._has_statistic()):
+        return estimator._absorb(X, *sides)
+    estimator.merge(reduce_lazily(partial(_fit_block, clone(estimator)), _merged, X, *sides))
+    return None
 
 
-def _of_block(template: Streaming, X: object, *sides: object) -> Streaming:
+def _fit_block(template: Estimator, X: object, *sides: object) -> Estimator:
     estimator = copy(template)
     with estimator._transaction():
         estimator._absorb(X, *sides)
     return estimator
 
 
-def _merged(first: Streaming, second: Streaming) -> Streaming:
+def _merged(first: Estimator, second: Estimator) -> Estimator:
     return copy(first).merge(second)
+
+
+@available_if(has_statistic)
+def merge(self: Estimator, other: Estimator) -> Estimator:
+    """Add the data behind another fit, as if one ``fit`` had seen both.
+
+    Parameters
+    ----------
+    other : estimator
+        A fitted estimator of the same class, parameters and columns. It is
+        left untouched.
+
+    Returns
+    -------
+    self : object
+        The updated estimator.
+    """
+    _require_same_settings(self, other)
+    model = other._fitted
+    with self._transaction():
+        merge_columns(self, other)
+        self._join(model)
+    return self
+
+
+@available_if(has_statistic)
+def discount(self: Estimator, factor: float) -> Estimator:
+    """Multiply the weight of all the data so far, to forget it gradually.
+
+    Parameters
+    ----------
+    factor : float
+        In (0, 1].
+
+    Returns
+    -------
+    self : object
+        The updated estimator.
+    """
+    if not (isinstance(factor, Real) and 0 < factor <= 1):
+        raise ValueError(f"factor must be above 0 and at most 1, not {factor!r}.")
+    self._model = self._fitted.discounted(float(factor))
+    return self
+
+
+def _require_same_settings(first: Estimator, second: Estimator) -> None:
+    if type(second) is not type(first):
+        raise ValueError(
+            f"Cannot merge a {type(second).__name__} into a {type(first).__name__}."
+        )
+    theirs = second.get_params()
+    for name, ours in first.get_params().items():
+        if not np.array_equal(ours, theirs[name]):
+            raise ValueError(
+                f"Cannot merge models whose {name} differs: {ours!r} here, and "
+                f"{theirs[name]!r} in the other."
+            )

@@ -1,7 +1,7 @@
 """Dask collections, a block of rows at a time. Dask is imported only if one is given."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from narwhals.dependencies import get_pandas, is_pandas_like_dataframe, is_panda
 lazy import dask
 lazy import dask.array as da
 lazy from dask.dataframe.utils import make_meta
+lazy from dask.utils import key_split
 
 from .._core.common import Array
 from .._core.numbers import UserData
@@ -19,6 +20,10 @@ _FAN_IN = 8
 _MISALIGNED = (
     "y, sample_weight and sigma must have the rows of X. Where the lengths of its partitions "
     "are unknown, they must be Dask collections partitioned alike."
+)
+_SHUFFLED = (
+    "After a Dask join, shuffle, sort or set_index, the rows come in another order each time "
+    "that they are computed, so {}. Call persist() on the frame first."
 )
 
 
@@ -95,6 +100,9 @@ def map_lazily(
     function: Callable[..., Array], like: Array, X: object, *sides: object
 ) -> UserData:
     """A Dask array of `function` of each block. `like` is the result for no rows."""
+    source = origin.frame if (origin := _origin(X)) else X
+    if not _is_array(source) and _shuffles(source):
+        raise ValueError(_SHUFFLED.format("the result would not pair up with the rows of X"))
     return _as_array(_tasks(partial(_unless_empty, function, like), X, sides), like, X)
 
 
@@ -127,6 +135,8 @@ def compute_beside(
         params = dict(zip(row_params, others[len(sides) :]))
         return [(method(block, **params), *others[: len(sides)])]
 
+    if not all(is_lazy(side) or _is_scalar(side) for side in sides) and _shuffles(X):
+        raise ValueError(_SHUFFLED.format("X would not pair up with values in memory"))
     lazy_sides = [side if is_lazy(side) else None for side in sides]
     blocks = reduce_lazily(of_block, operator.add, X, *lazy_sides, *row_params.values())
     results, *parts = zip(*blocks)
@@ -199,8 +209,21 @@ def _is_scalar(side: object) -> bool:
 
 
 def _blocks_apart(X: UserData, sides: Sequence[UserData]) -> list[tuple[object, ...]]:
+    shuffles = [_shuffles(table) for table in (X, *sides) if not _is_scalar(table)]
+    # A frame's shuffle is planned anew for each use, so only arrays can share one.
+    if any(other != shuffles[0] for other in shuffles[1:]):
+        raise ValueError(_SHUFFLED.format("X, y, sample_weight and sigma would not pair up"))
     blocks = _blocks(X)
     return list(zip(blocks, *(_aligned_blocks(X, side, len(blocks)) for side in sides)))
+
+
+def _shuffles(table: UserData) -> set[Hashable]:
+    """Identify the shuffles behind a collection that leave their rows in no fixed order.
+
+    Those are Dask's disk and peer-to-peer ones, each of which waits at a barrier task.
+    """
+    keys = table.__dask_graph__() if is_lazy(table) else ()
+    return {key for key in keys if key_split(key) in ("barrier", "shuffle-barrier")}
 
 
 def _blocks(X: UserData) -> list[object]:

@@ -1,22 +1,26 @@
-"""What the noise models share: each wraps a regressor, or a Pipeline that ends in one."""
+"""What the meta-regressors share: each wraps a regressor, and routes metadata to it."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from typing import Self
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import validate_data
 
 from .._core.common import Array, Table
 from .._core.rows.sample import Sample
-from .._evaluation.wrappers import named_summary
+from .._evaluation.wrappers import layers, named_summary, unwrap
 from .._interface.inputs import require_y
 from .._interface.parameters import require_instance
-from .._regression.base import ParametricRegressor, Regressor
+from .._regression.base import Regressor
 from .._regression.bayesian import BayesianPolyRegressor
 from .._regression.summary import Summary
 
@@ -24,16 +28,8 @@ type Metadata = dict[str, object]
 
 
 def last_step(estimator: BaseEstimator) -> BaseEstimator:
-    """The estimator at the end of any nest of Pipelines."""
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
-
-
-def _pipelines(estimator: BaseEstimator) -> Iterator[Pipeline]:
-    """Those of the nest that have leading steps, outermost first."""
-    while isinstance(estimator, Pipeline):
-        if len(estimator) > 1:
-            yield estimator
-        estimator = estimator[-1]
+    """Return the estimator at the end of any nest of Pipelines."""
+    return next(layer for layer in layers(estimator) if not isinstance(layer, Pipeline))
 
 
 class Wrapper[Model](Regressor[Model]):
@@ -47,8 +43,13 @@ class Wrapper[Model](Regressor[Model]):
 
     @property
     def _template(self) -> BaseEstimator:
+        """`estimator`, or the default one, which requests weights as users cannot reach it."""
         require_instance(self.estimator, "estimator")
-        return BayesianPolyRegressor() if self.estimator is None else self.estimator
+        if self.estimator is not None:
+            return self.estimator
+        if get_config()["enable_metadata_routing"]:
+            return BayesianPolyRegressor().set_fit_request(sample_weight=True)
+        return BayesianPolyRegressor()
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self._template)
@@ -66,91 +67,83 @@ class Wrapper[Model](Regressor[Model]):
         routing : MetadataRouter
             See scikit-learn's user guide on metadata routing.
         """
-        return _fit_router(self._template, "fit").add_self_request(self)
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self._template, method_mapping=mapping)
 
-    def _record_columns(self, X: ArrayLike) -> None:
-        validate_data(self, X, skip_check_array=True)
+    def _route(self, params: Metadata) -> tuple[Metadata, Metadata]:
+        """Split `fit`'s keywords into those of the estimator's `fit` and of any splitter.
+
+        With metadata routing on, each gets what it requested. With it off, a splitter gets
+        `groups`, `step__name` goes to that step, and the innermost regressor gets the rest.
+        """
+        params = {name: value for name, value in params.items() if value is not None}
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            return routed.estimator.fit, routed.splitter.split if hasattr(self, "cv") else {}
+        split_params = {"groups": params.pop("groups", None)} if hasattr(self, "cv") else {}
+        pipelines = [layer for layer in layers(self._template) if isinstance(layer, Pipeline)]
+        prefix = "".join(f"{pipeline.steps[-1][0]}__" for pipeline in pipelines)
+        return {k if "__" in k else prefix + k: v for k, v in params.items()}, split_params
+
+    def _summary(self, columns: list[str], coverage: float) -> Summary:
+        return named_summary(self.estimator_, columns, coverage)
 
 
 class LastStepWrapper[Model](Wrapper[Model]):
     """Fits a Pipeline's leading steps once, and then works with its last step alone."""
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
+
     @property
-    def _regressor(self) -> ParametricRegressor:
-        """The last step of `estimator_`."""
+    def _regressor(self) -> Regressor:
         self._require_fitted()
         return last_step(self.estimator_)
 
     def _fit_leading_steps(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, params: Metadata
+        self, X: ArrayLike, y: ArrayLike, params: Metadata
     ) -> tuple[ArrayLike, Metadata]:
         """Set `estimator_`, and return `X` and `params` as its unfitted last step takes them.
 
-        With metadata routing on, each step gets what it requested. With it off, all the
-        `params` are the last step's.
+        A Pipeline fits itself with a stand-in as its last step, so that it does its own
+        routing and caching.
         """
         require_y(y, self)
-        self.estimator_ = clone(self._template)
-        self._record_columns(X)
-        offered: Metadata = {}
-        if get_config()["enable_metadata_routing"]:
-            self.get_metadata_routing().validate_metadata(method="fit", params=params)
-            offered = params | {"sample_weight": sample_weight}
-            params = _requested(self._regressor, "fit", params)
-        for pipeline in _pipelines(self.estimator_):
-            leading = pipeline[:-1]
-            X = leading.fit_transform(X, y, **_requested(leading, "fit_transform", offered))
-            pipeline.steps = [*leading.steps, pipeline.steps[-1]]  # a cache fits clones
-        return X, params
-
-    def _transform(self, X: ArrayLike) -> ArrayLike:
-        """`X` as the last step sees it."""
-        self._require_fitted()
-        for pipeline in _pipelines(self.estimator_):
-            for _, step in pipeline.steps[:-1]:
-                X = X if step in (None, "passthrough") else step.transform(X)
-        return X
+        validate_data(self, X, skip_check_array=True)
+        self.estimator_, (params, _) = clone(self._template), self._route(params)
+        if not isinstance(self.estimator_, Pipeline):
+            return X, params
+        *_, innermost = takewhile(lambda p: isinstance(p, Pipeline), layers(self.estimator_))
+        name, regressor = innermost.steps[-1]
+        innermost.steps = [*innermost.steps[:-1], (name, stand_in := _StandIn(regressor))]
+        self.estimator_.fit(X, y, **params)
+        innermost.steps[-1] = name, regressor
+        return stand_in.arguments
 
     def _rows(self, X: ArrayLike, sigma: ArrayLike | None) -> Sample:
-        return self._regressor._rows(self._transform(X), sigma)
+        self._require_fitted()
+        if isinstance(self.estimator_, Pipeline):
+            X = unwrap(self.estimator_, X)[1]
+        return self._regressor._rows(X, sigma)
 
     @contextmanager
     def _explaining(self, X: Table, y: Array | None = None) -> Iterator[None]:
         with self._regressor._explaining(X, y):
             yield
 
-    def summary(self, coverage: float = 0.95) -> Summary:
-        """A table of the regressor's parameters, with errors that allow for the learned noise.
 
-        Parameters
-        ----------
-        coverage : float, default=0.95
-            The probability of each parameter's interval.
+class _StandIn(BaseEstimator):
+    """A last step that requests what `regressor` does, and only records what it is given."""
 
-        Returns
-        -------
-        summary : Summary
-            It prints in a terminal, renders in a notebook, and has ``to_frame()``.
-        """
-        self._require_fitted()
-        return self._summary(self._input_names(), coverage)
+    def __init__(self, regressor: BaseEstimator) -> None:
+        self.regressor = regressor
 
-    def _summary(self, input_names: list[str], coverage: float) -> Summary:
-        return named_summary(self.estimator_, input_names, coverage)
+    def get_metadata_routing(self) -> object:
+        return self.regressor.get_metadata_routing()
 
-
-def _fit_router(step: BaseEstimator, method: str) -> MetadataRouter:
-    """From a wrapper's `fit` to this method of a step."""
-    mapping = MethodMapping().add(caller="fit", callee=method)
-    return MetadataRouter(owner="The noise model").add(estimator=step, method_mapping=mapping)
-
-
-def _requested(step: BaseEstimator, method: str, offered: Metadata) -> Metadata:
-    """The metadata that a step asked for, under the names by which it takes them."""
-    given = [name for name, value in offered.items() if value is not None]
-    if not given:
-        return {}
-    params = {
-        name: offered[name] for name in get_routing_for_object(step).consumes(method, given)
-    }
-    return _fit_router(step, method).route_params(caller="fit", params=params).estimator[method]
+    def fit(self, X: ArrayLike, y: ArrayLike, **params: object) -> Self:
+        self.arguments = X, params
+        return self

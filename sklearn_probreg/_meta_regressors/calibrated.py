@@ -5,6 +5,8 @@ and scale are those of what the regressor inside the maps predicts. See Vovk, Ga
 Shafer, *Algorithmic Learning in a Random World* (2005).
 """
 
+from __future__ import annotations
+
 import inspect
 import math
 import warnings
@@ -17,14 +19,12 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import BaseCrossValidator, check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import validate_data
 
 from .._core.common import Array, Random, require_room
 from .._core.distributions.base import Distribution, as_distribution
@@ -38,7 +38,7 @@ from .._evaluation.wrappers import (
     TargetMaps,
     accepts,
     has_distribution,
-    named_summary,
+    layers,
     own_distribution,
     target_maps,
     through,
@@ -47,7 +47,6 @@ from .._evaluation.wrappers import (
 from .._interface.inputs import as_targets, per_row, require_some_weight, require_y
 from .._interface.lazy import is_lazy
 from .._interface.tables import as_frame
-from .._regression.summary import Summary
 from .base import Metadata, Wrapper
 
 _GAUSSIAN_IQR = 2 * float(ndtri(0.75))
@@ -335,6 +334,8 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         with self._transaction(fresh=True):
             data = self._read_held_out(X, y, sample_weight, sigma)
             if isinstance(self._template, FrozenEstimator):
+                if unused := sorted(params.keys() - {"groups"}):
+                    raise TypeError(f"A FrozenEstimator has no use for {unused}.")
                 self.estimator_ = self._template
                 folds = [HeldOut.of(self.estimator_, data.X, data, np.arange(_length(data.X)))]
             else:
@@ -360,19 +361,8 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         return super().get_metadata_routing().add(splitter=self.cv, method_mapping=mapping)
 
     @property
-    def _template(self) -> BaseEstimator:
-        """Users cannot reach the default to request their weights for it."""
-        template = super()._template
-        if self.estimator is None and get_config()["enable_metadata_routing"]:
-            template.set_fit_request(sample_weight=True)
-        return template
-
-    @property
     def _predictor(self) -> CalibratedModel:
         return CalibratedModel(self._fitted, self.estimator_)
-
-    def _summary(self, input_names: list[str], coverage: float) -> Summary:
-        return named_summary(self.estimator_, input_names, coverage)
 
     def _rows(self, X: UserData, sigma: ArrayLike | None) -> Sample:
         self._require_fitted()
@@ -399,7 +389,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
             )
         frame = as_frame(X)
         (X,) = indexable(X if frame is None else frame.to_native())
-        self._record_columns(X)
+        validate_data(self, X, skip_check_array=True)
         n_rows = _length(X)
         weight = per_row(sample_weight, n_rows, "sample_weight")
         if weight is not None:
@@ -414,7 +404,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
                 "A precomputed kernel cannot be split into folds here. Pass the features, or "
                 "calibrate a FrozenEstimator on held-out rows."
             )
-        fit_params, split_params = self._route(data, params)
+        fit_params, split_params = self._route(params | self._row_params(data))
         self.estimator_ = clone(self._template).fit(data.X, data.y, **fit_params)
         rows = np.arange(_length(data.X))  # a split may be a mask
         cv = min(self.cv, max(len(rows), 2)) if isinstance(self.cv, int) else self.cv
@@ -424,46 +414,23 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
             for train, test in splits
         )
 
-    def _route(self, data: Sample, params: Metadata) -> tuple[Metadata, Metadata]:
-        """The arguments of the estimator's `fit`, and of the splitter's `split`."""
-        own = {"sample_weight": data.weight, "sigma": data.sigma}
-        params = {name: value for name, value in (params | own).items() if value is not None}
+    def _row_params(self, data: Sample) -> Metadata:
+        """Return the weights and error bars, less any that the regressor cannot take."""
+        *_, regressor = layers(self._template)
+        name = type(regressor).__name__
+        params: Metadata = {"sample_weight": data.weight, "sigma": data.sigma}
         if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **params)
-            return routed.estimator.fit, routed.splitter.split
-        split_params = {"groups": params.pop("groups")} if "groups" in params else {}
-        prefix, regressor = _innermost(self._template)
+            return params
         if data.sigma is not None and not accepts(regressor, "fit", "sigma"):
-            raise ValueError(f"{type(regressor).__name__} does not take sigma.")
-        if data.weight is not None and not _takes_weights(regressor):
-            del params["sample_weight"]
-            warnings.warn(
-                f"{type(regressor).__name__} does not take sample_weight, so only the "
-                "residuals are weighted.",
-                UserWarning,
-                stacklevel=4,
-            )
-        return {k if "__" in k else prefix + k: v for k, v in params.items()}, split_params
-
-
-def _takes_weights(regressor: BaseEstimator) -> bool:
-    """Voting and stacking take them among any keywords."""
-    parameters = inspect.signature(regressor.fit).parameters.values()
-    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
-
-
-def _innermost(estimator: BaseEstimator, prefix: str = "") -> tuple[str, BaseEstimator]:
-    """The regressor inside any unfitted wrappers, and what precedes its arguments in `fit`."""
-    if isinstance(estimator, Pipeline):
-        name, step = estimator.steps[-1]
-        return _innermost(step, f"{prefix}{name}__")
-    if isinstance(estimator, TransformedTargetRegressor):
-        return _innermost(
-            LinearRegression() if estimator.regressor is None else estimator.regressor, prefix
-        )
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search
-        return _innermost(estimator.estimator, prefix)
-    return prefix, estimator
+            raise ValueError(f"{name} does not take sigma.")
+        # Voting and stacking take weights among any keywords.
+        kinds = {p.kind for p in inspect.signature(regressor.fit).parameters.values()}
+        if accepts(regressor, "fit", "sample_weight") or inspect.Parameter.VAR_KEYWORD in kinds:
+            return params
+        if data.weight is not None:
+            message = f"{name} does not take sample_weight, so only the residuals are weighted."
+            warnings.warn(message, UserWarning, stacklevel=4)
+        return {"sigma": data.sigma}
 
 
 def _hold_out(

@@ -1,5 +1,7 @@
 """Linear regression on a time series, whose noise is correlated and whose trend drifts."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -7,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._core.common import Array
@@ -19,6 +20,7 @@ from .._core.records import stored
 from .._core.rows.blocks import dense
 from .._core.rows.sample import Sample
 from .._core.threads import serial_blas
+from .._interface.columns import column_position
 from .._interface.lazy import RowError
 from .._interface.parameters import check_flag, has_closed_form
 from .._interface.tables import as_frame, read_table
@@ -172,11 +174,6 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
         self.time = time
         self.drift = drift
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags
-
     def fit(
         self, X: ArrayLike, y: ArrayLike, sigma: ArrayLike | None = None, **params: object
     ) -> Self:
@@ -191,7 +188,7 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
         sigma : array-like of shape (n_samples,), default=None
             Each row's error bar: its white noise has variance ``sigma**2 * noise_var_``.
         **params : dict
-            With metadata routing on, what a Pipeline's leading steps request.
+            For a Pipeline's leading steps: ``step__name``, or what they request by routing.
             ``sample_weight`` is refused, as a repeated row is no new evidence here.
 
         Returns
@@ -204,17 +201,18 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
             raise ValueError(_NO_WEIGHTS)
         drifts = check_flag(self.drift, "drift")
         with self._transaction(fresh=True):
-            terms, params = self._fit_leading_steps(X, y, None, params)
+            terms, params = self._fit_leading_steps(X, y, params)
+            known = params.pop("sigma", sigma)
             if params:
                 raise TypeError(f"CorrelatedNoiseRegressor.fit does not take {list(params)}.")
             regressor = cast(LinearRegressor, self._regressor)
-            sample, y_is_1d = regressor._read_sample(terms, y, None, sigma)
-            column, times = TimeColumn.of(X, self._column_position(self.time, "time"))
+            sample, y_is_1d = regressor._read_sample(terms, y, None, known)
+            column, times = TimeColumn.of(X, column_position(self, self.time, "time"))
             if self.time == 0 and column.kind == Kind.NUMBER:
                 require_unambiguous_default(X)
             _require_even_sigma(sample.sigma)
             with serial_blas():
-                regressor._absorb(terms, _one_target(sample, y_is_1d), None, sigma)
+                regressor._absorb(terms, _one_target(sample, y_is_1d), None, known)
                 serial = fit_serial(regressor._model, Series.of(sample, times), drifts)
             self._model, regressor._model = TimedModel(column, serial), serial.linear
         return self
@@ -246,8 +244,8 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
     def drift_var_(self) -> float:
         return self._fitted.serial.drift_var
 
-    def _summary(self, input_names: list[str], coverage: float) -> Summary:
-        summary = super()._summary(input_names, coverage)
+    def _summary(self, columns: list[str], coverage: float) -> Summary:
+        summary = super()._summary(columns, coverage)
         figures = {
             name: summary.statistics[name] for name in _KEPT if name in summary.statistics
         }

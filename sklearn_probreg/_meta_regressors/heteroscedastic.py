@@ -1,12 +1,14 @@
 """Error bars that follow the noise."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from typing import Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import column_or_1d
 
 from .._core.common import Array
 from .._core.heteroscedastic.learned_noise import (
@@ -16,7 +18,8 @@ from .._core.heteroscedastic.learned_noise import (
 )
 from .._core.inference.prediction import AdditiveModel
 from .._interface.parameters import check_count
-from .._regression.base import ParametricRegressor
+from .._regression.linear import LinearRegressor
+from .._regression.nonlinear import NonlinearRegressor
 from .base import LastStepWrapper, last_step
 
 _MOST_STRETCH = 1.5  # from about 30 rows up, chance alone rarely gives this much
@@ -69,11 +72,6 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
         self.estimator = estimator
         self.degree = degree
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags
-
     def fit(
         self,
         X: ArrayLike,
@@ -95,8 +93,9 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
         sigma : array-like of shape (n_samples,), default=None
             Error bars that are known already. The learned ones multiply them.
         **params : dict
-            For the regressor's ``fit``, such as ``groups`` or ``clusters``. With
-            metadata routing on, they go to each step that requests them.
+            For the regressor's ``fit``, such as ``groups`` or ``clusters``, or as
+            ``step__name`` for a Pipeline's step. With metadata routing on, these and
+            ``sample_weight`` go to each step that requests them.
 
         Returns
         -------
@@ -106,14 +105,16 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
         degree = check_count(self.degree, "degree")
         _require_wrappable(last_step(self._template))
         with self._transaction(fresh=True):
-            X, params = self._fit_leading_steps(X, y, sample_weight, params)
+            X, params = self._fit_leading_steps(X, y, params | {"sample_weight": sample_weight})
+            # The noise is learned with the weights that the regressor was routed.
+            weight, known = params.pop("sample_weight", None), params.pop("sigma", sigma)
             regressor = self._regressor
 
             def fit(sigma: Array | None) -> AdditiveModel:
-                return regressor.fit(X, y, sample_weight, sigma, **params)._fitted
+                return regressor.fit(X, y, weight, sigma, **params)._fitted
 
             with regressor._transaction():  # which sets BLAS's threads once for all the rounds
-                sample, y_is_1d = regressor._read_sample(X, y, sample_weight, sigma)
+                sample, y_is_1d = regressor._read_sample(X, y, weight, known)
                 y = y if y_is_1d else _one_target(sample.y)
                 self._model = learn_noise(sample, degree, fit)
             if regressor._fitted.noise_dof == math.inf:
@@ -146,7 +147,7 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
 
 
 def _require_wrappable(regressor: BaseEstimator) -> None:
-    if not isinstance(regressor, ParametricRegressor):
+    if not isinstance(regressor, LinearRegressor | NonlinearRegressor):
         raise ValueError(
             "estimator must be a linear or nonlinear regressor of sklearn_probreg, or a "
             f"Pipeline that ends in one, not {type(regressor).__name__}. A search, a "

@@ -1,9 +1,11 @@
 """What the ready curves share: their names, their limits and the way to their start."""
 
+from __future__ import annotations
+
 import inspect
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from types import DynamicClassAttribute
 from typing import ClassVar
 
 import numpy as np
@@ -115,7 +117,7 @@ class SumOfComponents(ReadyCurve):
         layout = self._layout
         return layout.shared + (layout.linear + layout.nonlinear) * self.n_components
 
-    @property
+    @DynamicClassAttribute  # This leaves the class the signature of its constructor.
     def __signature__(self) -> inspect.Signature:
         kinds = self._layout.linear + self._layout.nonlinear
         numbered = [f"{kind}{i + 1}" for i in range(self.n_components) for kind in kinds]
@@ -140,12 +142,10 @@ class SumOfComponents(ReadyCurve):
             return found
         shared = bounds.copy()
         shared[0, positions], shared[1, positions] = own[0].min(axis=0), own[1].max(axis=0)
-        with warnings.catch_warnings():  # the first search has warned
-            warnings.simplefilter("ignore", UserWarning)
-            try:
-                free = self._search(x, y, weight, shared)
-            except ValueError:  # too wide a search
-                return found
+        try:
+            free = self._search_again(x, y, weight, shared)
+        except ValueError:  # The shared bounds are too wide to search.
+            return found
         alone = replace(self, n_components=1)
 
         def change(component: Array, number: int) -> float:
@@ -156,6 +156,10 @@ class SumOfComponents(ReadyCurve):
         order = linear_sum_assignment(np.nan_to_num(changes, nan=np.finfo(float).max))[1]
         free[positions] = free[positions][order]
         return min(found, free, key=lambda p: weight @ (y - self(x, *p.clip(*bounds))) ** 2)
+
+    def _search_again(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        """Search without repeating any warning that the first search gave."""
+        return self._search(x, y, weight, bounds)
 
     def _conventional(self, params: Array) -> Array:
         """In the order of each component's first nonlinear parameter."""

@@ -1,5 +1,7 @@
 """The ready curves that are not periodic: decays, saturating curves and peaks."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 

@@ -3,6 +3,8 @@
 The search rescales time to run from -1/2 to 1/2, so that a frequency counts cycles.
 """
 
+from __future__ import annotations
+
 import math
 import warnings
 from dataclasses import dataclass
@@ -104,6 +106,17 @@ class Sinusoids(SumOfComponents):
         return y.clip(middle - reach, middle + reach)
 
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        params, search, best = self._search_waves(x, y, weight, bounds)
+        _warn_of_false_alarms(search, best, params[2::3])
+        return params
+
+    def _search_again(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
+        return self._search_waves(x, y, weight, bounds)[0]
+
+    def _search_waves(
+        self, x: Array, y: Array, weight: Array, bounds: Array
+    ) -> tuple[Array, Search, Trial]:
+        """Return the parameters, with the search over sines and cosines and its best trial."""
         span, center = x[-1] - x[0], (x[0] + x[-1]) / 2
         time = (x - center) / span
 
@@ -121,10 +134,10 @@ class Sinusoids(SumOfComponents):
                 search, best = wider, rival
         sines, cosines, cycles = best.params[1:].reshape(-1, 3).T
         frequencies = (cycles / span).clip(*bounds[:, 2::3])
-        _warn_of_false_alarms(search, best, frequencies)
         phases = np.arctan2(cosines, sines) - 2 * np.pi * frequencies * center
         waves = np.transpose([np.hypot(sines, cosines), frequencies, phases])
-        return np.append(best.params[0], _within(waves, *bounds[:, 1:].reshape(2, -1, 3)))
+        waves = _within(waves, *bounds[:, 1:].reshape(2, -1, 3))
+        return np.append(best.params[0], waves), search, best
 
 
 def _within(waves: Array, low: Array, high: Array) -> Array:

@@ -1,5 +1,7 @@
 """Bayesian polynomial regression, and the search over its degree and variances."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -38,10 +40,10 @@ from .._interface.parameters import (
     check_prior_mean,
     check_prior_var,
 )
-from .linear import PriorRegressor
+from .linear import LinearRegressor
 
 
-class BayesianPolyRegressor(PriorRegressor):
+class BayesianPolyRegressor(LinearRegressor):
     """Bayesian linear and polynomial regression, in closed form.
 
     Predictions average over the posterior, so they widen away from the data. If the
@@ -133,6 +135,10 @@ class BayesianPolyRegressor(PriorRegressor):
             noise_var=check_noise_var(noise_var, n_targets),
             intercept=check_flag(self.fit_intercept, "fit_intercept"),
         )
+
+    @property
+    def prior_var_(self) -> Array:
+        return self._per_target(self._fitted.prior_variances())
 
     @property
     def log_evidence_(self) -> Array:

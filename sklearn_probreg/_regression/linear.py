@@ -1,5 +1,7 @@
 """What the linear regressors share: fitting, streaming and the coefficients."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,12 +24,13 @@ from .._core.numbers import UserData
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
 from .._core.rows.wide import SparseMoments
-from .._interface.estimator import Streaming, has_statistic
+from .._interface.estimator import discount, has_statistic, merge, update
 from .._interface.inputs import require_some_weight
 from .._interface.lazy import is_lazy
 from .._interface.parameters import check_degree
 from .._interface.tables import read_header, rows_like
-from .base import ParametricRegressor
+from .base import Regressor
+from .summary import Summary, summarize, summarize_derived
 
 _NO_MAXIMUM = (
     "The fit with {} noise did not converge. If most rows lie exactly on one fit, the "
@@ -35,12 +38,13 @@ _NO_MAXIMUM = (
 )
 
 
-class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
+class LinearRegressor(Regressor[LinearModel]):
     """Subclasses turn their parameters into `_settings`."""
 
     __metadata_request__partial_fit = {"sigma": True}
 
     degree: int
+    merge, discount = merge, discount
 
     def _n_terms(self, n_columns: int) -> int:
         return count_terms(n_columns, check_degree(self.degree, n_columns))
@@ -74,7 +78,8 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
             The fitted estimator.
         """
         with self._transaction(fresh=True):
-            self._solve(self._update(X, y, sample_weight, sigma))
+            sample = update(self, X, y, sample_weight, sigma)
+            self._solve(sample)
         return self
 
     @available_if(has_statistic)
@@ -101,7 +106,7 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
         if _is_empty(X) and np.shape(y)[:1] == (0,):
             X, y, sample_weight, sigma = self._row_of_no_weight(X, y, sigma)
         with self._transaction():
-            self._update(X, y, sample_weight, sigma)
+            update(self, X, y, sample_weight, sigma)
         return self
 
     def _row_of_no_weight(
@@ -131,11 +136,19 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
         self._model = self._model.merge(other) if "_model" in vars(self) else other
 
     def _solve(self, sample: Sample | None) -> None:
-        """Solve now, with the rows if they are at hand."""
+        """Find the posterior. `sample` is None if the rows are not in memory."""
         model = self._model
         require_some_weight(model.statistic.tally.total)
-        model = model.settled() if sample is None else _solved_with_rows(model, sample)
-        if sample is not None and sample.clusters is None:  # which allow for correlated noise
+        if sample is not None and not model.noise.has_closed_form:
+            model, converged = fit_iteratively(model, sample)
+            if not converged:
+                warnings.warn(_NO_MAXIMUM.format(model.noise), ConvergenceWarning, stacklevel=3)
+        elif sample is not None and model.settings.cov_type != "model":
+            model = model.solved(with_robust_errors(model, sample))
+        else:
+            model = model.settled()
+        # Clustered errors already allow for correlated residuals.
+        if sample is not None and sample.clusters is None:
             autocorrelation = lag_one_autocorrelation(sample.subset(), model.function)
             model = model.with_autocorrelation(autocorrelation)
         self._model = model
@@ -175,39 +188,35 @@ class LinearRegressor(ParametricRegressor[LinearModel], Streaming[LinearModel]):
     def powers_(self) -> Array:
         return self._fitted.basis.powers()
 
-    def _apply(self, func: Callable[..., object], parameters: Array) -> object:
-        return func(parameters[0], parameters[1:])
-
-    def _parameter_names(self, input_names: list[str]) -> list[str]:
+    def _summary(self, columns: list[str], coverage: float) -> Summary:
         model = self._fitted
-        terms = model.basis.term_names(input_names)
+        terms = model.basis.term_names(columns)
         terms = ["intercept", *terms] if model.settings.intercept else terms
-        if model.y_is_1d:
-            return terms
-        return [f"y{t}: {term}" for t in range(len(model.beliefs)) for term in terms]
+        if not model.y_is_1d:
+            terms = [f"y{t}: {term}" for t in range(len(model.beliefs)) for term in terms]
+        return summarize(model, type(self).__name__, terms, coverage)
 
+    def derived(self, func: Callable[..., object], coverage: float = 0.95) -> Summary:
+        """A table of any function of the coefficients, with errors by the delta method.
 
-class PriorRegressor(LinearRegressor):
-    """A linear regressor with a prior on its coefficients."""
+        Parameters
+        ----------
+        func : callable
+            ``func(intercept, coef)``, which is called for each target alone. It returns a
+            number, an array, or a dict of them by name.
+        coverage : float, default=0.95
+            The probability of each interval.
 
-    @property
-    def prior_var_(self) -> Array:
-        model = self._fitted
-        return self._per_target([model.prior_variance(p) for p in model.posteriors])
+        Returns
+        -------
+        summary : Summary
+            With one row per value. The errors are exact for a linear ``func``.
+        """
+        title = type(self).__name__
+        return summarize_derived(self._fitted, title, lambda p: func(p[0], p[1:]), coverage)
 
 
 def _is_empty(X: UserData) -> bool:
     """Whether `X` has columns, but no rows."""
     shape = [] if is_lazy(X) else list(getattr(X, "shape", ()))
     return len(shape) == 2 and shape[0] == 0
-
-
-def _solved_with_rows(model: LinearModel, sample: Sample) -> LinearModel:
-    if not model.noise.has_closed_form:
-        model, converged = fit_iteratively(model, sample)
-        if not converged:
-            warnings.warn(_NO_MAXIMUM.format(model.noise), ConvergenceWarning, stacklevel=4)
-        return model
-    if model.settings.cov_type == "model":
-        return model.settled()
-    return model.solved(with_robust_errors(model, sample))

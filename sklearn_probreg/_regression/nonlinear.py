@@ -1,8 +1,10 @@
 """Any function of its parameters."""
 
+from __future__ import annotations
+
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -34,7 +36,7 @@ from .._core.tolerances import ROUGH
 from .._interface.inputs import require_some_weight
 from .._interface.labels import as_clusters
 from .._interface.parameters import check_count, check_cov_type, check_fraction, check_noise
-from .base import ParametricRegressor
+from .base import Regressor
 from .nonlinear_parameters import (
     check_jac,
     check_noise_cov,
@@ -42,6 +44,7 @@ from .nonlinear_parameters import (
     check_prior,
     check_sigma_matrix,
 )
+from .summary import Summary, summarize, summarize_derived
 
 type PerParameter = ArrayLike | Mapping[str, float]
 type Ends = tuple[float | None, float | None]
@@ -49,7 +52,7 @@ type Ends = tuple[float | None, float | None]
 _USUAL_PARAMETERS = 4  # enough to tell whether a fit is too small to wake BLAS's threads
 
 
-class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
+class NonlinearRegressor(Regressor[NonlinearModel]):
     """Fit any ``curve_fit``-style function by maximum likelihood, or with a prior.
 
     The predictive distribution is the noise's, widened by the linearised uncertainty
@@ -334,5 +337,27 @@ class NonlinearRegressor(ParametricRegressor[NonlinearModel]):
     def log_likelihood_(self) -> float:
         return self._fitted.log_likelihood
 
-    def _parameter_names(self, input_names: list[str]) -> list[str]:
-        return self.params_names_
+    @property
+    def _predictor(self) -> NonlinearModel:
+        return self._fitted
+
+    def _summary(self, columns: list[str], coverage: float) -> Summary:
+        return summarize(self._fitted, type(self).__name__, self.params_names_, coverage)
+
+    def derived(self, func: Callable[..., object], coverage: float = 0.95) -> Summary:
+        """A table of any function of the parameters, with errors by the delta method.
+
+        Parameters
+        ----------
+        func : callable
+            ``func(*params)``. It returns a number, an array, or a dict of them by name.
+        coverage : float, default=0.95
+            The probability of each interval.
+
+        Returns
+        -------
+        summary : Summary
+            With one row per value. The errors are exact for a linear ``func``.
+        """
+        title = type(self).__name__
+        return summarize_derived(self._fitted, title, lambda p: func(*p), coverage)

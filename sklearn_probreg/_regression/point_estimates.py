@@ -1,5 +1,7 @@
 """Linear regression at a single point: maximum likelihood, or maximum a posteriori."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 from typing import Self
@@ -21,7 +23,7 @@ from .._interface.parameters import (
     check_prior_var,
     has_closed_form,
 )
-from .linear import LinearRegressor, PriorRegressor
+from .linear import LinearRegressor
 
 
 class MLERegressor(LinearRegressor):
@@ -172,7 +174,7 @@ class MLERegressor(LinearRegressor):
         return self._per_target(self._fitted.log_likelihoods())
 
 
-class MAPRegressor(PriorRegressor):
+class MAPRegressor(LinearRegressor):
     """Linear regression at the mode of likelihood times prior: ridge, or the lasso.
 
     With Gaussian noise and prior this is ridge regression with
@@ -282,3 +284,7 @@ class MAPRegressor(PriorRegressor):
     @property
     def noise_(self) -> Noise:
         return self._fitted.noise
+
+    @property
+    def prior_var_(self) -> Array:
+        return self._per_target(self._fitted.prior_variances())

@@ -1,13 +1,16 @@
 """A fit's table of coefficients, for the terminal, the notebook and pandas."""
 
+from __future__ import annotations
+
 import html
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 lazy import pandas
 
 from .._core.common import Array, import_extra
-from .._core.inference.estimates import Estimates
+from .._core.inference.estimates import Estimates, ParametricModel
 from .._interface.parameters import check_fraction
 
 _UNIDENTIFIED = "* The data cannot identify this coefficient: other values fit as well."
@@ -121,10 +124,54 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def columns_of(estimates: Estimates, coverage: float, tests: bool) -> dict[str, Array]:
+def _columns(estimates: Estimates, coverage: float, tests: bool) -> dict[str, Array]:
     lower, upper = estimates.interval(check_fraction(coverage, "coverage"))
     columns = {"estimate": estimates.values, "std_error": estimates.errors}
     if tests:
         columns |= estimates.tests()
     columns |= {"lower": lower, "upper": upper, "identified": estimates.identified}
     return columns if estimates.pruned is None else columns | {"pruned": estimates.pruned}
+
+
+def summarize(model: ParametricModel, title: str, terms: list[str], coverage: float) -> Summary:
+    """Tabulate a model's parameters, which `terms` names, and the figures of its fit."""
+    columns = _columns(model.estimates(), coverage, tests=model.is_maximum_likelihood)
+    return Summary(title, terms, columns, _by_target(model), coverage)
+
+
+def summarize_derived(
+    model: ParametricModel, title: str, function: Callable[[Array], object], coverage: float
+) -> Summary:
+    """Tabulate a function of the parameter vector, with errors by the delta method."""
+    names: list[str] = []
+
+    def values(parameters: Array) -> Array:
+        named = _by_name(function(parameters))
+        names[:] = named
+        return np.array(list(named.values()))
+
+    parts = [_columns(e, coverage, model.is_maximum_likelihood) for e in model.derived(values)]
+    columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    if len(parts) > 1:
+        names = [f"y{t}: {name}" for t in range(len(parts)) for name in names]
+    return Summary(f"Derived from {title}", names, columns, {}, coverage)
+
+
+def _by_name(result: object) -> dict[str, float]:
+    groups = result if isinstance(result, Mapping) else {"value": result}
+    arrays = {name: np.asarray(values, np.float64) for name, values in groups.items()}
+    return {
+        f"{name}{i}" if values.ndim else str(name): float(value)
+        for name, values in arrays.items()
+        for i, value in enumerate(values.flat)
+    }
+
+
+def _by_target(model: ParametricModel) -> dict[str, float]:
+    """Spread each array of figures over the targets, and leave out what is None."""
+    return {
+        name if model.y_is_1d or not np.ndim(values) else f"y{t}: {name}": float(value)
+        for name, values in model.figures().items()
+        if values is not None
+        for t, value in enumerate(np.atleast_1d(values))
+    }

@@ -3,6 +3,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special
@@ -189,3 +190,13 @@ def test_sparse_output_is_in_scikit_learns_container(container):
         assert PolynomialFeatures(degree).fit_transform(X).format == expected.format
     with pytest.raises(ValueError, match="overflow"):
         PolynomialFeatures().fit_transform(X * 1e200)
+
+
+@pytest.mark.parametrize("degree", [2, {0: 2}])
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+def test_sparse_output_follows_scikit_learns_setting(interface, form, degree):
+    X = form(np.eye(3))
+    with sklearn.config_context(sparse_interface=interface):
+        expected = preprocessing.PolynomialFeatures().fit_transform(X)
+        assert type(PolynomialFeatures(degree).fit_transform(X)) is type(expected)

@@ -237,3 +237,52 @@ def test_a_score_reads_each_partition_once(model):
     assert_close(model.score(frame[["a"]], frame.y > table.y.mean(), frame.c.abs()), expected)
     assert source.was_read_once("acy" if hasattr(model, "predict") else "ac")
     assert_close(model.score(frame[["a"]], y, weight), expected)
+
+
+SHUFFLES = {
+    "join": lambda rows: rows.merge(dd.from_dict({"key": range(300)}, 3), on="key"),
+    "shuffle": lambda rows: rows.shuffle("key"),
+    "set_index": lambda rows: rows.set_index("key"),
+    "sort": lambda rows: rows.sort_values("key"),
+}
+
+
+@pytest.fixture(params=SHUFFLES)
+def shuffled(request, rng):
+    """Rows on the line `y = 2 x`, which come in another order each time they are computed."""
+    x = rng.normal(size=3000)
+    rows = {"x": x, "y": 2 * x + rng.normal(0, 0.1, 3000), "key": rng.integers(0, 300, 3000)}
+    return SHUFFLES[request.param](dd.from_dict(rows, 6))
+
+
+def test_shuffled_rows_that_were_converted_apart_are_refused(shuffled):
+    X, y = shuffled[["x"]], shuffled["y"]
+    model = pr.MLERegressor().fit(X, y)
+    calls = [
+        lambda: clone(model).fit(X, y.values),
+        lambda: clone(model).fit(X.values, y.values),
+        lambda: clone(model).fit(X, y, sample_weight=y.abs().values),
+        lambda: clone(model).fit(X.to_dask_array(lengths=True), y.compute()),
+        lambda: model.score(X, y.values),
+        lambda: model.score(X, y.compute()),
+        lambda: model.predict(X),
+        lambda: make_pipeline(pr.PolynomialFeatures(), clone(model)).fit(X, y).predict(X),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match=r"persist\(\)"):
+            call()
+
+
+def test_shuffled_rows_that_stay_together_are_paired(shuffled):
+    X, y, both = shuffled[["x"]], shuffled["y"], shuffled[["x", "y"]].values
+    pipeline = make_pipeline(pr.PolynomialFeatures(1), pr.MLERegressor())
+    assert pipeline.fit(X, y).score(X, y) > 0.99
+    for data in [(X, y), (both[:, :1], both[:, 1])]:
+        assert pr.MLERegressor().fit(*data).coef_[0] == pytest.approx(2, abs=0.01)
+
+
+def test_persisted_rows_pair_up_in_any_form(shuffled):
+    rows = shuffled.persist()
+    X, y = rows[["x"]].values, rows["y"].values
+    predicted = pr.MLERegressor().fit(X, y).predict(X).compute()
+    assert np.std(predicted - y.compute()) == pytest.approx(0.1, rel=0.1)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import sklearn_probreg as pr
@@ -185,3 +187,41 @@ threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
     output = subprocess.check_output([sys.executable, "-c", program], env=os.environ | two)
     first, *later = output.splitlines()
     assert later == [first, first]
+
+
+@needs_fork
+def test_a_fork_after_a_fit_finds_no_idle_threads():
+    program = """
+import os, numpy, sklearn_probreg
+X = numpy.random.default_rng(1).normal(size=(300_000, 5))
+for _ in range(2):
+    sklearn_probreg.MLERegressor().fit(X, X[:, 0] ** 2)
+    os.wait() if os.fork() else os._exit(0)
+"""
+    result = subprocess.run([sys.executable, "-Wall", "-c", program], capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_probing_a_target_map_silences_no_other_thread():
+    probing, warned = threading.Event(), threading.Event()
+
+    def inverse(z):
+        if threading.current_thread() is not threading.main_thread():
+            warnings.warn("from the map", UserWarning, stacklevel=1)
+            probing.set()
+            assert warned.wait(60)
+        return np.exp(z)
+
+    X, y = linear_data()
+    model = TransformedTargetRegressor(pr.MLERegressor(), func=np.log, inverse_func=inverse)
+    model.fit(X, np.exp(y))
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        before = list(warnings.filters)
+        with ThreadPoolExecutor(1) as pool:
+            result = pool.submit(pr.predict_dist, model, X)
+            assert probing.wait(60)
+            warnings.warn("from the user", UserWarning, stacklevel=1)
+            warned.set()
+            result.result()
+        assert warnings.filters == before
+    assert [str(warning.message) for warning in seen] == ["from the user"]

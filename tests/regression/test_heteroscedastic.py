@@ -492,7 +492,9 @@ def test_metadata_reaches_the_steps_that_request_it(rng):
     direct = HeteroscedasticRegressor(search).fit(X, y, weight, groups=groups)
     with sklearn.config_context(enable_metadata_routing=True):
         scaler = StandardScaler().set_fit_request(sample_weight=True)
-        inner = make_pipeline(scaler, clone(search).set_fit_request(groups="shop"))
+        inner = make_pipeline(
+            scaler, clone(search).set_fit_request(groups="shop", sample_weight=True)
+        )
         model = HeteroscedasticRegressor(inner).set_fit_request(sample_weight=True)
         make_pipeline(model).fit(X, y, sample_weight=weight, shop=groups)
         with pytest.raises(TypeError, match="colour"):

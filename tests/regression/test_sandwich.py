@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -87,3 +89,21 @@ def test_errors_that_need_every_row_are_not_streamed():
     for update in (lambda: model.partial_fit(X, y), lambda: MLERegressor().merge(model)):
         with pytest.raises(ValueError, match="fitted with clusters"):
             update()
+
+
+@pytest.mark.parametrize(
+    "labels", [["a", "b", "c", None], [1, 2, 3, None]], ids=["text", "numbers"]
+)
+@pytest.mark.parametrize(
+    "container",
+    [
+        lambda labels: pa.chunked_array([labels]),
+        lambda labels: pa.chunked_array([labels]).dictionary_encode(),
+        lambda labels: pa.array(labels).dictionary_encode(),
+        lambda labels: pd.Series(labels, dtype="category"),
+        pl.Series,
+    ],
+)
+def test_a_null_cluster_label_is_refused(container, labels):
+    with pytest.raises(ValueError, match="none missing"):
+        MLERegressor().fit(*linear_data(), clusters=container(labels * 10))

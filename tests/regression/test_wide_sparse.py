@@ -15,6 +15,7 @@ from sklearn_probreg import (
     MAPRegressor,
     MLERegressor,
 )
+from sklearn_probreg._core.rows.sample import Sample
 from tests.helpers import assert_close, outputs
 
 
@@ -114,3 +115,10 @@ def test_a_dense_row_leaves_a_stream_sparse():
     X, Y = wide_data()
     model = BayesianPolyRegressor().fit(X, Y).partial_fit(X[:1].toarray(), Y[:1])
     assert len(pickle.dumps(model)) < 8 * X.shape[0] * X.shape[1] / 5
+
+
+def test_too_many_wide_rows_are_refused_before_any_is_read(rng, monkeypatch):
+    X = sparse.random_array((30_000, 1_000_000), density=1e-6, format="csr", rng=rng)
+    monkeypatch.delattr(Sample, "part")
+    with pytest.raises(ValueError, match="Gram matrix of 30,000 wide rows"):
+        BayesianPolyRegressor().fit(X, np.ones(30_000))

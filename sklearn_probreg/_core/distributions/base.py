@@ -1,5 +1,7 @@
 """The base class of predictive distributions, and an adapter for other libraries' ones."""
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable

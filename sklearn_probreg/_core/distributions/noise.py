@@ -3,6 +3,8 @@
 A family describes its standard member, which has location 0 and scale 1.
 """
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Location-scale distributions: one shape, which each row shifts and stretches."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self

@@ -1,5 +1,7 @@
 """The noise families that can be skewed: Laplace (quantile regression) and Rayleigh."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 

@@ -206,8 +206,11 @@ class LinearModel(AdditiveModel):
         draws += self.coefficients[..., None]
         return draws.transpose(2, 0, 1)
 
-    def prior_variance(self, posterior: Posterior) -> float | Array:
-        """The prior on the raw coefficients, in a form that `prior_var` accepts."""
+    def prior_variances(self) -> list[float | Array]:
+        """Each target's prior on the raw coefficients, in a form that `prior_var` accepts."""
+        return [self._prior_variance(posterior) for posterior in self.posteriors]
+
+    def _prior_variance(self, posterior: Posterior) -> float | Array:
         prior_var = self.settings.prior_var
         if not isinstance(prior_var, str):
             return prior_var

@@ -75,11 +75,6 @@ class CentredRows:
 
     def svd(self) -> tuple[Array, Array, RowCombinations]:
         """Through the rows' Gram matrix, without the values that are zero to its rounding."""
-        require_room(
-            len(self) ** 2,
-            f"The Gram matrix of {len(self):,} wide rows",
-            "Use fewer rows, or compress the columns first, as TruncatedSVD does.",
-        )
         gram = dense(self.rows @ self.rows.T)
         shift = self.rows @ self.offset - self.ones * (self.offset @ self.offset / 2)
         gram -= np.outer(shift, self.ones)
@@ -141,6 +136,7 @@ class SparseMoments:
 
     @classmethod
     def of(cls, sample: Sample) -> SparseMoments:
+        _require_gram_room(len(sample))
         part = sample.part()
         assert part.y is not None
         precision = part.total_precision()
@@ -192,6 +188,7 @@ class SparseMoments:
         return self if factor == 1 else replace(self, precision=self.precision * factor)
 
     def merge(self, other: SparseMoments) -> SparseMoments:
+        _require_gram_room(len(self.y) + len(other.y))
         return SparseMoments(
             sparse.vstack([self.X, other.X], format="csr"),
             np.vstack([self.y, other.y]),
@@ -200,3 +197,8 @@ class SparseMoments:
 
     def to_dense(self) -> Moments:
         return scan(Sample(self.X, self.y, self.precision).subset(), Basis.raw(self.X.shape[1]))
+
+
+def _require_gram_room(n_rows: int) -> None:
+    remedy = "Use fewer rows, or compress the columns first, as TruncatedSVD does."
+    require_room(n_rows**2, f"The Gram matrix of {n_rows:,} wide rows", remedy)

@@ -1,5 +1,7 @@
 """The fitted curve, with its bands."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

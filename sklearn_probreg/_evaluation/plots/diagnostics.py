@@ -1,5 +1,7 @@
 """Checks of a predictive distribution on held-out rows: coverage and residuals."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """Class ellipses over decision regions."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self

@@ -1,17 +1,18 @@
 """A search's scores, over the degree or over the two variances."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from numbers import Real
 from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 lazy from matplotlib.axes import Axes
 
 from ..._core.common import Array
-from ..wrappers import unwrap
+from ..wrappers import layers
 from .base import axes_for, literal
 
 
@@ -114,15 +115,11 @@ class SearchDisplay:
 
 
 def _find_search(model: BaseEstimator) -> BaseEstimator:
-    check_is_fitted(model)
-    if isinstance(model, FrozenEstimator):
-        return _find_search(model.estimator)
-    if hasattr(model, "steps"):
-        return _find_search(model[-1])
-    search = model if hasattr(model, "cv_results_") else unwrap(model, None)[0]
-    if not hasattr(search, "cv_results_"):
-        raise TypeError(f"{type(search).__name__} is not a search: it has no cv_results_.")
-    return search
+    for layer in layers(model):
+        check_is_fitted(layer)
+        if hasattr(layer, "cv_results_"):
+            return layer
+    raise TypeError(f"{type(layer).__name__} is not a search: it has no cv_results_.")
 
 
 def _label(value: object) -> str:
