@@ -30,7 +30,6 @@ from .._core.nonlinear.solve import (
     beats_a_constant,
     best_solution,
     random_starts,
-    without_fills,
 )
 from .._core.tolerances import ROUGH
 from .._interface.inputs import require_some_weight
@@ -210,7 +209,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
             problem = self._problem(data, parameters.bounds, noise)
             start = parameters.start[problem.space.free]
             others = random_starts(problem.space, start, n_starts - 1, self.random_state)
-            problem, best = without_fills(problem, best_solution(problem, start, others))
+            best = best_solution(problem, start, others)
             self._model = finish(problem, best, sigma is not None, sandwich_of)
             self._warn(problem, best)
         return self

@@ -32,13 +32,11 @@ class Sandwich:
         self, belief: ParameterBelief, scores: Callable[[slice], Array]
     ) -> ParameterBelief:
         """`scores(rows)` is `root.T @` the gradient of each row's own, unweighted, loss."""
-        if self.sample.clusters is None:
+        if self.clusters is None:
             n_rows = self._weight.sum()
             meat, dof = self._meat_of_rows(scores), n_rows - self.root.shape[1]
         else:
-            meat, dof = self._meat_of_clusters(
-                scores, self.sample.part_of(self.sample.clusters)
-            )
+            meat, dof = self._meat_of_clusters(scores, self.clusters)
         root = self.root @ covariance_root(meat)
         return replace(belief, directions=root, variances=np.ones(len(meat)), dof=dof)
 
@@ -53,8 +51,8 @@ class Sandwich:
         def scores(rows: slice) -> Array:
             gradients, residuals = linearized(rows)
             loadings = self.root.T @ gradients
-            if self.sample.clusters is None:
-                kept = 1 - column_squares(loadings) * self._own_weight[rows]
+            if self.clusters is None:
+                kept = 1 - self.leverages(loadings, rows)
                 # A row that alone decides a parameter has no residual to show its noise.
                 pivotal = kept < NEGLIGIBLE
                 residuals = np.where(pivotal, noise_var**0.5, residuals / (kept + pivotal))
@@ -62,6 +60,19 @@ class Sandwich:
             return loadings
 
         return self.belief(belief, scores)
+
+    def leverages(self, loadings: Array, rows: slice) -> Array:
+        """Return the leverage that goes if each of these rows, or its cluster, is left out.
+
+        `loadings` is `root.T` times the rows' gradients.
+        """
+        weight = self._own_weight if self.clusters is None else self._weight
+        return column_squares(loadings) * weight[rows]
+
+    @cached_property
+    def clusters(self) -> Array | None:
+        sample = self.sample
+        return None if sample.clusters is None else sample.part_of(sample.clusters)
 
     @cached_property
     def _weight(self) -> Array:

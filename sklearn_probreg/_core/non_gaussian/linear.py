@@ -14,10 +14,11 @@ from ..linear.problem import ReducedLeastSquares
 from ..linear.ridge import Posterior
 from ..linear.solve import make_ridges, solve_ridges
 from ..rows.sample import Sample
+from ..solvers.outliers import OUTLIER_RATIO, typical_size
 from ..solvers.rowwise import Optimum
-from .scale import covering_scale, interval_scale, winsorized, with_usable_start
-from .target import TargetProblem
-from .uncertainty import Assessment, assess
+from .scale import REFITS, SUBSAMPLE_ROWS, changes_scale, pulled_in, winsorized
+from .target import TargetProblem, residuals_of
+from .uncertainty import assess
 
 
 def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bool]:
@@ -25,7 +26,7 @@ def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bo
     sample, settings = sample.subset(), model.settings
     gaussians = solve_ridges(make_ridges(model.problem, settings), settings)
     problems = [
-        with_usable_start(TargetProblem(model, sample, target, *gaussian, target))
+        _with_clipped_start(TargetProblem(model, sample, target, *gaussian, target))
         for target, gaussian in enumerate(gaussians)
     ]
     noise = _choose_noise(model.noise, problems)
@@ -41,35 +42,72 @@ def _choose_noise(noise: Noise, problems: list[TargetProblem]) -> Noise:
     """The residuals of an exact, a crowded or a tied fit say nothing of the noise's shape."""
     if noise.initial is noise:
         return noise
-    telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or p.is_tied)]
+    telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or p.check.is_tied)]
     if not telling:
         return noise.initial
     leverage = max(1 - p.unspent / p.model.problem.n_rows for p in telling)
     return noise.choose(lambda family: sum(p.cost(family) for p in telling), leverage)
 
 
+def _with_clipped_start(problem: TargetProblem) -> TargetProblem:
+    """Start from the Gaussian fit to clipped targets, if an outlier has swamped the others."""
+    y = problem.y
+    subsample = y[:: len(y) // SUBSAMPLE_ROWS + 1]
+    center = np.sort(subsample)[len(subsample) // 2]
+    rms = math.sqrt(problem.gaussian.residual_squares / problem.ridge.problem.total_precision)
+    if rms <= OUTLIER_RATIO * (size := typical_size(subsample - center)):
+        return problem
+    return problem.with_prior_of(problem.with_y(center + winsorized(y - center, size)))
+
+
 def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool]:
     if problem.has_no_scale:
         return _without_scale(problem), True
-    optimum, refit = problem.find_mode(noise), False
-    # An envelope must heed every row, and a fit with no maximum already passes through most.
+    optimum = problem.find_mode(noise)
+    # One-sided noise needs every residual positive, so no row may be moved. A fit that did
+    # not converge passes through most rows, so its residuals have no bulk.
     if problem.has_prior and noise.lower == -math.inf and optimum.converged:
-        pulled_in, resistant = winsorized(problem, noise, optimum)
-        if refit := pulled_in is not problem:
-            problem = problem.with_prior_of(pulled_in)
-            optimum = noise.find_mode(problem.fit, problem.axes.start, resistant.scale)
-    assessment = _assess(problem, noise, optimum)
-    scale = interval_scale(problem, noise, optimum, refit) * math.sqrt(assessment.inflation)
-    if scale and problem.model.settings.noise_var is None:
-        scale = covering_scale(problem, noise, optimum.b, scale)
-    return _posterior(problem, noise, optimum, assessment, scale), optimum.converged
+        problem, optimum = _with_resistant_prior(problem, noise, optimum)
+    return _posterior(problem, noise, optimum), optimum.converged
 
 
-def _posterior(
-    problem: TargetProblem, noise: Noise, optimum: Optimum, assessment: Assessment, scale: float
-) -> Posterior:
-    """`scale` is the one for intervals. The mode has the point estimate."""
+def _with_resistant_prior(
+    problem: TargetProblem, noise: Noise, optimum: Optimum
+) -> tuple[TargetProblem, Optimum]:
+    """Learn the prior and the scale with outliers pulled in, and find the mode under those."""
+    sample, features, resistant = problem.sample, problem.model.features, problem
+    previous = residuals = problem.fit.residuals(optimum.b)
+    for _ in range(REFITS):
+        pulled = pulled_in(residuals, resistant.check.bulk(optimum.b, residuals))
+        if not changes_scale(previous, pulled, problem.fit.weight):
+            break
+        moved, y = pulled != residuals, problem.y.astype(np.float64)
+        rows = sample.part_of(np.arange(len(y)))[moved]
+        fitted = features.combine(resistant.axes.working_coef(optimum.b)[None], sample.X[rows])
+        y[rows] = fitted[:, 0] + pulled[moved] * (
+            1 if sample.sigma is None else sample.sigma[rows]
+        )
+        resistant, previous = problem.with_y(y), pulled
+        optimum = resistant.find_mode(noise)
+        residuals = residuals_of(
+            sample, features, resistant.axes.working_coef(optimum.b), problem.index
+        )
+    if resistant is problem:
+        return problem, optimum
+    problem = problem.with_prior_of(resistant)
+    return problem, noise.find_mode(problem.fit, problem.axes.start, optimum.scale)
+
+
+def _posterior(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Posterior:
     gaussian, axes, reduced = problem.gaussian, problem.axes, problem.model.problem
+    # A Laplace prior has no curvature, so a Gaussian one of its variance stands in.
+    precision = np.diag(axes.deviations**-2.0)
+    residual_dof = problem.unspent if problem.learns_scale else None
+    too_few_residuals = problem.has_prior and problem.is_crowded
+    trusts_noise = problem.model.settings.cov_type == "model" or too_few_residuals
+    sandwich_of = None if trusts_noise else problem.sample
+    assessment = assess(problem.check, noise, optimum, precision, residual_dof, sandwich_of)
+    scale = assessment.scale
     noise_dof = problem.unspent if problem.learns_scale else gaussian.noise_dof
     belief = ParameterBelief.of_root(
         axes.working_coef(optimum.b),
@@ -79,6 +117,7 @@ def _posterior(
     )
     if problem.borrows_scale:
         belief = _moved(gaussian.belief, belief.mean)
+        scale = problem.check.covering_scale(noise, optimum.b, scale)
     return replace(
         gaussian,
         belief=belief,
@@ -113,16 +152,6 @@ def _moved(gaussian: ParameterBelief, mode: Array) -> ParameterBelief:
     directions = np.column_stack([gaussian.directions, change])
     variances = np.append(gaussian.variances, 1.0)
     return replace(gaussian, mean=mode, directions=directions, variances=variances)
-
-
-def _assess(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Assessment:
-    """A Laplace prior has no curvature, so a Gaussian one of its variance stands in."""
-    precision = np.diag(problem.axes.deviations**-2.0)
-    unspent = problem.unspent if problem.learns_scale else None
-    too_few_residuals = problem.has_prior and problem.is_crowded
-    trusts_noise = problem.model.settings.cov_type == "model" or too_few_residuals
-    sandwich_of = None if trusts_noise else problem.sample
-    return assess(problem.fit, noise, optimum, precision, unspent, sandwich_of)
 
 
 def _residual_squares(problem: ReducedLeastSquares, working_coef: Array, target: int) -> float:

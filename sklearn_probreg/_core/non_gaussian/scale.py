@@ -1,147 +1,132 @@
-"""Where the data would mislead a learned scale or prior: wild values, and tied ones."""
+"""The noise's scale where outliers or ties would mislead its maximum likelihood estimate.
+
+One fill value, such as 999999 for "missing", leaves a median where it was. But it sets Laplace
+noise's scale, and with it the width of every interval and the weight of any prior. Linear and
+nonlinear fits both guard against that here, by winsorising (Huber and Ronchetti, *Robust
+Statistics*, 2009). A residual is measured against the bulk: the 90th percentile of their sizes.
+"""
 
 import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..common import Array
 from ..distributions.noise import Noise
 from ..prior import Penalty
-from ..solvers.outliers import (
-    FILL_RATIO,
-    OUTLIER_RATIO,
-    bulk_size,
-    typical_size,
-    upper_quantile,
-    weighted_quantiles,
-)
+from ..solvers.outliers import bulk_size, exact_rows, upper_quantile, weighted_quantiles
+from ..solvers.quantile import minimize_pinball
 from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
 from ..tolerances import ROUGH
-from .target import ENOUGH_ROWS, TargetProblem
 
-# Residuals are measured against their bulk, the size that holds nine in ten of them.
-_WILD = 10  # Laplace noise goes so far once in 1e10 rows
-_INFLATED = 1.25  # a spread this many times what the rows imply is worth correcting
-_MAX_ROUNDS = 5
-# In units of the reach of the 95% interval.
-_GROSS = 5  # where an outlier is beyond any tail
-_MOST_STRETCH = 2  # the furthest that outliers can draw the interval
+ROWS_PER_COEFFICIENT = 3  # With fewer, a fit is crowded: it can pass through most rows.
+SUBSAMPLE_ROWS = 2000  # These place a quantile of the residuals to a few percent.
+REFITS = 5  # The most times that outliers are pulled in and the fit repeated.
+_LIMIT = 10  # In bulks. Laplace noise goes so far once in 1e10 rows.
 
-
-def with_usable_start(problem: TargetProblem) -> TargetProblem:
-    """A wild target drags the Gaussian fit so far that the other residuals have no digits."""
-    y = problem.y
-    few = y[:: len(y) // ENOUGH_ROWS + 1]
-    center = np.sort(few)[len(few) // 2]
-    size = typical_size(few - center)
-    miss = math.sqrt(problem.gaussian.residual_squares / problem.ridge.problem.total_precision)
-    if miss <= OUTLIER_RATIO * size:
-        return problem
-    clipped = y.clip(center - _WILD * size, center + _WILD * size)
-    return problem.with_prior_of(problem.with_y(clipped))
+# In units of the 95% interval's half-width.
+_CHANCE_STRETCH = 1.25  # The training rows can ask for this much by chance.
+_MOST_STRETCH = 2  # Heavy tails widen the interval this much at most.
+_GROSS = 5  # An outlier beyond this is part of no tail.
 
 
-def winsorized(
-    problem: TargetProblem, noise: Noise, optimum: Optimum
-) -> tuple[TargetProblem, Optimum]:
-    """The problem and its mode with wild residuals pulled in, if they inflate what is learned.
+def winsorized(residuals: Array, bulk: float) -> Array:
+    return residuals.clip(-_LIMIT * bulk, _LIMIT * bulk)
 
-    One fill value leaves a median where it was, but sets Laplace noise's scale, and with it
-    the weight of the prior. It does the same to the Gaussian evidence.
+
+def pulled_in(residuals: Array, bulk: float) -> Array:
+    """Shrink outliers toward the bulk, by a redescending function with no jump.
+
+    Residuals within the limit stay as they are. Winsorising would leave a fill value at the
+    limit, where on few rows it still inflates the scale that weighs a prior.
     """
-    for _ in range(_MAX_ROUNDS):
-        if not (_inflates_prior(problem, optimum) or _inflates_scale(problem, noise, optimum)):
-            break
-        residuals = problem.fit.residuals(optimum.b)
-        pulled = _pulled_in(problem, residuals, _WILD)
-        if not (wild := pulled != residuals).any():
-            break
-        sample, working_coef = problem.sample, problem.axes.working_coef(optimum.b)
-        rows = sample.part_of(np.arange(len(problem.y)))[wild]
-        fitted = problem.model.features.combine(working_coef[None], sample.X[rows])[:, 0]
-        y, sigma = problem.y.copy(), 1.0 if sample.sigma is None else sample.sigma[rows]
-        y[rows] = fitted + pulled[wild] * sigma
-        problem = problem.with_y(y)
-        optimum = problem.find_mode(noise)
-    return problem, optimum
+    sizes, limit = np.abs(residuals), _LIMIT * bulk
+    outliers, shrunk = sizes > limit, residuals.copy()
+    shrunk[outliers] = np.copysign(
+        np.maximum(limit**2 / sizes[outliers], bulk), shrunk[outliers]
+    )
+    return shrunk
 
 
-def interval_scale(
-    problem: TargetProblem, noise: Noise, optimum: Optimum, refit: bool
-) -> float:
-    """The scale of the residuals, with real outliers in, and fill values pulled in.
-
-    It is the mode's own, unless that is inflated, or `refit` says that it is not of these rows.
-    """
-    if not problem.learns_scale or not (refit or _inflates_scale(problem, noise, optimum)):
-        return optimum.scale
-    fit, nothing = problem.fit, np.zeros(0)
-    residuals = fit.residuals(optimum.b)
-    pulled = _pulled_in(problem, residuals, FILL_RATIO)
-    if not np.array_equal(pulled, residuals) and problem.is_tied:
-        pulled = residuals  # the rows off the fit may be all the noise there is
-    if not refit and np.array_equal(pulled, residuals):
-        return optimum.scale
-    design = np.zeros((0, len(pulled)))
-    only_scale = RowwiseFit(design, pulled, fit.weight, Penalty.gaussian(nothing), fit.dof)
-    return noise.find_mode(only_scale, nothing, None).scale
+def changes_scale(before: Array, after: Array, weight: Array) -> bool:
+    """Whether two sets of residuals differ by over about 1% in their root mean square."""
+    return not math.isclose(weight @ before**2, weight @ after**2, rel_tol=20 * ROUGH)
 
 
-def _inflates_prior(problem: TargetProblem, optimum: Optimum) -> bool:
-    if not isinstance(problem.model.settings.prior_var, str) and not problem.borrows_scale:
-        return False
-    rms = math.sqrt(problem.gaussian.residual_squares / problem.ridge.problem.n_rows)
-    return rms > _INFLATED * _bulk(problem.few, problem.few.residuals(optimum.b))
+@dataclass(frozen=True)
+class ResidualCheck:
+    """What the residuals of `fit` show of outliers and ties. `start` is near its mode."""
 
+    fit: Rowwise
+    start: Array
 
-def _inflates_scale(problem: TargetProblem, noise: Noise, optimum: Optimum) -> bool:
-    if not problem.learns_scale:
-        return False
-    expected = optimum.scale * np.abs(noise.ppf(np.array([0.05, 0.95]))).max()
-    return expected > _INFLATED * _bulk(problem.few, problem.few.residuals(optimum.b))
+    @cached_property
+    def subsample(self) -> RowwiseFit:
+        fit, n_rows = self.fit, max(SUBSAMPLE_ROWS, 10 * self.fit.size)
+        return fit.loaded if len(fit.target) <= n_rows else fit.thinned(n_rows)
 
+    @cached_property
+    def _median_residuals(self) -> Array:
+        """The subsample's residuals about its median regression, with no prior."""
+        flat = replace(self.subsample, penalty=Penalty.gaussian(np.full(self.fit.size, np.inf)))
+        return flat.residuals(minimize_pinball(flat, 0.5, self.start, None).b)
 
-def _pulled_in(problem: TargetProblem, residuals: Array, ratio: float) -> Array:
-    """Those past `ratio` times the bulk become the bulk, on their own side of the fit."""
-    # Rows that are tied, or nearly exact, must not make all the others look wild.
-    bulk = max(_bulk(problem.fit, residuals), ROUGH * typical_size(problem.fit.target))
-    if np.abs(residuals).max() > ratio * bulk and problem.is_tied:
-        untied = _bulk(problem.few, problem.median_residuals)
-        bulk = max(bulk, untied) if untied < math.inf else bulk
-    return np.where(np.abs(residuals) > ratio * bulk, np.copysign(bulk, residuals), residuals)
+    @cached_property
+    def is_tied(self) -> bool:
+        """Whether the median regression passes through a third of the rows that it need not."""
+        weight, size = self.subsample.weight, self.fit.size
+        if (spare := weight.sum() - size) <= size:
+            return False
+        exact = exact_rows(self._median_residuals, self.fit.target_size)
+        return bool(weight[exact].sum() - size > spare / 3)
 
+    def bulk(self, b: Array, residuals: Array) -> float:
+        """Return the bulk of these residuals at `b`, without any rows that are tied."""
+        size, weight = self.fit.target_size, self.subsample.weight
+        bulk = bulk_size(self.subsample.residuals(b), size, weight)
+        if np.abs(residuals).max() > _LIMIT * bulk and self.is_tied:
+            return max(bulk, bulk_size(self._median_residuals, size, weight))
+        return bulk
 
-def _bulk(fit: Rowwise, residuals: Array) -> float:
-    return bulk_size(residuals, fit.target, fit.weight)
+    def winsorized_scale(self, noise: Noise, optimum: Optimum) -> float:
+        """Return the likeliest scale of the mode's residuals, once those are winsorised."""
+        fit, scale, nothing = self.fit, optimum.scale, np.zeros(0)
+        # One-sided noise needs every residual positive, and its fit has heeded them all.
+        # Without a maximum, the scale comes from the residuals' variance.
+        if noise.lower > -math.inf or not optimum.converged:
+            return scale
+        residuals = fit.residuals(optimum.b)
+        z = winsorized(residuals, self.bulk(optimum.b, residuals)) / scale
+        # The mode's own scale serves if it still solves the likelihood equation.
+        if abs(fit.weight @ (noise.derivatives(z)[0] * z) / fit.dof - 1) < ROUGH:
+            return scale
+        no_terms = np.zeros((0, len(z)))
+        scale_only = RowwiseFit(no_terms, z, fit.weight, Penalty.gaussian(nothing), fit.dof)
+        return scale * noise.find_mode(scale_only, nothing, None).scale
 
+    def covering_scale(self, noise: Noise, b: Array, scale: float) -> float:
+        """Widen `scale` where its 95% interval misses too many of the training rows.
 
-def covering_scale(problem: TargetProblem, noise: Noise, b: Array, scale: float) -> float:
-    """Widen `scale` where its 95% interval misses too many of the training rows.
-
-    The likelihood matches the scale to the densest rows, so real tails can be heavier than
-    the family's. Gross outliers are left outside, as a robust fit is chosen to ignore them.
-    If the densest rows are tied, as the zeros of a count are, the others are no outliers.
-    """
-    few = problem.few
-    stretches = _stretches(few, noise, b, scale)
-    if _covering(stretches, few.weight) <= _INFLATED:
-        return scale
-    fit = problem.fit
-    stretches = _stretches(fit, noise, b, scale)
-    if problem.is_tied:
-        return scale * max(float(weighted_quantiles(stretches, fit.weight, 0.95)), 1)
-    near = stretches <= _GROSS
-    needed = _covering(stretches[near], fit.weight[near]) / _INFLATED
-    return scale * min(max(needed, 1), _MOST_STRETCH)
+        The likelihood matches the scale to the densest rows, so real tails can be heavier than
+        the family's. Gross outliers are left outside, as a robust fit is chosen to ignore them.
+        If the densest rows are tied, as the zeros of a count are, the others are no outliers.
+        """
+        subsample, weight = self.subsample, self.fit.weight
+        stretches = _stretches(subsample, noise, b, scale)
+        if (upper_quantile(stretches, subsample.weight, 0.95) or 0) <= _CHANCE_STRETCH:
+            return scale
+        stretches = _stretches(self.fit, noise, b, scale)
+        if self.is_tied:
+            return scale * max(float(weighted_quantiles(stretches, weight, 0.95)), 1)
+        near = stretches <= _GROSS
+        needed = (upper_quantile(stretches[near], weight[near], 0.95) or 0) / _CHANCE_STRETCH
+        return scale * min(max(needed, 1), _MOST_STRETCH)
 
 
 def _stretches(fit: Rowwise, noise: Noise, b: Array, scale: float) -> Array:
-    """The factor by which the 95% interval must grow to reach each row."""
+    """Return the factor by which the 95% interval must grow to reach each row."""
     low, high = noise.ppf(np.array([0.025, 0.975])) - noise.point
     z = fit.residuals(b) / scale - noise.point
     # For an extreme quantile, the interval has no end on the far side of the fit.
     return np.maximum(z / (low if low < 0 else np.inf), z / (high if high > 0 else np.inf))
-
-
-def _covering(stretches: Array, weight: Array) -> float:
-    return upper_quantile(stretches, weight, 0.95) or 0.0

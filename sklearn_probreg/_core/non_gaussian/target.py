@@ -17,14 +17,11 @@ from ..linear.statistic import SufficientStatistic
 from ..prior import Penalty
 from ..rows.blocks import block_rows, dense, each_block, fill_blocks
 from ..rows.sample import Sample
-from ..solvers.outliers import exact_rows
-from ..solvers.quantile import minimize_pinball
 from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
+from .scale import ROWS_PER_COEFFICIENT, ResidualCheck
 
 # Where a fit takes many passes, a design of up to this many numbers (32 MiB) is kept.
 _KEPT_CELLS = 2**22
-_ROWS_PER_COEFFICIENT = 3
-ENOUGH_ROWS = 2000  # to place a quantile of the residuals to a few percent
 
 
 @dataclass(frozen=True)
@@ -203,7 +200,7 @@ class TargetProblem:
         ridge = self.ridge
         # The evidence counts the repeats of wide data once, as one coefficient fits them all.
         n_rows = min(ridge.problem.n_rows, self.gaussian.noise_dof + ridge.n_flat)
-        return _ROWS_PER_COEFFICIENT * ridge.rank > n_rows
+        return ROWS_PER_COEFFICIENT * ridge.rank > n_rows
 
     @property
     def borrows_scale(self) -> bool:
@@ -253,26 +250,8 @@ class TargetProblem:
         return fit if model.noise.is_smooth and not is_small else fit.loaded
 
     @cached_property
-    def few(self) -> RowwiseFit:
-        """Enough of the rows to judge the residuals by."""
-        fit, n_rows = self.fit, max(ENOUGH_ROWS, 10 * self.fit.size)
-        return fit.loaded if len(fit.target) <= n_rows else fit.thinned(n_rows)
-
-    @cached_property
-    def median_residuals(self) -> Array:
-        """Of those rows, about their median fit with no prior."""
-        flat = replace(self.few, penalty=Penalty.gaussian(np.full(self.few.size, np.inf)))
-        return flat.residuals(minimize_pinball(flat, 0.5, self.axes.start, None).b)
-
-    @cached_property
-    def is_tied(self) -> bool:
-        """Whether the median fit passes through a third of the rows that it need not."""
-        few = self.few
-        spare = few.weight.sum() - few.size
-        if spare <= few.size:
-            return False
-        exact = exact_rows(self.median_residuals, few.target)
-        return bool(few.weight[exact].sum() - few.size > spare / 3)
+    def check(self) -> ResidualCheck:
+        return ResidualCheck(self.fit, self.axes.start)
 
     def find_mode(self, noise: Noise) -> Optimum:
         scale = (

@@ -9,12 +9,13 @@ from ..common import Array
 from ..distributions.noise import Noise
 from ..inference.belief import ParameterBelief
 from ..inference.sandwich import Sandwich
-from ..linalg import column_squares, covariance_root
+from ..linalg import covariance_root
 from ..rows.blocks import fill_blocks
 from ..rows.sample import Sample
 from ..solvers.newton import positive_root
 from ..solvers.outliers import exact_rows
 from ..solvers.rowwise import Optimum, Rowwise
+from .scale import ResidualCheck
 
 # From this many rows per parameter, a learned scale is under 5% too small, and the errors
 # are the textbook's, as other libraries report them.
@@ -25,45 +26,61 @@ _MOST_LEVERAGE = 0.9
 
 @dataclass(frozen=True)
 class Assessment:
-    root: Array  # of the covariance of `b`, with the inflation in it
-    inflation: float  # the factor on the learned noise variance, for all uncertainty
-    log_likelihood: float  # without the constant that `sigma` adds
-    dof: float = math.inf  # behind `root`, if a sandwich limits them
+    """The uncertainty around a mode."""
+
+    root: Array  # The covariance of `b` is `root @ root.T`.
+    scale: float  # The noise's scale for intervals, where the mode has its point estimate.
+    log_likelihood: float  # Without the constant that `sigma` adds.
+    dof: float = math.inf  # The degrees of freedom behind `root`, if a sandwich limits them.
 
 
 def assess(
-    fit: Rowwise,
+    check: ResidualCheck,
     noise: Noise,
     optimum: Optimum,
     precision: Array,
-    unspent: float | None,
+    residual_dof: float | None,
     sandwich_of: Sample | None = None,
 ) -> Assessment:
-    """By the Laplace approximation, under a prior of this `precision`.
+    """Find the uncertainty of a linear or nonlinear fit, by the Laplace approximation.
 
-    `unspent` is the rows less the fitted parameters, or None if the scale was given. Pass
-    the sample, with its weights and clusters, for errors that do not trust the noise.
+    Parameters
+    ----------
+    check : ResidualCheck
+        It holds the fit. A curve's is its tangent at the mode.
+    noise, optimum
+        The noise family, and the mode under it.
+    precision : ndarray of shape (size, size)
+        The precision of a Gaussian prior on `b`.
+    residual_dof : float or None
+        The rows less the fitted parameters, or None if the scale was not learned.
+    sandwich_of : Sample or None
+        The rows' weights and clusters, for errors that do not trust the noise family.
     """
-    size, scale = fit.size, optimum.scale
+    fit, size, scale = check.fit, check.fit.size, optimum.scale
     if not scale:
-        return Assessment(np.zeros((size, 0)), 1.0, math.inf)
+        return Assessment(np.zeros((size, 0)), 0.0, math.inf)
     at = noise.information(fit, optimum)
     log_likelihood = float((fit.dof - fit.weight.sum()) * math.log(scale) - at.loss)
-    inflation = 1.0
-    if unspent is not None:
-        inflation = _inflation(fit.dof, unspent, at.hessian, scale**2 * precision)
+    inflation, usual_scale, interval_scale = 1.0, scale, scale
+    if residual_dof is not None:
+        inflation = _inflation(fit.dof, residual_dof, at.hessian, scale**2 * precision) ** 0.5
+        usual_scale = check.winsorized_scale(noise, optimum)
+        interval_scale = check.covering_scale(noise, optimum.b, usual_scale * inflation)
     if not size:
-        return Assessment(np.zeros((0, 0)), inflation, log_likelihood)
+        return Assessment(np.zeros((0, 0)), interval_scale, log_likelihood)
+
     hessian = at.hessian if sandwich_of is None else noise.robust_curvature(fit, optimum)
     # A learned scale is integrated out, by taking its share from the curvature and scores.
-    coupling = np.zeros(size) if unspent is None else hessian[-1, :-1] / hessian[-1, -1]
+    coupling = np.zeros(size) if residual_dof is None else hessian[-1, :-1] / hessian[-1, -1]
     curvature = hessian[:-1, :-1] - np.outer(coupling, hessian[-1, :-1])
     root = scale * positive_root(curvature + scale**2 * precision)[1]
     if sandwich_of is None:
-        return Assessment(root * math.sqrt(inflation), inflation, log_likelihood)
+        root *= inflation * min(usual_scale / scale, 1)
+        return Assessment(root, interval_scale, log_likelihood)
     meat, bread = _meat(fit, noise, optimum, root, coupling, sandwich_of), root @ root.T
     parts = [meat.root, covariance_root(precision)] if precision.any() else [meat.root]
-    return Assessment(bread @ np.hstack(parts), inflation, log_likelihood, meat.dof)
+    return Assessment(bread @ np.hstack(parts), interval_scale, log_likelihood, meat.dof)
 
 
 def _inflation(counted: float, unspent: float, hessian: Array, precision: Array) -> float:
@@ -92,33 +109,29 @@ def _meat(
     z = fit.residuals(optimum.b) / scale
     slopes, curvatures = noise.derivatives(z)
     # At a corner, the slope could have either sign.
-    slopes = np.where(exact_rows(z, fit.target / scale), 0.0, slopes)
-    factors = np.full(len(z), 1 / scale)
+    slopes = np.where(exact_rows(z, fit.target_size / scale), 0.0, slopes)
+    factors, identity = np.full(len(z), 1 / scale), np.eye(fit.size)
+    sandwich = Sandwich(sample, identity, total / sample.weights().sum())
     if known:
         slopes = np.full(len(z), known)
     elif sample.clusters is None or noise.lower > -math.inf:
         # Clustered errors leave leverage out, as is usual, unless a few rows carry an envelope.
-        factors /= 1 - _leverages(fit, root / scale, curvatures, sample)
+        factors /= 1 - _leverages(fit, root / scale, curvatures, sandwich)
 
     def scores(rows: slice) -> Array:
         of_scale = slopes[rows] * z[rows] - fit.dof / total
         return (fit.block(rows) * slopes[rows] + np.outer(coupling, of_scale)) * factors[rows]
 
-    identity = np.eye(fit.size)
-    sandwich = Sandwich(sample, identity, total / sample.weights().sum())
     return sandwich.belief(ParameterBelief.of_root(optimum.b, identity, math.inf), scores)
 
 
-def _leverages(fit: Rowwise, root: Array, curvatures: Array, sample: Sample) -> Array:
-    """Of each observation, or of its cluster. As in HC3, they show the fit without it."""
+def _leverages(fit: Rowwise, root: Array, curvatures: Array, sandwich: Sandwich) -> Array:
+    """Return each observation's leverage, or its cluster's, for the correction of HC3."""
 
     def of_block(rows: slice) -> Array:
-        return column_squares(np.dot(root.T, fit.block(rows))) * curvatures[rows]
+        return sandwich.leverages(np.dot(root.T, fit.block(rows)), rows) * curvatures[rows]
 
     leverages = fill_blocks(of_block, np.empty(len(curvatures)), fit.block_rows)
-    if sample.clusters is not None:
-        clusters = sample.part_of(sample.clusters)
-        leverages = np.bincount(clusters, leverages * fit.weight)[clusters]
-    elif sample.tally().is_relative:  # otherwise a weight counts several observations
-        leverages *= fit.weight
+    if (clusters := sandwich.clusters) is not None:
+        leverages = np.bincount(clusters, leverages)[clusters]
     return leverages.clip(0, _MOST_LEVERAGE)

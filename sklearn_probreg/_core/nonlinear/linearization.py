@@ -228,7 +228,10 @@ class Tangent:
             columns[held] = 0
         axes, weight = Axes.of(square_triangle(columns.T)), problem.observation_weights()
         design, penalty = axes.seen.T @ self.jacobian, prior.penalty(self.params, axes.seen)
-        return RowwiseFit(design, self.residuals, weight, penalty, weight.sum()), axes
+        fit = RowwiseFit(design, self.residuals, weight, penalty, weight.sum())
+        if held is None:  # At the optimum, residuals that are all rounding must show as ties.
+            vars(fit)["target_size"] = problem.curve_size(self.params)
+        return fit, axes
 
 
 def gaussian_influence(residuals: Array) -> Array:

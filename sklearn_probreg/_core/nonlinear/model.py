@@ -220,8 +220,7 @@ def log_likelihood(problem: CurveProblem, solution: Solution, has_sigma: bool) -
     whitened = problem.prior_cost(solution.params) - solution.cost
     if not has_sigma:
         return whitened
-    weight = np.ones(problem.y.shape[1]) if problem.weight is None else problem.weight
-    return whitened - len(problem.y) * problem.whitening.log_determinant(weight)
+    return whitened - len(problem.y) * problem.whitening.log_determinant(problem.row_weights())
 
 
 def _with_fixed(belief: ParameterBelief, space: ParameterSpace) -> ParameterBelief:
@@ -263,13 +262,12 @@ def robust_belief(
     problem = replace(problem, noise=solution.noise)
     tangent = Tangent.at_optimum(problem, solution.params, solution.steps, solution.noise_cov)
     observations = _by_observation(sample, len(problem.y))
-    sandwich = _of_least_squares if problem.noise.has_closed_form else _of_any_noise
-    root, dof = sandwich(tangent, solution, observations)
+    root, dof = _sandwich(tangent, solution, observations)
     from_curvature = column_squares(solution.belief.root.T)
     if not problem.noise.is_smooth:
         # The model's variance is then the inverse of the meat, and the bread is the
         # geometric mean of that and the sandwich of independent rows.
-        of_rows, _ = sandwich(tangent, solution, replace(observations, clusters=None))
+        of_rows, _ = _sandwich(tangent, solution, replace(observations, clusters=None))
         from_curvature = np.sqrt(from_curvature * column_squares(of_rows.T))
     belief = ParameterBelief.of_root(solution.params, root, dof, solution.belief.null_spaces)
     return belief, or_one(column_squares(root.T) / or_one(from_curvature))
@@ -284,23 +282,19 @@ def _by_observation(sample: Sample, n_outputs: int) -> Sample:
     return Sample(np.empty((len(weight), 0)), weight=weight, clusters=clusters)
 
 
-def _of_least_squares(
+def _sandwich(
     tangent: Tangent, solution: Solution, observations: Sample
 ) -> tuple[Array, float]:
-    fit, axes = tangent.linear_fit()
+    """Return a root of the free parameters' covariance, and its degrees of freedom."""
+    problem, (fit, axes) = tangent.problem, tangent.linear_fit()
+    if not problem.noise.has_closed_form:
+        found = assess_at(problem, fit, solution.n_fitted, solution.converged, observations)
+        return axes.seen @ found.root, found.dof
 
     def linearized(rows: slice) -> tuple[Array, Array]:
         return tangent.jacobian[:, rows], tangent.residuals[rows]
 
     sandwich = Sandwich(observations, axes.seen, fit.dof / observations.weights().sum())
     belief = sandwich.least_squares(solution.belief, linearized, solution.inflation)
-    of_prior = axes.seen @ (tangent.problem.free_prior.whitener @ axes.seen).T
+    of_prior = axes.seen @ (problem.free_prior.whitener @ axes.seen).T
     return np.hstack([belief.root, of_prior]), belief.dof
-
-
-def _of_any_noise(
-    tangent: Tangent, solution: Solution, observations: Sample
-) -> tuple[Array, float]:
-    fit, axes = tangent.linear_fit()
-    assessment = assess_at(tangent.problem, fit, solution.n_fitted, observations)
-    return axes.seen @ assessment.root, assessment.dof

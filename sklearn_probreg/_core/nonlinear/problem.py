@@ -16,6 +16,7 @@ from ..linalg import column_squares
 from ..prior import Prior
 from ..rows.blocks import load
 from ..rows.sample import ErrorBars, Sample, Whitening
+from ..solvers.outliers import typical_size
 from ..tolerances import EPS, NEGLIGIBLE, ROUNDING, SMALLEST
 
 type Function = Callable[..., ArrayLike]
@@ -263,10 +264,17 @@ class CurveProblem:
         """Whitened, but not weighted: a weight repeats a row, and does not scale its noise."""
         return self.whiten(self.y - self.curve.view(params))
 
+    def row_weights(self) -> Array:
+        return np.ones(self.y.shape[1]) if self.weight is None else self.weight
+
     def observation_weights(self) -> Array:
-        if self.weight is None:
-            return np.ones(self.y.size)
-        return np.tile(self.weight, len(self.y))
+        return np.tile(self.row_weights(), len(self.y))
+
+    def curve_size(self, params: Array) -> float:
+        """The whitened curve's typical distance from its median. It sets the precision."""
+        values = self.curve(params)
+        size = typical_size(self.whiten(values - np.median(values, axis=1, keepdims=True)))
+        return size if size < math.inf else 0.0
 
     @cached_property
     def _root_weights(self) -> Array:

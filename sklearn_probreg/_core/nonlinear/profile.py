@@ -17,7 +17,7 @@ from ..distributions.noise import gaussian_or_t
 from ..tolerances import DISTINCT
 from .model import NonlinearModel, log_likelihood
 from .problem import CurveProblem, Solution
-from .solve import SCOUTING_EVALUATIONS, solve, solve_near, without_fills, without_outliers
+from .solve import SCOUTING_EVALUATIONS, solve, solve_near, with_outliers_pulled_in
 
 # The reach doubles this often. A profile that is still low by then has levelled off.
 _MAX_DOUBLINGS = 24
@@ -31,10 +31,10 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
     Under a sandwich, the critical value is multiplied by each parameter's design effect.
     """
     free = problem.space.free
-    problem, best = _solved_again(problem, model)
-    if not problem.noise.has_closed_form:
-        clipped = without_outliers(problem, best.params)
-        problem, best = clipped, best if clipped is problem else solve(clipped, best.params)
+    best = _solved_again(problem, model)
+    if not problem.noise.has_closed_form and problem.noise.lower == -math.inf:
+        problem = with_outliers_pulled_in(problem, best.params)
+        best = solve(problem, best.params)
     quantile = gaussian_or_t(model.function_dof).ppf(np.array((1 + coverage) / 2))
     statistics = np.full(len(free), quantile**2) * model.design_effects
     profiles = [Profile(problem, best, j) for j in range(len(free))]
@@ -51,14 +51,12 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
     return intervals
 
 
-def _solved_again(
-    problem: CurveProblem, model: NonlinearModel
-) -> tuple[CurveProblem, Solution]:
+def _solved_again(problem: CurveProblem, model: NonlinearModel) -> Solution:
     if len(problem.y) == len(model.noise_cov):
-        problem, best = without_fills(problem, solve(problem, model.params[problem.space.free]))
+        best = solve(problem, model.params[problem.space.free])
         found = log_likelihood(problem, best, model.has_sigma)
         if math.isclose(found, model.log_likelihood, rel_tol=DISTINCT, abs_tol=_BETTER_FIT):
-            return problem, best
+            return best
     raise ValueError(
         "The fitted parameters are not the optimum for these rows. Pass the X, y, "
         "sample_weight and sigma that fit was given, and refit if it did not converge or a "

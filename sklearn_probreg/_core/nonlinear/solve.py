@@ -11,12 +11,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common import Array, Seed, as_random
+from ..common import Array, Seed, as_random, or_one
 from ..distributions.noise import Noise
+from ..non_gaussian.scale import (
+    REFITS,
+    ROWS_PER_COEFFICIENT,
+    ResidualCheck,
+    changes_scale,
+    pulled_in,
+)
 from ..non_gaussian.uncertainty import Assessment, assess
 from ..prior import Prior
 from ..rows.sample import Sample
-from ..solvers.outliers import FILL_RATIO, bulk_size, clip_outliers, typical_size
+from ..solvers.outliers import bulk_size, clip_outliers, typical_size
 from ..solvers.rowwise import Optimum, RowwiseFit
 from ..tolerances import CONVERGED, DISTINCT
 from .differences import first_steps
@@ -25,39 +32,66 @@ from .linearization import Curvature, Tangent
 from .problem import Curve, CurveProblem, ParameterSpace, Solution, no_bounds
 
 SCOUTING_EVALUATIONS = 200  # for a start that may well lead nowhere
-_ROWS_FOR_SHAPE = 3  # per parameter. The residuals of fewer say nothing of the noise's shape.
 
-_ROUNDS = 4  # each moves the pulled-in rows with the fit, and they soon come to rest
 
 _MAX_ROUNDS = 200
 # As shares of the Gauss-Newton curvature. A step that fails is damped by the second at least.
 _FIRST_DAMPING, _FIRM_DAMPING, _MAX_DAMPING = 1e-8, 1e-2, 1e14
 
 
+@np.errstate(all="ignore")  # The way to an optimum may pass where the model overflows.
 def solve(problem: CurveProblem, start: Array) -> Solution:
-    """`start` holds the free parameters."""
-    with np.errstate(all="ignore"):  # the way to an optimum may pass where the model overflows
-        if problem.noise.has_closed_form:
-            return fit_gaussian(problem, start)
-        initial = replace(problem, noise=problem.noise.initial)
-        gaussian = fit_gaussian(initial, start)
-        if gaussian.cost == -math.inf:
-            return gaussian
-        mode = _robust_mode(initial, start, gaussian)
-        noise, leverage = initial.noise, len(start) / (problem.n_rows * len(problem.y))
-        if leverage <= 1 / _ROWS_FOR_SHAPE:
-            noise = problem.noise.choose(lambda n: _refit(problem, n, mode).cost, leverage)
-        if noise != initial.noise:
-            mode = _refit(problem, noise, mode)
-        return solution_at(replace(problem, noise=noise), mode)
+    """Fit a curve under any noise, from `start`, of shape (free parameters,)."""
+    if problem.noise.has_closed_form:
+        return fit_gaussian(problem, start)
+    initial = replace(problem, noise=problem.noise.initial)
+    gaussian = fit_gaussian(initial, start)
+    if gaussian.cost == -math.inf:
+        return gaussian
+    mode = _robust_mode(initial, start, gaussian)
+    leverage = len(start) / (problem.n_rows * len(problem.y))
+    # The residuals of a crowded or a tied fit say nothing of the noise's shape.
+    learns_shape = problem.noise is not initial.noise and leverage <= 1 / ROWS_PER_COEFFICIENT
+    if learns_shape and not _residual_check(initial, mode).is_tied:
+        noise = problem.noise.choose(lambda n: _refit(problem, n, mode).cost, leverage)
+        initial, mode = replace(problem, noise=noise), _refit(problem, noise, mode)
+    return solution_at(initial, _with_resistant_scale(initial, _with_maximum(initial, mode)))
 
 
+def _residual_check(problem: CurveProblem, mode: Mode) -> ResidualCheck:
+    fit, _ = Tangent.at_optimum(problem, mode.params, mode.steps, mode.noise_cov).linear_fit()
+    return ResidualCheck(fit, np.zeros(fit.size))
+
+
+def _with_maximum(problem: CurveProblem, mode: Mode) -> Mode:
+    """If ties let a learned scale shrink for ever, match the variance, as a linear fit does."""
+    noise = problem.noise
+    if not noise.is_smooth or problem.noise_cov is not None or mode.cost == -math.inf:
+        return mode
+    check = _residual_check(problem, mode)
+    if noise.find_mode(check.fit, check.start, None).converged:
+        return mode
+    variances = (
+        problem.scatter(problem.y - problem.curve(mode.params)).diagonal() / problem.n_rows
+    )
+    cost = _cost(problem.in_units_of(np.diag(variances)), mode.params, noise.variance**-0.5)
+    cost += problem.n_rows * np.log(variances).sum() / 2
+    return replace(mode, noise_cov=np.diag(variances), cost=cost, converged=False)
+
+
+def _cost(problem: CurveProblem, params: Array, scale: float) -> float:
+    """Return the negative log of likelihood times prior, for the whitened residuals."""
+    losses = np.log(scale) - problem.noise.logpdf(problem.residuals(params) / scale)
+    total = problem.observation_weights() @ losses + problem.prior_cost(params)
+    return math.inf if np.isnan(total) else float(total)
+
+
+@np.errstate(all="ignore")
 def solve_near(problem: CurveProblem, start: Array, like: Solution) -> Solution | Mode:
-    """With no search for a better basin, for a problem that differs little from `like`'s."""
-    with np.errstate(all="ignore"):
-        if problem.noise.has_closed_form:
-            return fit_gaussian(problem, start)
-        return find_mode(problem, like.noise_cov.diagonal(), start, first_steps(start, start))
+    """Fit a problem that differs little from `like`'s, with no search for a better basin."""
+    if problem.noise.has_closed_form:
+        return fit_gaussian(problem, start)
+    return find_mode(problem, like.noise_cov.diagonal(), start, first_steps(start, start))
 
 
 def _refit(problem: CurveProblem, noise: Noise, mode: Mode) -> Mode:
@@ -141,32 +175,34 @@ def beats_a_constant(problem: CurveProblem, solution: Solution) -> bool:
     return gain > (margin if len(solution.params) > n_outputs else -margin)
 
 
-def without_fills(problem: CurveProblem, solution: Solution) -> tuple[CurveProblem, Solution]:
-    """If they inflate a learned scale, refit with them pulled in to the other rows' size."""
-    noise = problem.noise
-    # An envelope must heed every row.
-    if noise.has_closed_form or noise.lower > -np.inf or problem.noise_cov is not None:
-        return problem, solution
-    sizes, bulks = _sizes(problem, solution.residuals)
-    is_inflated = solution.noise_cov.diagonal()[:, None] > solution.noise.variance * bulks**2
-    is_fill = is_inflated & (sizes > FILL_RATIO * bulks)
-    pulled_in = problem
-    for _ in range(_ROUNDS if is_fill.any() else 0):
-        fitted = problem.curve(solution.params)
-        sizes, bulks = _sizes(problem, problem.y - fitted)
-        shares = np.divide(bulks, sizes, out=np.ones_like(sizes), where=is_fill)
-        y = np.where(is_fill, fitted + (problem.y - fitted) * shares, problem.y)
-        pulled_in = replace(problem, y=y)
-        solution = solve(pulled_in, solution.params)
-    return pulled_in, solution
+def _with_resistant_scale(problem: CurveProblem, mode: Mode) -> Mode:
+    """Learn the noise with outliers pulled in, where its size weighs a prior or the outputs."""
+    noise, weight = problem.noise, problem.observation_weights()
+    is_weighed = len(problem.y) > 1 or not problem.prior.is_flat
+    # One-sided noise needs every residual positive, so no row may be moved.
+    if not is_weighed or noise.lower > -math.inf or problem.noise_cov is not None:
+        return mode
+    resistant, previous = mode, problem.residuals(mode.params)
+    for _ in range(REFITS):
+        pulled = with_outliers_pulled_in(problem, resistant.params)
+        if not changes_scale(previous, previous := pulled.residuals(resistant.params), weight):
+            break
+        variances = pulled.scatter(pulled.y - pulled.curve(resistant.params)).diagonal()
+        resistant = find_mode(pulled, or_one(variances), resistant.params, resistant.steps)
+    if resistant is mode or resistant.cost == -math.inf:
+        return mode
+    return _refit(replace(problem, noise_cov=resistant.noise_cov), noise, resistant)
 
 
-def _sizes(problem: CurveProblem, residuals: Array) -> tuple[Array, Array]:
-    """Of each residual in its error bar, and of each output's bulk, as a column."""
-    whitened, targets = (problem.whitening.whiten(part) for part in (residuals, problem.y))
-    weight = np.ones(whitened.shape[1]) if problem.weight is None else problem.weight
-    bulks = [[bulk_size(row, target, weight)] for row, target in zip(whitened, targets)]
-    return np.abs(whitened), np.array(bulks)
+def with_outliers_pulled_in(problem: CurveProblem, params: Array) -> CurveProblem:
+    """Return the problem with each outlier of the curve at `params` moved toward that curve."""
+    fitted, weight = problem.curve(params), problem.row_weights()
+    residuals, y = problem.y - fitted, problem.y.copy()
+    for output, whitened in enumerate(problem.whitening.whiten(residuals)):
+        pulled = pulled_in(whitened, bulk_size(whitened, problem.curve_size(params), weight))
+        moved = output, pulled != whitened
+        y[moved] = fitted[moved] + residuals[moved] * (pulled / or_one(whitened))[moved[1]]
+    return replace(problem, y=y)
 
 
 @dataclass(frozen=True)
@@ -200,20 +236,13 @@ def _descend(problem: CurveProblem, variances: Array, params: Array, steps: Arra
     weight, unit_scale = problem.observation_weights(), noise.variance**-0.5
     known_scale = None if problem.noise_cov is None else unit_scale
 
-    def cost_at(params: Array, scale: float) -> float:
-        losses = np.log(scale) - noise.logpdf(problem.residuals(params) / scale)
-        total = weight @ losses + problem.prior_cost(params)
-        return math.inf if np.isnan(total) else float(total)
-
-    scales = (
-        [unit_scale] if known_scale else [unit_scale, typical_size(problem.residuals(params))]
-    )
-    cost, scale = min((cost_at(params, scale), scale) for scale in scales)
+    scales = [unit_scale, known_scale or typical_size(problem.residuals(params))]
+    cost, scale = min((_cost(problem, params, scale), scale) for scale in scales)
     converged, damping = False, _FIRST_DAMPING
     tangent = Tangent.at(problem, params, steps)
     for _ in range(_MAX_ROUNDS):
         trial, trial_scale = _damped_step(tangent, known_scale, damping / scale**2)
-        trial_cost = cost_at(trial, trial_scale) if trial_scale else -math.inf
+        trial_cost = _cost(problem, trial, trial_scale) if trial_scale else -math.inf
         gain = cost - trial_cost
         # Until every row is inside the support, there is no cost to compare.
         if trial_cost <= cost and np.isfinite(problem.residuals(trial)).all():
@@ -260,8 +289,8 @@ def solution_at(problem: CurveProblem, mode: Mode) -> Solution:
         return noise.derivatives(residuals * noise.variance**0.5)[0] * noise.variance**0.5
 
     if mode.cost > -math.inf:
-        assessment = assess_at(problem, fit, n_fitted)
-        root, inflation = root @ assessment.root, assessment.inflation
+        assessment = assess_at(problem, fit, n_fitted, mode.converged)
+        root, inflation = root @ assessment.root, assessment.scale**2 * noise.variance
         if noise.is_smooth:
             curvature = Curvature(
                 tangent.problem, mode.params, root / inflation**0.5, influence
@@ -282,9 +311,14 @@ def solution_at(problem: CurveProblem, mode: Mode) -> Solution:
 
 
 def assess_at(
-    problem: CurveProblem, fit: RowwiseFit, n_fitted: float, sandwich_of: Sample | None = None
+    problem: CurveProblem,
+    fit: RowwiseFit,
+    n_fitted: float,
+    converged: bool,
+    sandwich_of: Sample | None = None,
 ) -> Assessment:
-    """`fit` is the tangent's at the optimum, in units of the noise."""
-    optimum = Optimum(np.zeros(len(fit.design)), problem.noise.variance**-0.5, True)
-    unspent = fit.dof - n_fitted if problem.noise_cov is None else None
-    return assess(fit, problem.noise, optimum, fit.penalty.precision, unspent, sandwich_of)
+    """Assess the mode by its tangent, `fit`, which is in units of the noise."""
+    optimum = Optimum(np.zeros(fit.size), problem.noise.variance**-0.5, converged)
+    residual_dof = fit.dof - n_fitted if problem.noise_cov is None else None
+    check, precision = ResidualCheck(fit, optimum.b), fit.penalty.precision
+    return assess(check, problem.noise, optimum, precision, residual_dof, sandwich_of)

@@ -17,7 +17,7 @@ from ..prior import Penalty
 from ..rows.blocks import fill_blocks, reduce_blocks
 from ..tolerances import CONVERGED, DISTINCT, EPS, NEGLIGIBLE, ROUGH, ROUNDING, TINY
 from .lasso import lasso
-from .outliers import clip_outliers, typical_size
+from .outliers import clip_outliers
 from .rowwise import (
     Expansion,
     Loss,
@@ -47,7 +47,7 @@ def minimize_smooth(
     b, scale = (_start_from_subsample if fit.is_long else _start)(fit, loss, start, scale)
     if not scale:
         return Optimum(b, 0.0, True)
-    here, size = expand(fit, loss, b, scale), typical_size(fit.target)
+    here, size = expand(fit, loss, b, scale), fit.target_size
     least_scale = NEGLIGIBLE * (size if size < math.inf else scale)
     for _ in range(_MAX_STEPS):
         step, decrement = newton_step(fit.penalty, here, b, scale, learn)

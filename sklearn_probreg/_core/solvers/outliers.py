@@ -1,59 +1,54 @@
-"""The sizes of residuals: the typical, the wild, and those that are zero but for rounding."""
+"""Robust measures of the size of residuals, and the clipping of those that are too large."""
 
 import math
 
 import numpy as np
 
 from ..common import Array
-from ..tolerances import DISTINCT, NEGLIGIBLE
+from ..tolerances import CONVERGED, DISTINCT, NEGLIGIBLE
 
 # Beside a value this many times the typical size, the others' squares lose half their digits.
 OUTLIER_RATIO = 1e4
-# Even incomes rarely go this many times past the bulk, but codes for "missing" do.
-FILL_RATIO = 1000
 _ENOUGH_VALUES = 1000
 
 
 def typical_size(values: Array) -> float:
-    """The median size of those that are not zero, from a spread of them."""
+    """Return the median size of the non-zero values, from an evenly spaced subsample."""
     sizes = np.sort(np.abs(values[:: len(values) // _ENOUGH_VALUES + 1]))
     sizes = sizes[sizes > 0]
     return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else math.inf
 
 
 def clip_outliers(residuals: Array) -> Array:
-    """Without wild values, such as a file's fill value, which would set every tolerance."""
+    """Clip the values that are so large, as a file's fill value is, that they cost digits."""
     limit = OUTLIER_RATIO * typical_size(residuals)
     return residuals.clip(-limit, limit)
 
 
-def exact_rows(residuals: Array, target: Array) -> Array:
-    """Which rows lie on the fit, as nearly as a solver can tell."""
-    reach = max(DISTINCT * typical_size(residuals), NEGLIGIBLE * typical_size(target))
-    return np.abs(residuals) <= reach
+def exact_rows(residuals: Array, target_size: float) -> Array:
+    """Mark the rows that lie on the fit, to a solver's precision on targets of this size."""
+    tolerance = max(DISTINCT * typical_size(residuals), NEGLIGIBLE * target_size)
+    return np.abs(residuals) <= tolerance
 
 
-def bulk_size(residuals: Array, target: Array, weight: Array) -> float:
-    """The size that nine in ten of the rows off the fit stay within."""
-    off = ~exact_rows(residuals, target)
+def bulk_size(residuals: Array, target_size: float, weight: Array) -> float:
+    """Return the 90th percentile of the absolute residuals of the rows off the fit."""
+    off = ~exact_rows(residuals, target_size)
     return upper_quantile(np.abs(residuals[off]), weight[off], 0.9) or math.inf
 
 
 def upper_quantile(values: Array, weight: Array, level: float) -> float | None:
-    """One that a single outlier cannot set, however few the rows. None if they are too few."""
+    """Return the quantile one row below `level`, so that a single outlier cannot set it.
+
+    The result is None for fewer than three rows.
+    """
     total = weight.sum()
     return float(weighted_quantiles(values, weight, level - 1 / total)) if total >= 3 else None
 
 
 def weighted_quantiles(values: Array, weight: Array, levels: Array | float) -> Array:
-    """Each is one of the values, so that a weight and a repeat give the same."""
-    if weight.min() == weight.max():
-        ranks = np.ceil(np.maximum(levels * len(values) - NEGLIGIBLE, 1)).astype(np.intp) - 1
-        return np.partition(values, ranks)[ranks]
-    order = np.argsort(values)
-    totals = np.cumsum(weight[order])
-    return values[
-        order[
-            np.searchsorted(totals, levels * totals[-1] - NEGLIGIBLE).clip(max=len(order) - 1)
-        ]
-    ]
+    """Return quantiles that are among the values, so that a weight acts as a repeat."""
+    weights = None if weight.min() == weight.max() else weight  # Without, NumPy need not sort.
+    # A level that falls on a step of the cdf takes the lower value, whatever the rounding.
+    levels = np.asarray(levels - CONVERGED).clip(0, 1)
+    return np.quantile(values, levels, method="inverted_cdf", weights=weights)

@@ -211,7 +211,7 @@ class _CentralPath:
 def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) -> Array:
     """The Gram matrix, with each row weighted by its residual's density at zero."""
     residuals = fit.residuals(optimum.b)
-    on_fit = exact_rows(residuals, fit.target)
+    on_fit = exact_rows(residuals, fit.target_size)
     residuals[on_fit] = 0.0
     weight = _without_vertex(fit, on_fit)
     if on_fit.all():

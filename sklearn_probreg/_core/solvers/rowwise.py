@@ -13,6 +13,7 @@ from ..common import Array, or_one
 from ..prior import Penalty
 from ..rows.blocks import block_rows, fill_blocks, reduce_blocks
 from ..tolerances import DISTINCT
+from .outliers import typical_size
 
 # A sampled row with more leverage than this would mislead, if it were an outlier.
 _MOST_LEVERAGE = 0.1
@@ -70,6 +71,11 @@ class Rowwise(ABC):
     def size(self) -> int:
         return len(self.penalty.rhs)
 
+    @cached_property
+    def target_size(self) -> float:
+        """The size of the numbers that the residuals come from, which sets their rounding."""
+        return typical_size(self.target)
+
     @property
     def is_long(self) -> bool:
         """Whether a subsample is both much quicker to fit, and a good guide."""
@@ -97,11 +103,9 @@ class Rowwise(ABC):
         return self.total(of_block)
 
     def rows(self, picked: Array, stand_for: float | Array = 1.0) -> RowwiseFit:
-        """These observations, each weighted to stand for some number of them."""
-        weight = self.weight[picked] * stand_for
-        return RowwiseFit(
-            self.block(picked), self.target[picked], weight, self.penalty, self.dof
-        )
+        """Gather these observations, each weighted to stand for some number of them."""
+        design, weight = self.block(picked), self.weight[picked] * stand_for
+        return RowwiseFit(design, self.target[picked], weight, self.penalty, self.dof)
 
     def thinned(self, n_rows: int) -> RowwiseFit:
         """About as if it were the whole, in only `n_rows`."""
