@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._core.class_densities.flags import find_outside
 from .._core.class_densities.model import ClassDensities, GaussianModel, Settings
 from .._core.class_densities.statistic import scan_classes
 from .._core.common import (
@@ -91,7 +90,8 @@ class GaussianEstimator(Estimator[GaussianModel]):
             except NonFiniteError:
                 statistic = scan_classes(sample, codes, len(classes), "diag")
         if settings.binary is not None and settings.binary.any():
-            self._require_in_unit_range(settings.binary & find_outside(statistic.diagonal))
+            outside = (statistic.diagonal.unit_range_sign() < 0).any(axis=0)
+            self._require_in_unit_range(settings.binary & outside)
         return GaussianModel(statistic, classes, settings)
 
     def _settings(self) -> Settings:

@@ -6,7 +6,8 @@ is searched, because MacKay's fixed-point iteration can stop at a lower peak.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -54,87 +55,79 @@ def _refine(values: Array, peak: int, n_points: int) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """A whitened problem along its singular directions, where each is independent."""
+    """A regression with a unit prior, along its singular directions, which are independent."""
 
-    squares: Array  # the non-zero singular values, squared
-    signals: Array  # the target's component along each, squared
-    residual: float  # the squares that no coefficient can explain
-    dof: float  # rows, less flat-prior coefficients
+    squares: Array  # The non-zero singular values, squared.
+    signals: Array  # The target's component along each direction, squared.
+    residual: float  # The sum of squares that no coefficient can explain.
+    dof: float  # The rows, less the coefficients that have a flat prior.
+
+    @cached_property
+    def total(self) -> float:
+        return self.residual + float(self.signals.sum())
+
+    def log_evidence(
+        self, ratios: Array, noise_vars: Array | float | None
+    ) -> tuple[Array, Array]:
+        """Return the log evidence and the noise variance, at each of `ratios`.
+
+        A ratio is the prior variance over the noise variance, which is the likeliest one if
+        `noise_vars` is None. The constant `-dof * log(2 pi * total) / 2` is left out, so that
+        the target's units cost no digits.
+        """
+        gains = ratios[:, None] * self.squares
+        misfit = self.residual + (1 / (1 + gains)) @ self.signals
+        noise = misfit / self.dof if noise_vars is None else noise_vars + np.zeros(len(ratios))
+        cost = np.log1p(gains) @ np.ones(len(self.squares)) + misfit / noise
+        return (cost + self.dof * np.log(noise / (self.total or 1.0))) / -2, noise
 
     def learn(
         self, prior_scale: float | None, noise_var: float | None, centred: bool
     ) -> tuple[float, float]:
-        """Fill in whichever variance is None.
+        """Return the prior variance and the noise variance, learning whichever is None.
 
-        `centred` adds `log(rho * (1 - rho)) / 2`, where `rho` is the share of the
-        target's variance that the prior explains. The bare evidence often peaks at no
-        prior variance, or no noise.
+        `centred` adds the log prior `log(rho * (1 - rho)) / 2`, where `rho` is the share of the
+        target's variance that the coefficients explain. Without it, the evidence often peaks at
+        no prior variance, or at no noise.
         """
-        if prior_scale is not None and noise_var is not None:
-            return prior_scale, noise_var
-        total = self.residual + float(self.signals.sum())
-        if noise_var is None and not (total and len(self.squares) and self.dof > 0):
-            return prior_scale or 0.0, total / self.dof if self.dof > 0 else math.inf
-        if not len(self.squares):
+        squares, dof = self.squares, self.dof
+        if noise_var is None and not (self.total and len(squares) and dof > 0):
+            return prior_scale or 0.0, self.total / dof if dof > 0 else math.inf
+        if not len(squares):
             return 0.0, float(noise_var or 0.0)
-        search = _RatioSearch(self, total, prior_scale, noise_var, centred)
-        ratio = math.exp(maximize(search.objective, *search.bounds()))
-        noise = float(np.squeeze(search.noise(ratio, search.misfit(ratio * self.squares))))
-        return ratio * noise if prior_scale is None else prior_scale, noise
-
-
-class _RatioSearch:
-    """The variances are tied to their ratio, whichever of them is free."""
-
-    def __init__(
-        self,
-        spectrum: Spectrum,
-        total: float,
-        prior_scale: float | None,
-        noise_var: float | None,
-        centred: bool,
-    ) -> None:
-        self.spectrum, self.total, self.centred = spectrum, total, centred
-        self.prior_scale, self.noise_var = prior_scale, noise_var
         # An exact fit would otherwise drive the ratio to infinity.
-        self.residual = max(spectrum.residual, EPS**2 * total)
+        floored = replace(self, residual=max(self.residual, EPS**2 * self.total))
 
-    def bounds(self) -> tuple[float, float]:
-        squares, dof = self.spectrum.squares, max(self.spectrum.dof, 1)
-        if self.prior_scale is not None:
-            least_noise, most_noise = self.residual / dof / 10, 100 * self.total
-            if self.spectrum.dof < 1:
-                most_noise /= self.spectrum.dof
-            ratios = (self.prior_scale / most_noise, self.prior_scale / least_noise)
-            return math.log(ratios[0]), math.log(ratios[1])
-        signal = self.total / (self.noise_var or self.residual / dof)
-        lowest = (ROUGH / len(squares) if self.centred else CONVERGED) / squares[0]
+        def evidence(ratios: Array) -> tuple[Array, Array]:
+            return floored.log_evidence(
+                ratios, prior_scale / ratios if prior_scale else noise_var
+            )
+
+        def objective(log_ratios: Array) -> Array:
+            value, _ = evidence(ratios := np.exp(log_ratios))
+            if centred:
+                odds = ratios * (squares.sum() / max(dof, 1))
+                value += np.log(odds / (1 + odds) ** 2) / 2
+            elif prior_scale and dof <= len(squares):
+                # With no residual to show it, the noise needs the same guard against zero.
+                value -= np.log1p(ratios * (squares.sum() / dof)) / 2
+            return value
+
+        ratio = math.exp(maximize(objective, *floored._range(prior_scale, noise_var, centred)))
+        noise_var = evidence(np.array([ratio]))[1].item()
+        return prior_scale or ratio * noise_var, noise_var
+
+    def _range(
+        self, prior_scale: float | None, noise_var: float | None, centred: bool
+    ) -> tuple[float, float]:
+        """Return the ends of the log ratios that are worth searching."""
+        squares, dof = self.squares, max(self.dof, 1)
+        if prior_scale is not None:
+            least_noise, most_noise = (
+                self.residual / dof / 10,
+                100 * self.total / min(self.dof, 1),
+            )
+            return math.log(prior_scale / most_noise), math.log(prior_scale / least_noise)
+        signal = self.total / (noise_var or self.residual / dof)
+        lowest = (ROUGH / len(squares) if centred else CONVERGED) / squares[0]
         return math.log(lowest), math.log(100 * (signal + dof) / squares[-1])
-
-    def misfit(self, gains: Array) -> Array:
-        return self.residual + (1 / (1 + gains)) @ self.spectrum.signals
-
-    def noise(self, ratio: Array | float, misfit: Array) -> Array | float:
-        if self.noise_var is not None:
-            return self.noise_var
-        if self.prior_scale is not None:
-            return self.prior_scale / ratio
-        return misfit / self.spectrum.dof
-
-    def objective(self, log_ratio: Array) -> Array:
-        """Twice the log evidence, up to a constant."""
-        squares, dof = self.spectrum.squares, self.spectrum.dof
-        ratio = np.exp(log_ratio)
-        gains = ratio[:, None] * squares
-        misfit = self.misfit(gains)
-        noise = self.noise(ratio, misfit)
-        value = -np.log1p(gains) @ np.ones(len(squares)) - misfit / noise
-        if self.noise_var is None:
-            value -= dof * np.log(noise / self.total)
-        if self.centred:
-            odds = ratio * (squares.sum() / max(dof, 1))
-            value += np.log(odds / (1 + odds) ** 2)
-        elif self.prior_scale is not None and dof <= len(squares):
-            # With no residual to show it, the noise needs the same guard against zero.
-            value -= np.log1p(ratio * (squares.sum() / dof))
-        return value

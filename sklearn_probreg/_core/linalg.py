@@ -202,3 +202,9 @@ class SquaredNorms:
             products = (tile @ columns[: tile.shape[1]]).reshape(count, -1, out.shape[1])
             out[members] += np.einsum("kpn,kpn->kn", products, products)
         return out
+
+
+def ridge_cholesky(gram: Array, penalty: float) -> Array | None:
+    """Return the `safe_cholesky` of `gram + penalty * I`. `gram` is overwritten."""
+    gram.flat[:: len(gram) + 1] += penalty
+    return safe_cholesky(gram)

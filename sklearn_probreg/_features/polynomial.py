@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 from .._core.common import Array, Table, or_one, read_only, require_finite, require_room
 from .._core.numbers import UserData
 from .._core.records import stored
-from .._core.rows.basis import expand, monomial_name
+from .._core.rows.basis import expand, monomial_name, monomials
 from .._core.rows.blocks import block_rows, dense, reduce_blocks
 from .._interface.lazy import reduce_lazily
 from .._interface.parameters import check_count, check_flag, check_option
@@ -25,8 +25,6 @@ from .base import MAX_STEPS, Order, Transformer, require_steps
 
 # Counting stops here, where even a sparse matrix has run out of indices.
 COUNTLESS = 2**63
-
-type Factors = tuple[tuple[int, int], ...]  # pairs of a column and its power
 
 
 @stored("polynomial_terms")
@@ -152,24 +150,13 @@ def _polynomials(x: Array, degree: int, basis: str) -> Array:
 
 @lru_cache(maxsize=4)
 def _factor_table(terms: Terms) -> Array:
-    caps = terms.highest_powers()
-    level: list[Factors] = [()]
-    listed = level.copy() if terms.include_bias else []
-    for degree in range(1, terms.highest + 1):
-        level = [longer for term in level for longer in _one_degree_up(term, caps)]
-        if degree >= terms.lowest:
-            listed += level
+    bias, *levels = monomials(terms.highest_powers(), terms.highest)
+    listed = bias if terms.include_bias else []
+    listed += [term for level in levels[max(terms.lowest - 1, 0) :] for term in level]
     table = np.zeros((len(listed), max(1, *map(len, listed)), 2), dtype=int)
     for row, term in zip(table, listed):
         row[: len(term)] = term or 0
     return table.transpose(2, 0, 1)
-
-
-def _one_degree_up(term: Factors, caps: list[int]) -> list[Factors]:
-    """The term times its last column, or times any later one."""
-    last, power = term[-1] if term else (-1, 0)
-    raised = [(*term[:-1], (last, power + 1))] if term and power < caps[last] else []
-    return raised + [(*term, (j, 1)) for j in range(last + 1, len(caps)) if caps[j]]
 
 
 class PolynomialFeatures(Transformer[PolynomialMap], preprocessing.PolynomialFeatures):

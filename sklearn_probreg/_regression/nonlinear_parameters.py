@@ -5,9 +5,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
-from types import FunctionType
 from typing import cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.optimize import Bounds
@@ -29,7 +27,6 @@ from .._interface.parameters import (
 from .._ready_curves.base import ReadyCurve
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-_SIGNATURES: WeakKeyDictionary[FunctionType, ModelSignature] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ def _named(names: list[str], mask: Array) -> str:
 def _names_and_start(
     model: Function, p0: object, fixed: dict[str, object], own: Array | None
 ) -> tuple[list[str], Array]:
-    signature, keyed = ModelSignature.of(model), {} if p0 is None else as_keyed(p0)
+    signature, keyed = ModelSignature(model), {} if p0 is None else as_keyed(p0)
     if keyed is None:
         values = np.atleast_1d(cast(Array, p0))
         start = check_array_of(values, "p0", (max(values.size, 1),))
@@ -257,13 +254,6 @@ class ModelSignature:
         self.rest = next(
             (a.name for a in arguments if a.kind is Parameter.VAR_POSITIONAL), None
         )
-
-    @classmethod
-    def of(cls, model: Function) -> ModelSignature:
-        """Reading a signature costs a tenth of a small fit, and a function keeps its own."""
-        if not isinstance(model, FunctionType):
-            return cls(model)
-        return _SIGNATURES.get(model) or _SIGNATURES.setdefault(model, cls(model))
 
     def names(self, n_params: int) -> list[str]:
         n_extra = n_params - len(self.named)

@@ -103,29 +103,6 @@ def _log_rising(start: Array, steps: Array) -> Array:
     return gammaln(start + steps) - gammaln(start)
 
 
-def _interior(diagonal: ColumnMoments) -> tuple[Array, Array]:
-    """Each class's sum of `x (1 - x)`, and its rounding error.
-
-    A value of 0 or 1 adds nothing to it, one between them raises it, and any other lowers it.
-    """
-    means = diagonal.mean
-    sums = diagonal.weight * means
-    rounding = NEGLIGIBLE * diagonal.squares + ROUNDING * np.abs(sums)
-    return sums * (1 - means) - diagonal.squares, rounding
-
-
-def find_binary(diagonal: ColumnMoments) -> Array:
-    """The columns whose mean of squares equals their mean, in every class."""
-    interior, rounding = _interior(diagonal)
-    return np.all(np.abs(interior) <= rounding, axis=0)
-
-
-def find_outside(diagonal: ColumnMoments) -> Array:
-    """The columns whose moments no values between 0 and 1 could have."""
-    interior, rounding = _interior(diagonal)
-    return np.any(interior < -rounding, axis=0)
-
-
 def find_complements(
     diagonal: ColumnMoments, binary: Array, sample: Sample, rows: slice
 ) -> Array:

@@ -25,7 +25,7 @@ from ..rows.blocks import block_rows, dense, keep_freed_blocks, load, reduce_blo
 from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample, Tally, rows_by_class
 from ..rows.scan import Design, scan, scan_columns
-from .flags import find_binary, find_complements
+from .flags import find_complements
 
 # Rows sorted by class at a time: this bounds the memory that their index takes.
 _CHUNK_ROWS = 2**19
@@ -141,7 +141,8 @@ class ClassStatistic:
         factors = tuple(
             stack_factors(rows, np.diag(np.sqrt(squares))[squares > 0]) for rows in self.factors
         )
-        return replace(self, diagonal=self.diagonal.widened(squares), factors=factors)
+        diagonal = replace(self.diagonal, squares=self.diagonal.squares + squares)
+        return replace(self, diagonal=diagonal, factors=factors)
 
 
 def _stack(first: Array, second: Array, between: Array) -> Array:
@@ -199,7 +200,7 @@ def scan_classes(
         totals, tally, diagonal, factors = _scan_chunk(
             sample, codes, n_classes, rows, covariance, shrunk
         )
-        binary = find_binary(diagonal)
+        binary = ~diagonal.unit_range_sign().any(axis=0)
         complements = find_complements(diagonal, binary, sample, rows)
         return ClassStatistic(covariance, diagonal, factors, totals, tally, binary, complements)
 

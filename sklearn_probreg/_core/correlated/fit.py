@@ -14,6 +14,7 @@ from scipy import optimize
 from scipy.linalg import lapack
 
 from ..common import Array, or_one
+from ..evidence import Spectrum
 from ..linalg import column_norms, stack_factors, triangle
 from ..linear.coefficients import Features
 from ..linear.model import LinearModel
@@ -236,17 +237,18 @@ class Evidence:
         gram = columns @ columns.T
         rank = len(gram) - self.n_drift - 1
         log_determinant, scatter = _eliminate(gram, rank)
-        if not self.n_drift:
-            return float(self._fit(scatter[0])[0] - log_determinant / 2), 0.0
-        # Along the drift's own directions, every variance costs one sum (MacKay, 1992).
+        # Along the drift's own directions, each variance costs one sum (MacKay, 1992).
         squares, directions, _ = lapack.dsyevd(scatter[:-1, :-1])
-        signals = (scatter[-1, :-1] @ directions) ** 2
-        variances = _GAINS / gram.diagonal()[rank:-1].sum()
-        gains = 1 + variances[:, None] * np.abs(squares)
-        misfit = scatter[-1, -1] - variances * ((1 / gains) @ signals)
-        misfit = np.maximum(misfit, ROUNDING * scatter[-1, -1])
-        values = self._fit(misfit) - np.log(gains).sum(axis=1) / 2
-        drift_vars = variances * (self.noise_var or misfit / self.dof)
+        seen, total = squares > ROUNDING * squares.max(initial=0), scatter[-1, -1]
+        signals = (scatter[-1, :-1] @ directions[:, seen]) ** 2 / squares[seen]
+        residual = max(total - signals.sum(), ROUNDING * total)
+        spectrum = Spectrum(squares[seen], signals, residual, self.dof)
+        variances = _GAINS / (gram.diagonal()[rank:-1].sum() or 1.0)
+        values, noise_vars = spectrum.log_evidence(variances, self.noise_var)
+        values -= self.dof / 2 * math.log(spectrum.total / self.residual_var)
+        if not self.n_drift:
+            return float(values[0] - log_determinant / 2), 0.0
+        drift_vars = variances * noise_vars
         values += _DRIFT_PRIOR_POWER * _LOG_GAINS
         values -= drift_vars / (_LARGEST_DRIFT * self.residual_var)
         highest = values.max()
@@ -254,11 +256,6 @@ class Evidence:
         total = weights.sum()
         variance = np.exp(weights @ np.log(variances) / total)
         return float(highest + np.log(total) - log_determinant / 2), float(variance)
-
-    def _fit(self, misfit: Array) -> Array:
-        if self.noise_var is None:
-            return np.log(misfit / self.residual_var) * (-self.dof / 2)
-        return misfit / (-2 * self.noise_var)
 
 
 def _eliminate(gram: Array, rank: int) -> tuple[float, Array]:

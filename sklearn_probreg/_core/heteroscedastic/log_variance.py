@@ -16,11 +16,12 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import expit
 
 from ..common import Array, Matrix, Table, or_one
-from ..evidence import maximize
+from ..evidence import Spectrum, maximize
 from ..records import stored
 from ..rows.basis import count_terms, expand
 from ..rows.blocks import block_rows, dense, fill_blocks
-from ..tolerances import NEGLIGIBLE, ROUGH
+from ..solvers.outliers import weighted_quantiles
+from ..tolerances import CONVERGED, NEGLIGIBLE, ROUGH
 from .residuals import Residuals
 
 _FAR = 10.0  # a column whose range is this many standard deviations has stray values
@@ -129,11 +130,9 @@ def _fenced(column: Array, weight: Array) -> Array:
 
 
 def _quantiles(values: Array, weight: Array, levels: Array) -> Array:
-    """Halfway between two values where a level falls between them, so signs do not matter."""
-    order = np.argsort(values)
-    totals = np.cumsum(weight[order])
-    below, above = (np.searchsorted(totals, levels * totals[-1], s) for s in ("left", "right"))
-    return (values[order[below]] + values[order.take(above, mode="clip")]) / 2
+    """Return quantiles midway across each step of the cdf, so that signs do not matter."""
+    both_sides = np.array([levels, levels + 2 * CONVERGED])
+    return weighted_quantiles(values, weight, both_sides).mean(axis=0)
 
 
 @stored("log variance")
@@ -261,12 +260,7 @@ def _score(squares: Array, log_variance: Array) -> Array:
 
 
 def _best_prior_var(information: Array, signals: Array) -> float:
-    """Along each direction, the signal's variance is `information * (1 + gain)`."""
-
-    def log_evidence(log_prior_var: Array) -> Array:
-        prior_var = np.exp(log_prior_var)[:, None]
-        gains = prior_var * information
-        return (signals**2 * prior_var / (1 + gains) - np.log1p(gains)).sum(axis=1) / 2
-
-    least = ROUGH / (information.sum() + 1)
-    return math.exp(maximize(log_evidence, math.log(least), math.log(_MOST_PRIOR_VAR)))
+    """Maximise the evidence of the quadratic approximation, whose noise variance is 1."""
+    spectrum = Spectrum(information, signals**2 / information, residual=0.0, dof=0.0)
+    ends = math.log(ROUGH / (information.sum() + 1)), math.log(_MOST_PRIOR_VAR)
+    return math.exp(maximize(lambda logs: spectrum.log_evidence(np.exp(logs), 1.0)[0], *ends))

@@ -14,7 +14,7 @@ from scipy import linalg
 from ..common import Array
 from ..linalg import times
 from ..prior import Prior
-from ..rows.basis import Basis, monomials
+from ..rows.basis import Basis
 from ..rows.blocks import dense
 from ..rows.moments import ColumnMoments
 from ..tolerances import NEGLIGIBLE, ROUNDING
@@ -113,12 +113,12 @@ def _with_std(problem: ReducedLeastSquares, columns: Array, std: float) -> Array
     spreads = problem.sizes / math.sqrt(problem.total_precision)
     if basis.degree == 1:
         return _inverse(np.where(columns, std, spreads))
-    terms = monomials(basis.n_inputs, basis.degree)
+    terms = basis.monomials()
     root_mean_squares = {(): 1.0} | dict(zip(terms, np.hypot(spreads, problem.origin)))
     for i, term in enumerate(terms):
-        if chosen := [j for j in term if columns[j]]:
-            rest = root_mean_squares[tuple(j for j in term if not columns[j])]
-            spreads[i] = rest * std ** len(set(chosen)) / basis.scale[chosen].prod()
+        if chosen := [(j, power) for j, power in term if columns[j]]:
+            rest = root_mean_squares[tuple(factor for factor in term if factor not in chosen)]
+            spreads[i] = rest * math.prod(std / basis.scale[j] ** power for j, power in chosen)
     return _inverse(spreads)
 
 

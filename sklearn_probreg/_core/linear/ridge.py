@@ -23,7 +23,7 @@ from ..linalg import (
     column_squares,
     gram_of,
     invert_triangle,
-    safe_cholesky,
+    ridge_cholesky,
     solve_triangle,
     svd,
     through,
@@ -280,9 +280,7 @@ class Ridge:
         targets, upper = range(self.targets.shape[1]), None
         penalty = variances.noise_var / variances.prior_scale
         if len(self.targets) >= self.root.shape[-1] > SMALL_ORDER:
-            gram = gram_of(self.design)
-            gram[np.diag_indices_from(gram)] += penalty
-            upper = safe_cholesky(gram)
+            upper = ridge_cholesky(gram_of(self.design), penalty)
         if upper is None:
             return [self.posteriors(target, [variances])[0] for target in targets]
         inverse, each = invert_triangle(upper), np.ones(len(targets))

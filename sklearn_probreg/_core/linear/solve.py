@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..common import Array
-from ..linalg import column_squares, gram_of, safe_cholesky, solve_triangle
+from ..linalg import column_squares, gram_of, ridge_cholesky, solve_triangle
 from ..prior import Prior
 from ..solvers.lasso import lasso
 from ..threads import serial_blas
@@ -182,8 +182,7 @@ def _ridge_shifts(problem: ReducedLeastSquares, mean: Array, penalties: Array) -
 
 def _solve_penalised(gram: Array, penalty: float, right: Array) -> Array | None:
     """One solution per row. `gram` is overwritten."""
-    gram.flat[:: len(gram) + 1] += penalty
-    upper = safe_cholesky(gram)
+    upper = ridge_cholesky(gram, penalty)
     return None if upper is None else lapack.dpotrs(upper, right)[0].T
 
 

@@ -179,12 +179,9 @@ def may_be_indicators(moments: Moments | SparseMoments, n_inputs: int) -> bool:
 
 def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
     """The moments settle most columns, as `x * x <= x` holds only in [0, 1]."""
-    squares, mean = inputs.mean_squares, inputs.mean
-    supports = np.full(len(mean), ANYWHERE, dtype=np.int8)
-    possible = squares * (1 - NEGLIGIBLE) <= mean + ROUNDING
-    is_flag = np.abs(squares - mean) <= NEGLIGIBLE * squares
-    supports[is_flag] = FLAG
-    (unsettled,) = np.nonzero(possible & ~is_flag)
+    signs = inputs.unit_range_sign()
+    supports = np.where(signs, ANYWHERE, FLAG).astype(np.int8)
+    (unsettled,) = np.nonzero(signs > 0)
     if len(unsettled):
         supports[unsettled[_lie_in_unit_interval(sample, unsettled)]] = UNIT_INTERVAL
     return supports

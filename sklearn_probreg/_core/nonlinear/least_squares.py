@@ -10,9 +10,9 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.optimize import least_squares, leastsq
 
 from ..common import Array, or_one
@@ -27,7 +27,6 @@ from .linearization import (
     Differences,
     Linearization,
     Minimum,
-    gaussian_influence,
     linearize,
     linearize_by,
 )
@@ -39,22 +38,19 @@ _EXACT = 100
 
 _LONG_ROWS = 8000
 _SUBSAMPLE_ROWS, _SUBSAMPLE_SHARE = 1500, 1 / 64
-_PASSES = 8
-# Each step on all the rows must be under this share of the one before.
-_CONTRACTION = 0.25
 
 # MINPACK stops at this relative fall in the squares, after which one step is usually enough.
-_TRAVEL_TOLERANCE = 1e-11
-_TRAVEL_STEPS, _NEWTON_STEPS = 100, 6
+_MINPACK_TOLERANCE = 1e-11
+_MINPACK_STEPS = 100
 # A parameter has travelled if it is this many steps of the differences from its start.
-_TRAVELLED = 100
+_MOVED_STEPS = 100
 # The most that the last step may leave, by a bound that is about ten times too high.
 _LEFT_OVER = 10 * NEGLIGIBLE
-# The Hessian must be at least this share of the Gauss-Newton one, in every direction.
-_WELL_CURVED = 0.1
 
-_POLISHING_STEPS, _RESTARTS = 30, 3
+_REFINING_STEPS, _RESTARTS = 30, 3
 _KINK = 10  # the most that a step across one adds to the squares, in noise variances
+
+type Linearizer = Callable[[CurveProblem, Array, Array], Linearization]
 
 
 def fit_gaussian(problem: CurveProblem, start: Array) -> Solution:
@@ -164,17 +160,12 @@ def _from_subsample(problem: CurveProblem, few: CurveProblem, start: Array) -> M
     rough = minimize_quickly(few, start)
     if rough is None:
         return None
-    params, previous = rough.params, math.inf
     with suppress(ValueError):
-        differentiate = _cheapest_differences(few, rough.local)
-        for _ in range(_PASSES):
-            local = linearize_by(differentiate, problem, params, rough.local.steps)
-            params = local.gauss_newton(problem.space)
-            if local.is_close_to(params):
-                return None if local.axes.null.size else Minimum.strict(params, local)
-            if local.distance(params) > max(_CONTRACTION * previous, local.error_size):
-                break
-            previous = local.distance(params)
+        relinearize = partial(linearize_by, _cheapest_differences(few, rough.local))
+        local = relinearize(problem, rough.params, rough.local.steps)
+        params, local = refine(problem, local, relinearize)
+        if _is_strict_minimum(problem, local):
+            return Minimum.strict(params, local)
     return None
 
 
@@ -204,77 +195,77 @@ def _blocks_agree(problem: CurveProblem, minimum: Minimum, residuals: Array) -> 
     return bool(abs(whole - in_blocks) <= NEGLIGIBLE * whole + rounding)
 
 
-class _LostError(Exception):
+class _OutOfEvaluations(Exception):
     """MINPACK has used up its evaluations."""
 
 
+def refine(
+    problem: CurveProblem, local: Linearization, relinearize: Linearizer = linearize
+) -> tuple[Array, Linearization]:
+    """Take Gauss-Newton steps until one leaves no error to speak of, or they stop shrinking.
+
+    A solver that stops on the cost alone has only half of the parameters' digits. This returns
+    the parameters, and the linearisation at them or one last step before.
+    """
+    params = local.gauss_newton(problem.space)
+    for _ in range(_REFINING_STEPS):
+        if _is_last_step(local, params):
+            return params, local
+        residuals = problem.stacked(params)
+        if not residuals @ residuals <= local.squares * (1 + NEGLIGIBLE):
+            break
+        trial = relinearize(problem, params, local.steps)
+        if not trial.distance(ahead := trial.gauss_newton(problem.space)) <= local.distance(
+            params
+        ):
+            break
+        params, local = ahead, trial
+    return local.params, local
+
+
+def _is_last_step(local: Linearization, params: Array) -> bool:
+    """Gauss-Newton leaves about the step times the standard error, in the curve's scale."""
+    move = (
+        max((np.abs(params - local.params) / local.steps).tolist()) * differences.RELATIVE_STEP
+    )
+    is_accurate = move**2 * local.error_size <= _LEFT_OVER * local.distance(params)
+    return is_accurate and local.is_close_to(params)
+
+
+def _is_strict_minimum(problem: CurveProblem, local: Linearization) -> bool:
+    return not local.axes.null.size and local.is_close_to(local.gauss_newton(problem.space))
+
+
 def minimize_quickly(problem: CurveProblem, start: Array) -> Minimum | None:
+    """Run MINPACK, and return None unless it reaches a strict minimum of full rank."""
     if problem.y.size < len(start):
         return None
     # The careful solver takes smaller steps, and reports the error if it meets it too.
-    with suppress(ValueError, ArithmeticError, _LostError):
-        params = _travel(problem, start)
+    with suppress(ValueError, ArithmeticError, _OutOfEvaluations):
+        params = _levenberg_marquardt(problem, start)
         local = linearize(problem, params, differences.first_steps(params, start))
-        return _by_descent(problem, local, start) or _by_newton(problem, local)
-    return None
-
-
-def _by_descent(problem: CurveProblem, local: Linearization, start: Array) -> Minimum | None:
-    """A stationary point that descent has reached needs no second derivatives.
-
-    Saddle points repel it, unless a symmetry holds some parameter where it started.
-    """
-    travelled = min((np.abs(local.params - start) / local.steps).tolist())
-    if local.axes.null.size or travelled < _TRAVELLED:
-        return None
-    params = local.gauss_newton(problem.space)
-    if not local.is_close_to(params):
-        return None
-    # Gauss-Newton leaves about the step times the standard error, both in the curve's scale.
-    move = max((np.abs(params - local.params) / local.steps).tolist())
-    move *= differences.RELATIVE_STEP
-    leaves_error = move**2 * local.error_size > _LEFT_OVER * local.distance(params)
-    return None if leaves_error else Minimum.strict(params, local)
-
-
-def _by_newton(problem: CurveProblem, local: Linearization) -> Minimum | None:
-    for _ in range(_NEWTON_STEPS):
-        params = _newton_step(problem, local)
-        # The fits that come here have large errors, which change faster with the parameters.
-        if params is not None and local.is_close_to(params, margin=10):
+        params, local = refine(problem, local)
+        if not _is_strict_minimum(problem, local):
+            return None
+        # Saddle points repel descent, unless a symmetry holds a parameter where it started.
+        has_moved = min((np.abs(params - start) / local.steps).tolist()) >= _MOVED_STEPS
+        if has_moved or not Curvature(problem, params, local.axes.seen).not_strict().any():
             return Minimum.strict(params, local)
-        if params is None or local.distance(params) > local.error_size:
-            break
-        local = linearize(problem, params, local.steps)
     return None
 
 
-def _newton_step(problem: CurveProblem, local: Linearization) -> Array | None:
-    """The next parameters, or None if this is not plainly the bowl of a strict minimum."""
-    if local.axes.null.size:
-        return None
-    curvature = Curvature(problem, local.params, local.axes.seen, gaussian_influence)
-    if not curvature.is_measurable:
-        return local.gauss_newton(problem.space)
-    values, vectors, failed = lapack.dsyev(curvature.hessian())
-    if failed or not values[0] > _WELL_CURVED:
-        return None
-    move = local.axes.seen @ (vectors @ (local.descent @ vectors / values))
-    return problem.space.clip(local.params + move)
-
-
-def _travel(problem: CurveProblem, start: Array) -> Array:
+def _levenberg_marquardt(problem: CurveProblem, start: Array) -> Array:
     """MINPACK knows no bounds, so it is shown a curve that is constant beyond them."""
     clip, has_jac = problem.space.clip, problem.curve.jac is not None
-    budget = min(_TRAVEL_STEPS * (1 if has_jac else len(start) + 1), problem.max_evaluations)
-    stacked, calls = _lean_residuals(problem), itertools.count()
+    budget = min(_MINPACK_STEPS * (1 if has_jac else len(start) + 1), problem.max_evaluations)
+    calls = itertools.count()
     at_start, first = start.tobytes(), problem.stacked(start)
 
     def residuals(params: Array) -> Array:
         if next(calls) == budget:  # before SciPy's own limit, at which it would warn
-            raise _LostError
+            raise _OutOfEvaluations
         # SciPy asks for the start three times.
-        return first.copy() if params.tobytes() == at_start else stacked(params)
+        return first.copy() if params.tobytes() == at_start else problem.stacked(clip(params))
 
     def jacobian(params: Array) -> Array:
         inside = clip(params)
@@ -289,7 +280,7 @@ def _travel(problem: CurveProblem, start: Array) -> Array:
         start,
         Dfun=jacobian if has_jac else None,
         col_deriv=True,
-        ftol=_TRAVEL_TOLERANCE,
+        ftol=_MINPACK_TOLERANCE,
         xtol=CONVERGED,
         gtol=ROUNDING,
         maxfev=2 * budget,
@@ -297,35 +288,16 @@ def _travel(problem: CurveProblem, start: Array) -> Array:
     return clip(params)
 
 
-def _lean_residuals(problem: CurveProblem) -> Callable[[Array], Array]:
-    """`problem.stacked`, without the layers and checks that slow a small model by half."""
-    curve, space = problem.curve, problem.space
-    if problem.output_whitener is not None or not isinstance(problem.whitening, ErrorBars):
-        return lambda params: problem.stacked(space.clip(params))
-    model, x, y = curve.model, curve.x, problem.y[0]
-    is_scaled = problem.weight is not None or problem.whitening.sigma is not None
-    scale = problem.weighted(problem.whiten(np.ones((1, len(y))))) if is_scaled else None
-    is_limited = space.is_bounded or space.has_fixed
-
-    def residuals(params: Array) -> Array:
-        every = space.complete(space.clip(params)) if is_limited else params
-        values = y - np.asarray(model(x, *every.flat)).ravel()
-        if values.dtype != y.dtype:
-            return problem.stacked(space.clip(params))
-        return values if scale is None else values * scale
-
-    return residuals
-
-
 def minimize_carefully(problem: CurveProblem, start: Array) -> Minimum:
     problem.require_defined(start)
     params, steps = start, differences.first_steps(start, start)
     for _ in range(_RESTARTS):
         params, steps, finished = _trust_region(problem, params, steps)
-        local = _polished(problem, linearize(problem, params, steps))
-        params, steps = local.params, local.steps
-        curvature = Curvature(problem, params, local.axes.seen, gaussian_influence)
-        not_strict = curvature.not_strict()
+        params, local = refine(problem, linearize(problem, params, steps))
+        steps, not_strict = (
+            local.steps,
+            Curvature(problem, params, local.axes.seen).not_strict(),
+        )
         is_stationary = _is_stationary(problem, local, is_flat=bool(not_strict.any()))
         if is_stationary or not finished:
             break
@@ -380,20 +352,3 @@ def _trust_region(
         max_nfev=problem.max_evaluations,
     )
     return result.x * units, steps, result.status > 0
-
-
-def _polished(problem: CurveProblem, local: Linearization) -> Linearization:
-    """Gauss-Newton steps while they shrink: a test on the cost alone gives half the digits."""
-    params = local.gauss_newton(problem.space)
-    for _ in range(_POLISHING_STEPS):
-        distance, residuals = local.distance(params), problem.stacked(params)
-        if not residuals @ residuals <= local.squares * (1 + NEGLIGIBLE):
-            break
-        trial = linearize(problem, params, local.steps)
-        params = trial.gauss_newton(problem.space)
-        if not trial.distance(params) <= distance:
-            break
-        local = trial
-        if local.distance(params) <= NEGLIGIBLE * local.error_size:
-            break
-    return local

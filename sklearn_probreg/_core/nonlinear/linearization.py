@@ -90,14 +90,10 @@ class Linearization:
         """The residuals' root mean square: a `distance` of about one standard error."""
         return (self.squares / self.n_observations) ** 0.5
 
-    @cached_property
-    def descent(self) -> Array:
-        """The Gauss-Newton step, along the axes."""
-        return self.upper[:-1, -1].dot(self.upper[:-1, :-1]).dot(self.axes.seen)
-
     def gauss_newton(self, space: ParameterSpace) -> Array:
         """The parameters that are best for the linear problem, within the bounds."""
-        params = self.params + self.axes.seen.dot(self.descent)
+        gradient = self.upper[:-1, -1].dot(self.upper[:-1, :-1])
+        params = self.params + self.axes.seen.dot(gradient.dot(self.axes.seen))
         if space.contains(params):
             return params
         units = (self.squares**0.5 or 1.0) / or_one(column_norms(self.upper[:, :-1]))
@@ -234,10 +230,6 @@ class Tangent:
         return fit, axes
 
 
-def gaussian_influence(residuals: Array) -> Array:
-    return residuals
-
-
 class Curvature:
     """Along `axes`, in which the Gauss-Newton Hessian is the identity."""
 
@@ -246,7 +238,7 @@ class Curvature:
         problem: CurveProblem,
         params: Array,
         axes: Array,
-        influence: Callable[[Array], Array],
+        influence: Callable[[Array], Array] = np.positive,
     ) -> None:
         self.problem, self.params, self.axes = problem, params, axes
         values, eps = problem.curve.with_rounding(params)

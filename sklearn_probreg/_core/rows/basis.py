@@ -1,11 +1,10 @@
 """Monomials of standardised inputs, and the triangular maps between such bases."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations_with_replacement
+from itertools import product
 
 import numpy as np
 
@@ -14,19 +13,31 @@ from ..records import stored
 from .blocks import shifted, square_matrix
 from .moments import ColumnMoments
 
+type Monomial = tuple[tuple[int, int], ...]  # Pairs of a column and its power.
+
 
 def count_terms(n_inputs: int, degree: int) -> int:
     """The number of monomials, without the constant."""
     return math.comb(n_inputs + degree, degree) - 1
 
 
-def monomials(n_inputs: int, degree: int) -> list[tuple[int, ...]]:
-    """Each monomial as the inputs it multiplies, in scikit-learn's order."""
-    return [
-        term
-        for order in range(1, degree + 1)
-        for term in combinations_with_replacement(range(n_inputs), order)
-    ]
+def monomials(max_powers: Sequence[int], degree: int) -> Iterator[list[Monomial]]:
+    """Yield the monomials of each total degree from 0 up, in scikit-learn's order.
+
+    `max_powers` holds the highest power of each column.
+    """
+    level: list[Monomial] = [()]
+    yield level
+    for _ in range(degree):
+        level = [longer for term in level for longer in _one_degree_up(term, max_powers)]
+        yield level
+
+
+def _one_degree_up(term: Monomial, caps: Sequence[int]) -> list[Monomial]:
+    """Multiply the monomial by its last column, and by each later one."""
+    last, power = term[-1] if term else (-1, 0)
+    raised = [(*term[:-1], (last, power + 1))] if term and power < caps[last] else []
+    return raised + [(*term, (j, 1)) for j in range(last + 1, len(caps)) if caps[j]]
 
 
 def monomial_name(names: Sequence[str], factors: Iterable[tuple[int, int]]) -> str:
@@ -101,14 +112,20 @@ class Basis:
         """The terms alone, in whichever memory order costs least."""
         return shifted(X, origin).T if self.degree == 1 else self.features(X, origin)[1:]
 
+    def monomials(self) -> list[Monomial]:
+        levels = monomials([self.degree] * self.n_inputs, self.degree)
+        return [term for level in levels for term in level if term]
+
     def powers(self) -> Array:
-        terms = monomials(self.n_inputs, self.degree)
-        counts = [np.bincount(term, minlength=self.n_inputs) for term in terms]
-        return np.array(counts, dtype=int).reshape(len(terms), self.n_inputs)
+        """Return each input's power in each term, of shape (terms, inputs)."""
+        powers = np.zeros((self.n_terms, self.n_inputs), dtype=int)
+        for row, term in zip(powers, self.monomials()):
+            for column, power in term:
+                row[column] = power
+        return powers
 
     def term_names(self, names: Sequence[str]) -> list[str]:
-        terms = monomials(self.n_inputs, self.degree)
-        return [monomial_name(names, Counter(term).items()) for term in terms]
+        return [monomial_name(names, term) for term in self.monomials()]
 
     def amplification(self, input_spread: Array) -> Array:
         """How many times the inputs' relative rounding error each term carries."""
@@ -132,23 +149,16 @@ class Basis:
 
 @lru_cache(maxsize=8)
 def _binomial_table(n_inputs: int, degree: int) -> Array:
-    """Each way to split a monomial in two: the three positions, and how many ways."""
-    terms = [(), *monomials(n_inputs, degree)]
-    position = {term: i for i, term in enumerate(terms)}
-    table = []
+    """Tabulate each way to split a monomial into two factors, for the binomial theorem.
+
+    The rows are the positions of the monomial and its two factors, and the multiplicity.
+    """
+    terms = [(), *Basis.raw(n_inputs, degree).monomials()]
+    position, table = {term: i for i, term in enumerate(terms)}, []
     for term in terms:
-        for kept, ways in _divisors(term):
-            dropped = tuple((Counter(term) - Counter(kept)).elements())
+        for split in product(*(range(power + 1) for _, power in term)):
+            kept = tuple((j, k) for (j, _), k in zip(term, split) if k)
+            dropped = tuple((j, power - k) for (j, power), k in zip(term, split) if k < power)
+            ways = math.prod(math.comb(power, k) for (_, power), k in zip(term, split))
             table.append((position[term], position[kept], position[dropped], ways))
     return np.array(table).T
-
-
-def _divisors(term: tuple[int, ...]) -> list[tuple[tuple[int, ...], int]]:
-    divisors: list[tuple[tuple[int, ...], int]] = [((), 1)]
-    for column, power in Counter(term).items():
-        divisors = [
-            (kept + (column,) * k, ways * math.comb(power, k))
-            for kept, ways in divisors
-            for k in range(power + 1)
-        ]
-    return divisors

@@ -13,7 +13,7 @@ import numpy as np
 from ..common import Array, or_one
 from ..linalg import column_norms, column_squares, stack_factors
 from ..records import stored
-from ..tolerances import EPS
+from ..tolerances import EPS, NEGLIGIBLE, ROUNDING
 
 
 @stored("moments")
@@ -63,11 +63,6 @@ class Moments:
         root = math.sqrt(factor)
         return replace(self, weight=self.weight * factor, factor=self.factor * root)
 
-    def widened(self, squares: Array) -> Moments:
-        """With these added to the scatter's diagonal."""
-        rows = np.diag(np.sqrt(squares))[squares > 0]
-        return replace(self, factor=stack_factors(self.factor, rows))
-
 
 @stored("column moments")
 @dataclass(frozen=True)
@@ -91,6 +86,17 @@ class ColumnMoments:
     def mean_squares(self) -> Array:
         return self.squares / or_one(self.weight) + self.mean**2
 
+    def unit_range_sign(self) -> Array:
+        """Return the sign of each column's sum of `x (1 - x)`, which is 0 within rounding.
+
+        A value of 0 or 1 adds nothing to that sum, one between them raises it, and any other
+        lowers it. So a flag gives 0, and no column within [0, 1] gives -1.
+        """
+        sums = self.weight * (mean := self.mean)
+        interior = sums * (1 - mean) - self.squares
+        rounding = NEGLIGIBLE * self.squares + ROUNDING * np.abs(sums)
+        return np.sign(interior) * (np.abs(interior) > rounding)
+
     def merge(self, other: ColumnMoments) -> ColumnMoments:
         weight = self.weight + other.weight
         origin = np.where(self.weight >= other.weight, self.origin, other.origin)
@@ -104,9 +110,6 @@ class ColumnMoments:
 
     def scaled(self, factor: float) -> ColumnMoments:
         return replace(self, weight=self.weight * factor, squares=self.squares * factor)
-
-    def widened(self, squares: Array) -> ColumnMoments:
-        return replace(self, squares=self.squares + squares)
 
 
 def rounding_level(size: Array, spread: Array, count: float) -> Array:
