@@ -3,6 +3,7 @@
 import copyreg
 import sys
 from collections.abc import Callable
+from types import ModuleType
 
 from . import curves, noise
 from ._classification.gaussian import (
@@ -97,23 +98,16 @@ for _path, _export in _EXPORTS.items():
         copyreg.pickle(_export, _reduce)
 
 
-# A skops file names each class by its module. These are the modules that held a public class
-# in release 0.2.0 and have since moved, under the public module that now stands in for them.
-_MOVED = {
-    __name__: """
-        _classification.density _core.distributions.monotone _evaluation.plots.coverage
-        _evaluation.plots.residuals _noise_models _noise_models.calibrated
-        _noise_models.correlated _noise_models.heteroscedastic _regression.map _regression.mle
-        _regression.search
-    """,
-    curves.__name__: """
-        _curves _curves.decays _curves.peaks _curves.saturating _curves.sinusoids
-    """,
-    noise.__name__: """
-        _core.distributions.noise.base _core.distributions.noise.gaussian
-        _core.distributions.noise.laplace _core.distributions.noise.rayleigh
-        _core.distributions.noise.student
-    """,
-}
-for _public, _moved in _MOVED.items():
-    sys.modules |= {f"{__name__}.{old}": sys.modules[_public] for old in _moved.split()}
+# A skops file names each class by its module. These modules held a public class in release
+# 0.2.0 and have since moved, so one module that holds every public class stands in for them.
+_MOVED = """
+    _classification.density _core.distributions.monotone _core.distributions.noise.base
+    _core.distributions.noise.gaussian _core.distributions.noise.laplace
+    _core.distributions.noise.rayleigh _core.distributions.noise.student _curves _curves.decays
+    _curves.peaks _curves.saturating _curves.sinusoids _evaluation.plots.coverage
+    _evaluation.plots.residuals _noise_models _noise_models.calibrated _noise_models.correlated
+    _noise_models.heteroscedastic _regression.map _regression.mle _regression.search
+"""
+_stand_in = ModuleType(f"{__name__}._moved")
+vars(_stand_in).update({public.__name__: public for public in PUBLIC_PATHS})
+sys.modules |= {f"{__name__}.{old}": _stand_in for old in _MOVED.split()}

@@ -50,8 +50,10 @@ def test_imports_point_one_way():
         )
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.ImportFrom) and node.level:
-                target = ".".join([*parts[: -node.level], node.module or ""])
-                assert layer_of(target) <= layer_of(".".join(parts)), (path, target)
+                module = [*parts[: -node.level], *filter(None, [node.module])]
+                for name in node.names:
+                    target = ".".join([*module, name.name])
+                    assert layer_of(target) <= layer_of(".".join(parts)), (path, target)
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -11,18 +11,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from .._core import common
 from .._core.class_densities.model import ClassDensities, GaussianModel, Settings
 from .._core.class_densities.statistic import scan_classes
-from .._core.common import (
-    Array,
-    Matrix,
-    NonFiniteError,
-    Random,
-    Seed,
-    Table,
-    as_random,
-    read_only,
-)
+from .._core.common import Array, Matrix, Random, Seed, Table, as_random, read_only
 from .._core.rows.blocks import fill_blocks
 from .._core.rows.sample import Sample
 from .._interface.columns import column_position, input_names
@@ -52,13 +44,15 @@ class GaussianEstimator(Estimator[GaussianModel]):
     def _read_batch(self, X: object, y: object, sample_weight: object) -> Batch:
         raise NotImplementedError
 
-    def _fit(self, X: object, y: object, sample_weight: object) -> None:
-        if is_lazy(X):
-            update(self, X, y, sample_weight)
-        else:
-            self._model = self._fit_batch(self._read_batch(X, y, sample_weight))
-        require_some_weight(self._model.statistic.tally.count)
-        self._model = self._model.solved()
+    def _fit(self, X: object, y: object, sample_weight: object) -> Self:
+        with self._transaction(fresh=True):
+            if is_lazy(X):
+                update(self, X, y, sample_weight)
+            else:
+                self._model = self._fit_batch(self._read_batch(X, y, sample_weight))
+            require_some_weight(self._model.statistic.tally.count)
+            self._model = self._model.solved()
+        return self
 
     def _fit_batch(self, batch: Batch) -> GaussianModel:
         covariance, (sample, _, codes) = self._covariance_kind(), batch
@@ -87,11 +81,15 @@ class GaussianEstimator(Estimator[GaussianModel]):
         with self._explaining(sample.X):
             try:
                 statistic = scan_classes(sample, codes, len(classes), covariance, shrunk)
-            except NonFiniteError:
+            except common.NonFiniteError:
                 statistic = scan_classes(sample, codes, len(classes), "diag")
         if settings.binary is not None and settings.binary.any():
-            outside = (statistic.diagonal.unit_range_sign() < 0).any(axis=0)
-            self._require_in_unit_range(settings.binary & outside)
+            outside = settings.binary & (statistic.diagonal.unit_range_sign() < 0).any(axis=0)
+            if outside.any():
+                raise ValueError(
+                    f"Column {input_names(self)[outside.argmax()]!r} is in binary_features, "
+                    "but has values outside [0, 1]. Recode it as 0 and 1, or leave it out."
+                )
         return GaussianModel(statistic, classes, settings)
 
     def _settings(self) -> Settings:
@@ -127,13 +125,6 @@ class GaussianEstimator(Estimator[GaussianModel]):
                 "columns."
             )
         return given.astype(bool)
-
-    def _require_in_unit_range(self, outside: Array) -> None:
-        if outside.any():
-            raise ValueError(
-                f"Column {input_names(self)[np.argmax(outside)]!r} is in binary_features, "
-                "but has values outside [0, 1]. Recode it as 0 and 1, or leave it out."
-            )
 
     def _join(self, other: GaussianModel) -> None:
         other.require_own_statistic()
@@ -177,9 +168,7 @@ class _GaussianClassifier(Classifier[GaussianModel], GaussianEstimator):
         self : object
             The fitted estimator.
         """
-        with self._transaction(fresh=True):
-            self._fit(X, y, sample_weight)
-        return self
+        return self._fit(X, y, sample_weight)
 
     def partial_fit(
         self,
@@ -488,9 +477,7 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
         self : object
             The fitted estimator.
         """
-        with self._transaction(fresh=True):
-            self._fit(X, None, sample_weight)
-        return self
+        return self._fit(X, None, sample_weight)
 
     def partial_fit(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None

@@ -126,9 +126,8 @@ class GenerativeClassifier(Classifier[None]):
 
     def _log_densities(self, X: Matrix, relative: bool) -> Array:
         never = np.full(X.shape[0], -np.inf)
-        return np.array(
-            [never if d is None else d.score_samples(X) for d in self.densities_], float
-        )
+        rows = [never if d is None else d.score_samples(X) for d in self.densities_]
+        return np.array(rows, float)
 
     @available_if(lambda self: hasattr(self.density, "sample"))
     def sample(
@@ -154,9 +153,8 @@ class GenerativeClassifier(Classifier[None]):
             rows = random.permutation(np.flatnonzero(positions == position))
             if self.densities_[position] is None:
                 raise ValueError(f"Class {self.classes_.tolist()[position]!r} had no weight.")
-            out[rows] = _draw_from(
-                self.densities_[position], len(rows), int(random.uniform(0, 2**31))
-            )
+            seed = int(random.uniform(0, 2**31))
+            out[rows] = _draw_from(self.densities_[position], len(rows), seed)
         return out
 
 

@@ -99,9 +99,8 @@ class Spectrum:
         floored = replace(self, residual=max(self.residual, EPS**2 * self.total))
 
         def evidence(ratios: Array) -> tuple[Array, Array]:
-            return floored.log_evidence(
-                ratios, prior_scale / ratios if prior_scale else noise_var
-            )
+            noise_vars = prior_scale / ratios if prior_scale else noise_var
+            return floored.log_evidence(ratios, noise_vars)
 
         def objective(log_ratios: Array) -> Array:
             value, _ = evidence(ratios := np.exp(log_ratios))
@@ -123,10 +122,8 @@ class Spectrum:
         """Return the ends of the log ratios that are worth searching."""
         squares, dof = self.squares, max(self.dof, 1)
         if prior_scale is not None:
-            least_noise, most_noise = (
-                self.residual / dof / 10,
-                100 * self.total / min(self.dof, 1),
-            )
+            least_noise = self.residual / dof / 10
+            most_noise = 100 * self.total / min(self.dof, 1)
             return math.log(prior_scale / most_noise), math.log(prior_scale / least_noise)
         signal = self.total / (noise_var or self.residual / dof)
         lowest = (ROUGH / len(squares) if centred else CONVERGED) / squares[0]

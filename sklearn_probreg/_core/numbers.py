@@ -128,9 +128,8 @@ def _from_series(series: nw.Series) -> Column:
 
 def _from_categories(series: nw.Series) -> Column:
     # Arrow fills a dictionary's nulls with one of its other values.
-    values, kind = _from_masked(
-        np.ma.array(series.to_numpy(), mask=series.is_null().to_numpy())
-    )
+    masked = np.ma.array(series.to_numpy(), mask=series.is_null().to_numpy())
+    values, kind = _from_masked(masked)
     is_flag = ((values == 0) | (values == 1) | np.isnan(values)).all()
     if kind is Kind.NUMBER and not is_flag and not _is_ordered(series):
         kind = Kind.CATEGORY

@@ -28,11 +28,8 @@ class Prior:
         variances = variance + np.zeros(len(mean))
         flat = np.isinf(variances)
         deviations = np.sqrt(np.where(flat, 0, variances))
-        return cls(
-            mean,
-            deviations if deviations.any() else None,
-            flat.astype(np.float64) if flat.any() else None,
-        )
+        root = deviations if deviations.any() else None
+        return cls(mean, root, flat.astype(np.float64) if flat.any() else None)
 
     @property
     def is_flat(self) -> bool:

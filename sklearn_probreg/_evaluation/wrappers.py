@@ -229,9 +229,8 @@ def through(transformers: Sequence[TransformerMixin], dist: Distribution) -> Dis
 def target_maps(transformers: Sequence[TransformerMixin], dist: Distribution) -> TargetMaps:
     """The transformers as a map of each target of `dist` alone."""
     maps = TargetMaps(tuple(transformers), math.prod(dist.shape[1:]))
-    several = maps.n_targets > 1 or any(
-        getattr(t, "n_features_in_", 1) > 1 for t in transformers
-    )
+    widths = [getattr(t, "n_features_in_", 1) for t in transformers]
+    several = max([maps.n_targets, *widths]) > 1
     if transformers and several and maps.mixes_targets(np.ravel(dist.median()[0])):
         raise ValueError(
             "The target's transformer mixes the targets, as PCA does, so the spread of "

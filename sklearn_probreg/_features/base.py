@@ -75,7 +75,19 @@ class Transformer[Map: FeatureMap](TransformerMixin, Estimator[Map]):
         features = self._model.features(require_finite(dense(block)))
         return require_finite(features.astype(dtype, copy=False)).T
 
-    def _names_out(self, input_features: ArrayLike | None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """The names of the features, such as ``x0^2 x1``, ``P2(x0)`` or ``hour_cos2``.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns. By default, those seen in ``fit``.
+
+        Returns
+        -------
+        names : ndarray of str
+            One per feature.
+        """
         return np.array(self._fitted.names(self._names_in(input_features)), dtype=object)
 
     def _names_in(self, input_features: ArrayLike | None) -> list[str]:

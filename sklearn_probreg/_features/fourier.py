@@ -273,21 +273,6 @@ class FourierFeatures(Transformer[FourierMap]):
         """
         return self._transform(X)
 
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
-        """The names of the features, such as ``hour_cos2``.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            The names of the columns. By default, those seen in ``fit``.
-
-        Returns
-        -------
-        names : ndarray of str
-            One per feature.
-        """
-        return self._names_out(input_features)
-
 
 def _is_list(value: object) -> bool:
     return np.iterable(value) and not isinstance(value, str)

@@ -264,10 +264,8 @@ class PolynomialFeatures(Transformer[PolynomialMap], preprocessing.PolynomialFea
             given = self._by_column(degree, "degree")
             powers = tuple(check_count(given.get(j, 1), "degree") for j in range(n_inputs))
             return Terms(n_inputs, 0, max(powers), interaction_only, include_bias, powers)
-        ends = [
-            check_count(end, "degree")
-            for end in (degree if np.iterable(degree) else (0, degree))
-        ]
+        given_ends = degree if np.iterable(degree) else (0, degree)
+        ends = [check_count(end, "degree") for end in given_ends]
         if len(ends) != 2 or ends[0] > ends[1]:
             raise ValueError(
                 f"degree must be an integer, a rising pair or a dict, not {degree!r}."
@@ -324,21 +322,6 @@ class PolynomialFeatures(Transformer[PolynomialMap], preprocessing.PolynomialFea
         ).fit_transform(X)
         require_finite(features.data)
         return features
-
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
-        """The names of the features, such as ``x0^2 x1`` or ``P2(x0) P1(x1)``.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            The names of the columns. By default, those seen in ``fit``.
-
-        Returns
-        -------
-        names : ndarray of str
-            One per feature.
-        """
-        return self._names_out(input_features)
 
 
 def _check_size(terms: Terms, stays_sparse: bool) -> None:

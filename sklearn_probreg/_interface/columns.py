@@ -5,7 +5,7 @@ and each later table is compared with them. `_kinds` maps the position of each c
 not numbers to its `Kind`. It is None in a model of stored format 1, which did not record it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -105,16 +105,21 @@ def merge_columns(estimator: BaseEstimator, other: BaseEstimator) -> None:
 
 
 def column_position(estimator: BaseEstimator, column: object, parameter: str) -> int:
-    """Return the position of the column that `parameter` picks, by its position or name."""
+    """Return the position of the estimator's column that `parameter` picks."""
     names = list(vars(estimator).get("feature_names_in_", ()))
-    n_columns = estimator.n_features_in_
+    return find_column(column, names, estimator.n_features_in_, parameter)
+
+
+def find_column(column: object, names: list[Hashable], n_columns: int, parameter: str) -> int:
+    """Return the position of a column, given by its position or by one of `names`."""
     if isinstance(column, str) and column in names:
         return names.index(column)
     if isinstance(column, int | np.integer) and -n_columns <= column < n_columns:
         return int(column) % n_columns
     known = f"named {names}" if names else "with no names"
     raise ValueError(
-        f"{parameter} refers to the column {column!r}, but X has {n_columns} columns, {known}."
+        f"{parameter} refers to the column {column!r}, but X has {n_columns} columns, {known}. "
+        "Give a column's name or position."
     )
 
 

@@ -158,10 +158,6 @@ class Estimator[Model](BaseEstimator):
             transaction.expect(table.shape[0], width)
         return table
 
-    def _read_new(self, X: object) -> Table:
-        self._require_fitted()
-        return self._read(X)
-
     def _read_header(self, X: object) -> None:
         """Record or compare the columns of a Dask collection, and read none of its rows."""
         block = empty_block(X)

@@ -87,9 +87,8 @@ def reduce_lazily[T](
         if error.partition is None:
             raise
         source = origin.frame if (origin := _origin(X)) else X
-        earlier = dask.compute(
-            *_tasks(lambda block: block.shape[0], source, ())[: error.partition]
-        )
+        lengths = _tasks(lambda block: block.shape[0], source, ())
+        earlier = dask.compute(*lengths[: error.partition])
         raise RowError(error.before, sum(earlier) + error.row, error.after) from None
     if not results:
         raise ValueError("X has 0 samples, while a minimum of 1 is required.")
@@ -260,17 +259,13 @@ def _unless_empty(
 
 
 def _as_array(tasks: Sequence[object], like: Array, X: object) -> UserData:
-    return da.concatenate(
-        [
-            da.from_delayed(task, (length, *like.shape[1:]), meta=like)
-            for task, length in zip(tasks, _lengths(X))
-        ]
-    )
+    shapes = [(length, *like.shape[1:]) for length in _lengths(X)]
+    blocks = [da.from_delayed(task, shape, meta=like) for task, shape in zip(tasks, shapes)]
+    return da.concatenate(blocks)
 
 
 def _concatenate(parts: Sequence[UserData]) -> UserData:
     if not isinstance(parts[0], np.ndarray):
         return get_pandas().concat(parts)
-    return (
-        np.ma.concatenate(parts) if any(map(np.ma.is_masked, parts)) else np.concatenate(parts)
-    )
+    is_masked = any(map(np.ma.is_masked, parts))
+    return np.ma.concatenate(parts) if is_masked else np.concatenate(parts)

@@ -83,9 +83,8 @@ def check_covariance(matrix: Array, name: str, definite: bool = False) -> Array:
         unit, _ = equilibrate(matrix)
         lowest = np.linalg.eigvalsh(unit)[0]
         valid = np.abs(unit - unit.T).max() <= _ASYMMETRY and not matrix[variances == 0].any()
-        valid = valid and (
-            lowest > ROUNDING and bool(variances.all()) if definite else lowest >= -_ASYMMETRY
-        )
+        is_definite = lowest > ROUNDING and bool(variances.all())
+        valid = valid and (is_definite if definite else lowest >= -_ASYMMETRY)
     if not valid:
         kind = "definite" if definite else "semi-definite"
         raise ValueError(f"{name} must be a finite, symmetric, positive {kind} matrix.")

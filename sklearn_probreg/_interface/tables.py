@@ -9,15 +9,9 @@ from narwhals import dependencies
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .._core import numbers
 from .._core.common import Array, Table
-from .._core.numbers import (
-    NOT_IN_NUMPY,
-    Kind,
-    UserData,
-    from_days,
-    read_column,
-    require_quantity,
-)
+from .._core.numbers import NOT_IN_NUMPY, Kind, UserData
 from .._core.rows.blocks import Columns
 
 # Below this many cells, one copy of a data frame costs less than visiting its columns.
@@ -47,7 +41,7 @@ class Header(NamedTuple):
 
     def require_quantities(self, name: str) -> None:
         for position, kind in self.kinds.items():
-            require_quantity(kind, _describe(self.labels, position, name))
+            numbers.require_quantity(kind, _describe(self.labels, position, name))
 
 
 def as_table(X: UserData, name: str = "X") -> Table:
@@ -98,10 +92,10 @@ def as_frame(X: UserData, name: str = "X") -> nw.DataFrame | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def rows_like(X: UserData, numbers: Array) -> UserData:
+def rows_like(X: UserData, values: Array) -> UserData:
     """New rows in the container of `X`, with its columns' labels, kinds and time zones."""
     header, frame = read_header(X), as_frame(X)
-    columns = [from_days(column, header.kind(i)) for i, column in enumerate(numbers.T)]
+    columns = [numbers.from_days(column, header.kind(i)) for i, column in enumerate(values.T)]
     if frame is None:
         is_uniform = len({column.dtype for column in columns}) == 1
         return np.array([c if is_uniform else c.astype(object) for c in columns]).T
@@ -148,9 +142,8 @@ def _from_frame(frame: nw.DataFrame, name: str) -> tuple[Table, Header]:
 def _from_columns(
     given: Sequence[UserData], labels: list[Hashable] | None, name: str
 ) -> tuple[Table, Header]:
-    columns = [
-        read_column(column, _describe(labels, i, name)) for i, column in enumerate(given)
-    ]
+    names = [_describe(labels, i, name) for i in range(len(given))]
+    columns = list(map(numbers.read_column, given, names))
     kinds = {i: kind for i, (_, kind) in enumerate(columns) if kind is not Kind.NUMBER}
     return Columns([values for values, _ in columns]), Header(len(columns), kinds, labels)
 
@@ -163,22 +156,22 @@ def _from_sparse(X: UserData, name: str) -> tuple[Table, Header]:
     if not table.has_canonical_format:
         table = table.copy()
         table.sum_duplicates()
-    read_column(table.data, name)  # which refuses complex numbers
+    numbers.read_column(table.data, name)  # which refuses complex numbers
     return sparse.csr_array(table), Header(X.shape[1], {})
 
 
 def _from_rows(X: UserData, name: str) -> tuple[Table, Header]:
     values = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
     if values.ndim != 2:
-        check_array(read_column(values, name).values, input_name=name)  # which raises
+        check_array(numbers.read_column(values, name).values, input_name=name)  # which raises
     if values.dtype.kind in "mMSU" and isinstance(X, list) and isinstance(X[0], list | tuple):
         values = np.array(X, dtype=object)  # NumPy gave every column the type of one
     if values.dtype.kind == "O" and values.shape[1]:
         table, header = _from_columns(list(values.T), None, name)
         return table[:], header
-    numbers, kind = read_column(values, name)
+    table, kind = numbers.read_column(values, name)
     kinds = {} if kind is Kind.NUMBER else dict.fromkeys(range(values.shape[1]), kind)
-    return numbers, Header(values.shape[1], kinds)
+    return table, Header(values.shape[1], kinds)
 
 
 def _describe(labels: list[Hashable] | None, position: int, name: str) -> str:

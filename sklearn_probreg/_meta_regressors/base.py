@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._core.common import Array, Table
 from .._core.rows.sample import Sample
@@ -122,6 +122,14 @@ class LastStepWrapper[Model](Wrapper[Model]):
         self.estimator_.fit(X, y, **params)
         innermost.steps[-1] = name, regressor
         return stand_in.arguments
+
+    def _one_target(self, sample: Sample, y_is_1d: bool) -> Array:
+        if sample.n_targets > 1:
+            raise ValueError(
+                f"y has {sample.n_targets} columns, but {type(self).__name__} learns the noise "
+                "of one target. Fit one for each column."
+            )
+        return column_or_1d(sample.y, warn=not y_is_1d)
 
     def _rows(self, X: ArrayLike, sigma: ArrayLike | None) -> Sample:
         self._require_fitted()

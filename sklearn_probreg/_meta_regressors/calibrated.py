@@ -8,7 +8,6 @@ Shafer, *Algorithmic Learning in a Random World* (2005).
 from __future__ import annotations
 
 import inspect
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,24 +25,17 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
-from .._core.common import Array, Random, require_room
+from .._core.common import Array, Random
 from .._core.distributions.base import Distribution, as_distribution
 from .._core.distributions.empirical import MIN_RESIDUALS, Empirical, ResidualShape
 from .._core.distributions.predictive import Predictive
+from .._core.inference.prediction import require_covariance_room
 from .._core.numbers import UserData
 from .._core.records import stored
 from .._core.rows.sample import Sample
 from .._core.tolerances import EPS
-from .._evaluation.wrappers import (
-    TargetMaps,
-    accepts,
-    has_distribution,
-    layers,
-    own_distribution,
-    target_maps,
-    through,
-    unwrap,
-)
+from .._evaluation import wrappers
+from .._evaluation.wrappers import TargetMaps
 from .._interface.inputs import as_targets, per_row, require_some_weight, require_y
 from .._interface.lazy import is_lazy
 from .._interface.tables import as_frame
@@ -64,19 +56,18 @@ class Uncalibrated(NamedTuple):
 
     @classmethod
     def of(cls, estimator: BaseEstimator, rows: Sample) -> Self:
-        regressor, X, transformers = unwrap(estimator, rows.X)
+        regressor, X, transformers = wrappers.unwrap(estimator, rows.X)
         if rows.sigma is None:
             return cls(regressor, X, {}, transformers)
-        if not accepts(regressor, "predict_dist", "sigma"):
+        if not wrappers.accepts(regressor, "predict_dist", "sigma"):
             raise ValueError(f"{type(regressor).__name__} does not take sigma.")
         return cls(regressor, X, {"sigma": rows.sigma}, transformers)
 
     def distribution(self) -> Distribution:
-        if not has_distribution(self.regressor):
+        if not wrappers.has_distribution(self.regressor):
             return Predictive(self.regressor.predict(self.X), np.ones(()))
-        return as_distribution(
-            own_distribution(self.regressor, self.X, self.options.get("sigma"))
-        )
+        sigma = self.options.get("sigma")
+        return as_distribution(wrappers.own_distribution(self.regressor, self.X, sigma))
 
 
 def _center_and_scale(dist: Distribution) -> tuple[Array, Array]:
@@ -100,7 +91,7 @@ class HeldOut(NamedTuple):
         raw = Uncalibrated.of(estimator, Sample(X, sigma=sigma))
         dist = raw.distribution()
         center, scale = _center_and_scale(dist)
-        maps = target_maps(raw.transformers, dist)
+        maps = wrappers.target_maps(raw.transformers, dist)
         if y.size != center.size:
             raise ValueError(f"y has shape {y.shape}, but the estimator predicts {dist.shape}.")
         z = maps.forward(y.reshape(center.shape))
@@ -128,9 +119,8 @@ class Calibration:
         usable = np.isfinite(scales) & (scales > 0)
         columns = zip(scales.reshape(len(rows), -1).T, usable.reshape(len(rows), -1).T)
         typical = np.array([np.median(s[ok]) if ok.any() else 1.0 for s, ok in columns])
-        residuals = np.where(
-            np.isinf(scales), np.nan, errors / np.where(usable, scales, typical)
-        )
+        residuals = errors / np.where(usable, scales, typical)
+        residuals[np.isinf(scales)] = np.nan
         shapes = [_shape(r, rows, sample_weight) for r in residuals.reshape(len(rows), -1).T]
         known = tuple(shape for shape in shapes if shape is not None)
         return cls(residuals, known if len(known) == len(shapes) else (), typical)
@@ -141,7 +131,6 @@ class Calibration:
             warnings.warn(
                 f"The predictive spread is infinite: fewer than {MIN_RESIDUALS} held-out rows "
                 "had a weight and a finite scale to calibrate with. Use more rows or folds.",
-                UserWarning,
                 stacklevel=4,
             )
             return Predictive(center, np.full((), np.inf))
@@ -149,7 +138,6 @@ class Calibration:
             warnings.warn(
                 "The noise was learned as zero, because every held-out residual is the same, "
                 "so the intervals have no width. If new rows can be noisy, use more rows.",
-                UserWarning,
                 stacklevel=4,
             )
         if sigma is None and not scale.all():
@@ -195,19 +183,15 @@ class CalibratedModel:
 
     def predictive(self, rows: Sample) -> Distribution:
         raw = Uncalibrated.of(self.estimator, rows)
-        return through(raw.transformers, self._calibrate(raw.distribution(), rows))
+        return wrappers.through(raw.transformers, self._calibrate(raw.distribution(), rows))
 
     def covariance(self, rows: Sample) -> Array:
         mean, std = self.mean_and_std(rows)
         n_rows = len(mean)
-        require_room(
-            n_rows * mean.size,
-            f"The covariance of {n_rows:,} predictions",
-            "Use return_std or sample_y, or fewer rows.",
-        )
+        require_covariance_room(n_rows, mean[0].size)
         raw, diagonal = Uncalibrated.of(self.estimator, rows), (range(n_rows), range(n_rows))
         out = np.zeros((n_rows, *mean.shape))
-        if accepts(raw.regressor, "predict", "return_cov"):
+        if wrappers.accepts(raw.regressor, "predict", "return_cov"):
             _, own = raw.regressor.predict(raw.X, return_cov=True, **raw.options)
             own = own.reshape(out.shape)
             with np.errstate(all="ignore"):
@@ -220,10 +204,9 @@ class CalibratedModel:
         """The regressor's joint draws, if it has any, moved to the calibrated quantiles."""
         raw = Uncalibrated.of(self.estimator, rows)
         dist = raw.distribution()
-        require_room(
-            n_draws * math.prod(dist.shape), f"{n_draws:,} draws per row", "Ask for fewer."
-        )
-        if dist._interquartile_range().all() and accepts(raw.regressor, "sample_y", "sigma"):
+        if dist._interquartile_range().all() and wrappers.accepts(
+            raw.regressor, "sample_y", "sigma"
+        ):
             joint = raw.regressor.sample_y(raw.X, n_draws, random, **raw.options)
             levels = np.clip(dist.cdf(np.moveaxis(joint, -1, 0)), EPS, 1 - EPS)
         else:
@@ -231,7 +214,7 @@ class CalibratedModel:
         calibrated = self._calibrate(dist, rows)
         if np.isinf(calibrated.ppf(0.75)).any():
             raise ValueError("Cannot draw samples: the predictive spread is infinite.")
-        return np.moveaxis(through(raw.transformers, calibrated).ppf(levels), 0, -1)
+        return np.moveaxis(wrappers.through(raw.transformers, calibrated).ppf(levels), 0, -1)
 
     def _calibrate(self, dist: Distribution, rows: Sample) -> Distribution:
         """Residuals say nothing of the function without its noise, so that stays as it is."""
@@ -340,9 +323,8 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
                 folds = [HeldOut.of(self.estimator_, data.X, data, np.arange(_length(data.X)))]
             else:
                 folds = self._cross_fit(data, params)
-            self._model = Calibration.fit(
-                folds, np.ones(_length(data.X)) if data.weight is None else data.weight
-            )
+            weight = np.ones(_length(data.X)) if data.weight is None else data.weight
+            self._model = Calibration.fit(folds, weight)
         return self
 
     @property
@@ -366,7 +348,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
 
     def _rows(self, X: UserData, sigma: ArrayLike | None) -> Sample:
         self._require_fitted()
-        return Sample(X, sigma=None if sigma is None else per_row(sigma, _length(X), "sigma"))
+        return Sample(X, sigma=per_row(sigma, _length(X), "sigma"))
 
     def _read_held_out(
         self,
@@ -416,20 +398,23 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
 
     def _row_params(self, data: Sample) -> Metadata:
         """Return the weights and error bars, less any that the regressor cannot take."""
-        *_, regressor = layers(self._template)
+        *_, regressor = wrappers.layers(self._template)
         name = type(regressor).__name__
         params: Metadata = {"sample_weight": data.weight, "sigma": data.sigma}
         if get_config()["enable_metadata_routing"]:
             return params
-        if data.sigma is not None and not accepts(regressor, "fit", "sigma"):
+        if data.sigma is not None and not wrappers.accepts(regressor, "fit", "sigma"):
             raise ValueError(f"{name} does not take sigma.")
         # Voting and stacking take weights among any keywords.
         kinds = {p.kind for p in inspect.signature(regressor.fit).parameters.values()}
-        if accepts(regressor, "fit", "sample_weight") or inspect.Parameter.VAR_KEYWORD in kinds:
+        if (
+            wrappers.accepts(regressor, "fit", "sample_weight")
+            or inspect.Parameter.VAR_KEYWORD in kinds
+        ):
             return params
         if data.weight is not None:
             message = f"{name} does not take sample_weight, so only the residuals are weighted."
-            warnings.warn(message, UserWarning, stacklevel=4)
+            warnings.warn(message, stacklevel=4)
         return {"sigma": data.sigma}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._core.common import Array
 from .._core.correlated.fit import fit_serial
@@ -212,7 +212,7 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
                 require_unambiguous_default(X)
             _require_even_sigma(sample.sigma)
             with serial_blas():
-                regressor._absorb(terms, _one_target(sample, y_is_1d), None, known)
+                regressor._absorb(terms, self._one_target(sample, y_is_1d), None, known)
                 serial = fit_serial(regressor._model, Series.of(sample, times), drifts)
             self._model, regressor._model = TimedModel(column, serial), serial.linear
         return self
@@ -246,9 +246,7 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
 
     def _summary(self, columns: list[str], coverage: float) -> Summary:
         summary = super()._summary(columns, coverage)
-        figures = {
-            name: summary.statistics[name] for name in _KEPT if name in summary.statistics
-        }
+        figures = {name: value for name, value in summary.statistics.items() if name in _KEPT}
         figures |= {name: getattr(self, f"{name}_") for name in _LEARNED}
         return replace(
             summary, title=f"{summary.title} with correlated noise", statistics=figures
@@ -279,15 +277,6 @@ def _require_linear(estimator: BaseEstimator) -> None:
     else:
         return
     raise ValueError(f"CorrelatedNoiseRegressor cannot wrap this {name}: {reason}.")
-
-
-def _one_target(sample: Sample, y_is_1d: bool) -> Array:
-    if sample.n_targets > 1:
-        raise ValueError(
-            f"y has {sample.n_targets} columns, and each has its own noise. Fit one "
-            "CorrelatedNoiseRegressor to each."
-        )
-    return column_or_1d(sample.y, warn=not y_is_1d)
 
 
 def _require_even_sigma(sigma: Array | None) -> None:

@@ -8,7 +8,6 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import column_or_1d
 
 from .._core.common import Array
 from .._core.heteroscedastic.learned_noise import (
@@ -115,7 +114,7 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
 
             with regressor._transaction():  # which sets BLAS's threads once for all the rounds
                 sample, y_is_1d = regressor._read_sample(X, y, weight, known)
-                y = y if y_is_1d else _one_target(sample.y)
+                y = self._one_target(sample, y_is_1d)
                 self._model = learn_noise(sample, degree, fit)
             if regressor._fitted.noise_dof == math.inf:
                 _warn_if_contradicted(self._model.stretch)
@@ -165,14 +164,4 @@ def _warn_if_contradicted(stretch: float) -> None:
             "The predicted noise allows for that, but the parameters' errors do not. Use "
             "noise_var='auto'."
         )
-        warnings.warn(message, UserWarning, stacklevel=3)
-
-
-def _one_target(y: Array | None) -> Array:
-    assert y is not None
-    if y.shape[1] > 1:
-        raise ValueError(
-            f"y has {y.shape[1]} columns, but HeteroscedasticRegressor learns the noise of "
-            "one target. Fit one for each column."
-        )
-    return column_or_1d(y, warn=True)
+        warnings.warn(message, stacklevel=3)

@@ -27,6 +27,7 @@ class ReadyCurve:
 
     _layout: ClassVar[Layout]
     _positive: ClassVar[tuple[str, ...]] = ()  # the parameters that cannot be negative
+    _negative_x_remedy: ClassVar[str | None] = None  # None if the curve takes any x.
     __call__: Callable[..., Array]
     jacobian: Callable[..., Array]
     _terms: Callable[..., list[Array]]
@@ -71,10 +72,11 @@ class ReadyCurve:
                 f"{type(self).__name__} needs X to have one column, and more than 1 sample "
                 "value in it."
             )
-        bounds, order = (
-            self.limits() if bounds is None else bounds,
-            np.argsort(x, kind="stable"),
-        )
+        if (remedy := self._negative_x_remedy) and x.min() < 0:
+            name = type(self).__name__
+            raise ValueError(f"{name} needs x >= 0, but X holds {x.min():g}. {remedy}")
+        bounds = self.limits() if bounds is None else bounds
+        order = np.argsort(x, kind="stable")
         x, y, weight = x[order], y[order], weight[order]
         with np.errstate(all="ignore"):
             y = self._without_outliers(y) if robust else y
@@ -95,12 +97,6 @@ class ReadyCurve:
     def _conventional(self, params: Array) -> Array:
         """The usual one, among the sets of parameters that give the same curve."""
         return params
-
-    def _require_not_negative(self, x: Array, remedy: str = "") -> None:
-        if x[0] < 0:
-            raise ValueError(
-                f"{type(self).__name__} needs x >= 0, but X holds {x[0]:g}. {remedy}".strip()
-            )
 
 
 @dataclass(frozen=True)

@@ -138,9 +138,8 @@ class Search:
     def _adding(self, trial: Trial, component: int) -> Trial:
         points = self._points(trial, component)
         rivals: list[Trial] = []
-        for point in points.T[
-            np.argsort(self._scores(trial, component, points), kind="stable")
-        ]:
+        order = np.argsort(self._scores(trial, component, points), kind="stable")
+        for point in points.T[order]:
             params = trial.params.copy()
             params[self.nonlinear[component]] = point
             rival = self.with_only(params, (*trial.components, component))
@@ -211,9 +210,8 @@ class Search:
         """Of the residuals in the `moving` parameters, less what the linear ones take up."""
         jacobian = self.curve.jacobian(self.x, *trial.params) * self.root_weight[:, None]
         (low, high), params = self.bounds, trial.params
-        free = [
-            i for i in self._linear_positions(trial.components) if low[i] < params[i] < high[i]
-        ]
+        linear = self._linear_positions(trial.components)
+        free = [i for i in linear if low[i] < params[i] < high[i]]
         slopes, span = jacobian[:, moving], np.linalg.qr(jacobian[:, free])[0]
         return span @ (span.T @ slopes) - slopes
 

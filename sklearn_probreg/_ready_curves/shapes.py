@@ -45,9 +45,8 @@ class Exponential(SumOfComponents):
     _layout = Layout(("offset",), ("amplitude",), ("rate",))
 
     def __call__(self, x: Array, offset: float, *params: float) -> Array:
-        return np.asarray(
-            sum((a * np.exp(-rate * x) for a, rate in self._each(params)), offset)
-        )
+        decays = (a * np.exp(-rate * x) for a, rate in self._each(params))
+        return np.asarray(sum(decays, offset))
 
     def jacobian(self, x: Array, offset: float, *params: float) -> Array:
         """The derivatives, of shape (n_samples, 1 + 2 * n_components)."""
@@ -101,6 +100,7 @@ class PowerLaw(ReadyCurve):
     """
 
     _layout = Layout((), ("scale",), ("exponent",))
+    _negative_x_remedy = "Shift X, or drop those rows."
 
     def __call__(self, x: Array, scale: float, exponent: float) -> Array:
         return scale * x**exponent
@@ -112,10 +112,6 @@ class PowerLaw(ReadyCurve):
 
     def _terms(self, x: Array, nonlinear: Array) -> list[Array]:
         return [x ** nonlinear[0]]
-
-    def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
-        self._require_not_negative(x)
-        return super()._search(x, y, weight, bounds)
 
     def _grid(self, x: Array, residuals: Array, weight: Array, bounds: Array) -> Array:
         exponents = np.geomspace(0.1, 8, 14)
@@ -198,6 +194,7 @@ class Hill(ReadyCurve):
 
     _layout = Layout((), ("bottom", "top"), ("ec50", "slope"))
     _positive = ("ec50",)
+    _negative_x_remedy = "For the logarithms of doses, use Logistic."
 
     def __call__(self, x: Array, bottom: float, top: float, ec50: float, slope: float) -> Array:
         return bottom + (top - bottom) * _occupancy(x, ec50, slope)
@@ -212,10 +209,6 @@ class Hill(ReadyCurve):
     def _terms(self, x: Array, nonlinear: Array) -> list[Array]:
         unit = _occupancy(x, *nonlinear)
         return [1 - unit, unit]
-
-    def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
-        self._require_not_negative(x, "For the logarithms of doses, use Logistic.")
-        return super()._search(x, y, weight, bounds)
 
     def _grid(self, x: Array, residuals: Array, weight: Array, bounds: Array) -> Array:
         slopes, log_doses = _sigmoid_grid(np.log(x[x > 0]))
@@ -246,6 +239,7 @@ class MichaelisMenten(ReadyCurve):
 
     _layout = Layout((), ("vmax",), ("km",))
     _positive = ("km",)
+    _negative_x_remedy = "Shift X, or drop those rows."
 
     def __call__(self, x: Array, vmax: float, km: float) -> Array:
         return vmax * x / or_one(km + x)
@@ -258,10 +252,6 @@ class MichaelisMenten(ReadyCurve):
 
     def _terms(self, x: Array, nonlinear: Array) -> list[Array]:
         return [x / or_one(nonlinear[0] + x)]
-
-    def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
-        self._require_not_negative(x)
-        return super()._search(x, y, weight, bounds)
 
     def _grid(self, x: Array, residuals: Array, weight: Array, bounds: Array) -> Array:
         return np.geomspace(x[x > 0][0] / 10, 10 * x[-1], 24)[None]
@@ -335,9 +325,8 @@ class GaussianPeaks(SumOfComponents):
         for length in (2**k for k in range(1, len(x).bit_length())):
             firsts, lasts = x[: len(x) - length + 1], x[length - 1 :]
             centers, widths = (firsts + lasts) / 2, (lasts - firsts + gap) / _BOX_WIDTHS
-            scores = (sums[length:] - sums[:-length]) / np.sqrt(
-                totals[length:] - totals[:-length]
-            )
+            errors = np.sqrt(totals[length:] - totals[:-length])
+            scores = (sums[length:] - sums[:-length]) / errors
             is_outside = (lasts < low) | (firsts > high)
             for sign in (1, -1):
                 best = _highest(np.where(is_outside, -np.inf, sign * scores), length)

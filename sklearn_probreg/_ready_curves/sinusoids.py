@@ -206,7 +206,6 @@ def _warn_of_false_alarms(search: Search, best: Trial, frequencies: Array) -> No
                 f"the range searched, noise alone fits as well in about {chance:.0%} of data "
                 "sets. Its errors and p values ignore that search. Narrow frequency_range, or "
                 "use fewer components.",
-                UserWarning,
                 stacklevel=7,
             )
 

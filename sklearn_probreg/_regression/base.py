@@ -53,7 +53,8 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         raise NotImplementedError
 
     def _rows(self, X: ArrayLike, sigma: ArrayLike | None) -> Sample:
-        table = self._read_new(X)
+        self._require_fitted()
+        table = self._read(X)
         return Sample(table, sigma=per_row(sigma, table.shape[0], "sigma"))
 
     def predict(
@@ -94,9 +95,8 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         with self._explaining(rows.X):
             if return_std:
                 return model.mean_and_std(rows)
-            return (
-                (model.mean(rows), model.covariance(rows)) if return_cov else model.mean(rows)
-            )
+            mean = model.mean(rows)
+            return (mean, model.covariance(rows)) if return_cov else mean
 
     def _predict_lazily(
         self, X: ArrayLike, return_std: bool, sigma: ArrayLike | None
@@ -179,7 +179,7 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         """
         n_samples = check_count(n_samples, "n_samples", 1)
         rows, model = self._rows(X, sigma), self._predictor
-        n_values = len(rows) * math.prod(model.target_shape) * n_samples
+        n_values = np.shape(rows.X)[0] * math.prod(model.target_shape) * n_samples
         require_room(n_values, f"{n_samples:,} draws per row", "Lower n_samples.")
         with self._explaining(rows.X):
             return model.draw(rows, as_random(random_state), n_samples)
@@ -203,9 +203,8 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         score : float
             1 is a perfect fit, and 0 is no better than the mean of ``y``.
         """
-        predicted, y, sample_weight = compute_beside(
-            cast(Callable[..., Array], self.predict), X, y, sample_weight, sigma=sigma
-        )
+        predict = cast(Callable[..., Array], self.predict)
+        predicted, y, sample_weight = compute_beside(predict, X, y, sample_weight, sigma=sigma)
         return r2_score(as_targets(y, len(predicted)), predicted, sample_weight=sample_weight)
 
     def summary(self, coverage: float = 0.95) -> Summary:

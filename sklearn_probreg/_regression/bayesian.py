@@ -16,30 +16,16 @@ from sklearn import get_config
 from sklearn.model_selection import check_cv
 
 from .._core.common import Array, Seed, as_random
-from .._core.linear.candidates import (
-    CRITERIA,
-    AveragedLinearModel,
-    fit_candidates,
-    held_out_scores,
-    leave_one_out_scores,
-    log_evidences,
-)
+from .._core.linear import candidates
+from .._core.linear.candidates import CRITERIA, AveragedLinearModel
 from .._core.linear.model import LinearModel
 from .._core.linear.problem import Settings
 from .._core.linear.statistic import SufficientStatistic
 from .._core.rows.basis import count_terms
 from .._core.rows.sample import Sample
 from .._core.tolerances import TINY
+from .._interface import parameters
 from .._interface.inputs import require_some_weight
-from .._interface.parameters import (
-    check_count,
-    check_degree,
-    check_flag,
-    check_noise_var,
-    check_option,
-    check_prior_mean,
-    check_prior_var,
-)
 from .linear import LinearRegressor
 
 
@@ -130,10 +116,10 @@ class BayesianPolyRegressor(LinearRegressor):
         self, prior_var: object, noise_var: object, n_terms: int, n_targets: int
     ) -> Settings:
         return Settings(
-            prior_var=check_prior_var(prior_var, n_terms),
-            prior_mean=check_prior_mean(self.prior_mean, n_terms),
-            noise_var=check_noise_var(noise_var, n_targets),
-            intercept=check_flag(self.fit_intercept, "fit_intercept"),
+            prior_var=parameters.check_prior_var(prior_var, n_terms),
+            prior_mean=parameters.check_prior_mean(self.prior_mean, n_terms),
+            noise_var=parameters.check_noise_var(noise_var, n_targets),
+            intercept=parameters.check_flag(self.fit_intercept, "fit_intercept"),
         )
 
     @property
@@ -161,7 +147,7 @@ class BayesianPolyRegressor(LinearRegressor):
         intercept : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The intercept that goes with each.
         """
-        n_samples = check_count(n_samples, "n_samples", 1)
+        n_samples = parameters.check_count(n_samples, "n_samples", 1)
         model = self._fitted
         draws = model.draw_coefficients(as_random(random_state), n_samples)
         return model.shaped(draws[..., 1:]), model.shaped(draws[..., 0])
@@ -272,8 +258,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         self : object
             The fitted estimator.
         """
-        check_option(self.criterion, "criterion", ["evidence", *CRITERIA])
-        if check_flag(self.average, "average") and self.criterion != "evidence":
+        parameters.check_option(self.criterion, "criterion", ["evidence", *CRITERIA])
+        if parameters.check_flag(self.average, "average") and self.criterion != "evidence":
             raise ValueError(
                 "average=True weighs the candidates by their evidence, so it needs "
                 f"criterion='evidence', not {self.criterion!r}."
@@ -293,14 +279,16 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             self._model = grid.candidate(statistic, self.best_index_)
             self._solve(sample)
             if self.average:
-                candidates = [model for models in grid.fit(statistic) for model in models]
+                fitted = [model for models in grid.fit(statistic) for model in models]
                 probabilities = np.asarray(self.cv_results_["posterior_probability"])
-                self._model = AveragedLinearModel.of(self._model, candidates, probabilities)
+                self._model = AveragedLinearModel.of(self._model, fitted, probabilities)
         return self
 
     def _degrees(self, n_inputs: int) -> list[int]:
         degrees = _listed(self.degrees, "degrees")
-        return [check_degree(degree, n_inputs, "Each of degrees") for degree in degrees]
+        return [
+            parameters.check_degree(degree, n_inputs, "Each of degrees") for degree in degrees
+        ]
 
     def _n_terms(self, n_columns: int) -> int:
         return count_terms(n_columns, max(self._degrees(n_columns)))
@@ -319,9 +307,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             ]
             for degree in degrees
         ]
-        if self.criterion == "evidence" and any(
-            np.any(s.prior_var == np.inf) for s in settings[0]
-        ):
+        has_flat_prior = any(np.any(s.prior_var == np.inf) for s in settings[0])
+        if self.criterion == "evidence" and has_flat_prior:
             raise ValueError(
                 "The evidence of a flat prior (prior_var=inf) depends on the units, so it "
                 "cannot rank models. Use finite prior_vars, or criterion='log_likelihood'."
@@ -330,7 +317,9 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             {"degree": degree, "noise_var": noise, "prior_var": prior}
             for degree, (noise, prior) in product(degrees, pairs)
         ]
-        return _Grid(params, degrees, settings, y_is_1d, check_flag(self.verbose, "verbose"))
+        return _Grid(
+            params, degrees, settings, y_is_1d, parameters.check_flag(self.verbose, "verbose")
+        )
 
     def _scores(
         self,
@@ -341,10 +330,12 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
     ) -> Array:
         """One row per split, and one column per candidate."""
         if self.criterion == "evidence":
-            return grid.scores(statistic, "evidence", log_evidences)[None]
+            return grid.scores(statistic, "evidence", candidates.log_evidences)[None]
         criterion = CRITERIA[self.criterion]
         if self.cv is None:
-            score = partial(leave_one_out_scores, criterion=criterion, sample=sample.subset())
+            score = partial(
+                candidates.leave_one_out_scores, criterion=criterion, sample=sample.subset()
+            )
             return grid.scores(statistic, "leave-one-out", score)[None]
         rows = np.arange(len(sample))
         splitter = check_cv(self.cv)
@@ -355,7 +346,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             seen, unseen = sample.subset(rows[train]), sample.subset(rows[test])
             if not (len(seen) and len(unseen)):
                 raise ValueError(f"Split {i} of cv has no row with any weight on one side.")
-            score = partial(held_out_scores, criterion=criterion, sample=unseen)
+            score = partial(candidates.held_out_scores, criterion=criterion, sample=unseen)
             scores.append(grid.scores(grid.statistic(seen), f"split {i + 1}", score))
         if not scores:
             raise ValueError("cv gave no splits. An iterator of splits can be used only once.")
@@ -391,9 +382,8 @@ class _Grid:
     verbose: bool
 
     def statistic(self, sample: Sample) -> SufficientStatistic:
-        candidates = self.settings[0]
-        intercept = candidates[0].intercept
-        with_supports = any(settings.standardises_terms for settings in candidates)
+        intercept = self.settings[0][0].intercept
+        with_supports = any(settings.standardises_terms for settings in self.settings[0])
         return SufficientStatistic.of(sample, max(self.degrees), intercept, with_supports)
 
     def candidate(self, statistic: SufficientStatistic, index: int) -> LinearModel:
@@ -403,8 +393,8 @@ class _Grid:
 
     def fit(self, statistic: SufficientStatistic) -> Iterator[list[LinearModel]]:
         """The models of each degree in turn."""
-        for degree, candidates in zip(self.degrees, self.settings):
-            yield fit_candidates(statistic.truncated(degree), candidates, self.y_is_1d)
+        for degree, settings in zip(self.degrees, self.settings):
+            yield candidates.fit_candidates(statistic.truncated(degree), settings, self.y_is_1d)
 
     def scores(
         self,
@@ -424,6 +414,6 @@ class _Grid:
 def _listed(values: object, name: str) -> list[object]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a sequence of candidates, such as [{values!r}].")
-    if not (candidates := list(values)):
+    if not (listed := list(values)):
         raise ValueError(f"{name} is empty: give at least one candidate.")
-    return candidates
+    return listed

@@ -18,7 +18,6 @@ from .._core.inference.estimates import lag_one_autocorrelation
 from .._core.inference.prediction import FittedModel
 from .._core.linear.model import LinearModel, with_robust_errors
 from .._core.linear.problem import Settings
-from .._core.linear.statistic import SufficientStatistic
 from .._core.non_gaussian.linear import fit_iteratively
 from .._core.numbers import UserData
 from .._core.rows.basis import count_terms
@@ -125,9 +124,7 @@ class LinearRegressor(Regressor[LinearModel]):
             sample = replace(sample, X=sparse.csr_array(sample.X[:]))  # or all would turn dense
         settings = self._settings(self._n_terms(sample.X.shape[1]), sample.n_targets)
         with self._explaining(sample.X, sample.y):
-            statistic = SufficientStatistic.of(
-                sample, int(self.degree), settings.intercept, settings.standardises_terms
-            )
+            statistic = settings.statistic_of(sample, int(self.degree))
             self._join(LinearModel(statistic, settings, y_is_1d))
         return sample
 

@@ -26,11 +26,7 @@ from .._core.nonlinear.problem import (
     Solution,
 )
 from .._core.nonlinear.profile import profile_intervals
-from .._core.nonlinear.solve import (
-    beats_a_constant,
-    best_solution,
-    random_starts,
-)
+from .._core.nonlinear.solve import beats_a_constant, best_solution, random_starts
 from .._core.tolerances import ROUGH
 from .._interface.inputs import require_some_weight
 from .._interface.labels import as_clusters
@@ -49,6 +45,15 @@ type PerParameter = ArrayLike | Mapping[str, float]
 type Ends = tuple[float | None, float | None]
 
 _USUAL_PARAMETERS = 4  # enough to tell whether a fit is too small to wake BLAS's threads
+_NOT_CONVERGED = "The fit did not converge. Try another p0, bounds, or more n_starts."
+_NOT_STRICT = (
+    "The optimum is not a strict one in {}: other values fit as well or better. Try another "
+    "p0, a prior, or fixing some parameters."
+)
+_NO_BETTER = (
+    "The fit is no better than a constant: either the model does not suit the data, or this is "
+    "a poor local optimum. Try another p0, bounds, or more n_starts."
+)
 
 
 class NonlinearRegressor(Regressor[NonlinearModel]):
@@ -202,9 +207,8 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
             data = self._read_data(X, y, sample_weight, sigma, noise)
             codes = as_clusters(clusters, data.sample.X.shape[0])
             sandwich_of = replace(data.sample, clusters=codes) if is_robust else None
-            parameters = check_parameters(
-                self.model, self.p0, self.bounds, self.fixed, data, noise
-            )
+            given = self.model, self.p0, self.bounds, self.fixed
+            parameters = check_parameters(*given, data, noise)
             self.params_names_ = parameters.names
             problem = self._problem(data, parameters.bounds, noise)
             start = parameters.start[problem.space.free]
@@ -231,9 +235,9 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
             y_is_1d = column_or_1d(sample.y, warn=True).ndim == 1
         if sample.weight is not None:
             require_some_weight(sample.weight.sum())
-        errors = (
-            check_sigma_matrix(sigma, len(sample), noise, sample_weight) if is_matrix else None
-        )
+        errors = None
+        if is_matrix:
+            errors = check_sigma_matrix(sigma, len(sample), noise, sample_weight)
         with self._explaining(sample.X, sample.y):
             return CurveData.of(sample, y_is_1d, errors)
 
@@ -251,29 +255,18 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
         )
 
     def _warn(self, problem: CurveProblem, best: Solution) -> None:
-        model, remedy = self._model, "Try another p0, bounds, or more n_starts."
-        r_squared = model.goodness["r_squared"]
-        may_be_flat = r_squared is None or not min(np.ravel(r_squared)) > ROUGH
+        model, r_squared = self._model, self._model.goodness["r_squared"]
         if not best.converged:
-            warnings.warn(
-                f"The fit did not converge. {remedy}", ConvergenceWarning, stacklevel=3
-            )
+            warnings.warn(_NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
             return
         if model.unidentified.any():
             names = ", ".join(np.array(self.params_names_)[model.unidentified])
-            message = (
-                f"The optimum is not a strict one in {names}: other values fit as well "
-                "or better. Try another p0, a prior, or fixing some parameters."
-            )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warnings.warn(_NOT_STRICT.format(names), stacklevel=3)
+        may_be_flat = r_squared is None or not min(np.ravel(r_squared)) > ROUGH
         if may_be_flat and len(best.params) and not beats_a_constant(problem, best):
-            message = (
-                "The fit is no better than a constant: either the model does not suit the "
-                f"data, or this is a poor local optimum. {remedy}"
-            )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warnings.warn(_NO_BETTER, stacklevel=3)
         if caveat := best.noise.caveat(model.n_rows, model.n_fitted):
-            warnings.warn(caveat, UserWarning, stacklevel=3)
+            warnings.warn(caveat, stacklevel=3)
 
     def profile_interval(
         self,

@@ -15,15 +15,7 @@ from .._core.distributions.noise import Noise
 from .._core.nonlinear.problem import CorrelatedErrors, CurveData, Function, no_bounds
 from .._core.numbers import UserData
 from .._core.prior import Prior
-from .._interface.parameters import (
-    check_array_of,
-    check_covariance,
-    check_noise_var,
-    check_option,
-    check_prior_mean,
-    check_prior_var,
-    require_instance,
-)
+from .._interface import parameters
 from .._ready_curves.base import ReadyCurve
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -40,21 +32,20 @@ def check_parameters(
     model: object, p0: object, bounds: object, fixed: object, data: CurveData, noise: Noise
 ) -> Parameters:
     """A model with a `start` method finds what `p0` and `fixed` leave out."""
-    require_instance(model, "model")
+    parameters.require_instance(model, "model")
     if not callable(model):
         raise ValueError(f"model must be a function model(x, *params), not {model!r}.")
     values = as_keyed(fixed) or {}
     own = _own_start(model, p0, data)
     names, start = _names_and_start(model, p0, values, own)
-    ends = _check_bounds(
-        bounds, names, model.limits() if isinstance(model, ReadyCurve) else None
-    )
+    limits = model.limits() if isinstance(model, ReadyCurve) else None
+    ends = _check_bounds(bounds, names, limits)
     if fixed is not None:
         require_known(values, names, "fixed")
         for name, value in values.items():
             if isinstance(value, bool | np.bool_):
                 raise ValueError(f"fixed[{name!r}] must be a number: the value to hold it at.")
-            start[names.index(name)] = check_array_of(value, f"fixed[{name!r}]", ())
+            start[names.index(name)] = parameters.check_array_of(value, f"fixed[{name!r}]", ())
         is_fixed = _which_fixed(list(values) if as_keyed(fixed) is not None else fixed, names)
         if lacking := _named(names, is_fixed & np.isnan(start)):
             raise ValueError(f"fixed has no value for {lacking}. Give it as {{name: value}}.")
@@ -93,7 +84,7 @@ def _names_and_start(
     signature, keyed = ModelSignature(model), {} if p0 is None else as_keyed(p0)
     if keyed is None:
         values = np.atleast_1d(cast(Array, p0))
-        start = check_array_of(values, "p0", (max(values.size, 1),))
+        start = parameters.check_array_of(values, "p0", (max(values.size, 1),))
         return signature.names(len(start)), start
     if own is not None:
         names = signature.names(len(own))
@@ -104,7 +95,7 @@ def _names_and_start(
         raise ValueError("p0 is required: give a starting value for each parameter.")
     start = np.full(len(names), np.nan)
     for name, value in keyed.items():
-        start[names.index(name)] = check_array_of(value, f"p0[{name!r}]", ())
+        start[names.index(name)] = parameters.check_array_of(value, f"p0[{name!r}]", ())
     return names, start
 
 
@@ -155,7 +146,7 @@ def _check_end(end: object, names: list[str], unbounded: float) -> Array:
     end = in_order(end, names, "bounds", None)
     if isinstance(end, list | tuple):
         end = [unbounded if value is None else value for value in end]
-    return check_array_of(
+    return parameters.check_array_of(
         unbounded if end is None else end, "Each end of bounds", (), (len(names),)
     )
 
@@ -165,18 +156,18 @@ def check_jac(jac: object, model: Function) -> Function | None:
     if callable(jac):
         return jac
     if jac is not None:
-        check_option(jac, "jac, if not a function,", ("2-point", "3-point", "cs"))
+        parameters.check_option(jac, "jac, if not a function,", ("2-point", "3-point", "cs"))
     return getattr(model, "jacobian", None)
 
 
 def check_noise_cov(noise_var: UserData, n_outputs: int, noise: Noise) -> Array | None:
     if isinstance(noise_var, str) or np.ndim(noise_var) < 2:
-        variances = check_noise_var(noise_var, n_outputs)
+        variances = parameters.check_noise_var(noise_var, n_outputs)
         return None if variances is None else np.diag(variances)
     if not noise.has_closed_form:
         raise ValueError("noise_var can be a matrix only with Gaussian noise.")
-    matrix = check_array_of(noise_var, "noise_var", (n_outputs, n_outputs))
-    return check_covariance(matrix, "noise_var", definite=True)
+    matrix = parameters.check_array_of(noise_var, "noise_var", (n_outputs, n_outputs))
+    return parameters.check_covariance(matrix, "noise_var", definite=True)
 
 
 def check_sigma_matrix(
@@ -186,23 +177,27 @@ def check_sigma_matrix(
         raise ValueError(
             "sigma can be a covariance matrix only with Gaussian noise and no sample_weight."
         )
-    matrix = check_array_of(sigma, "sigma, as a covariance matrix,", (n_rows, n_rows))
-    check_covariance(matrix, "sigma", definite=True)
+    matrix = parameters.check_array_of(
+        sigma, "sigma, as a covariance matrix,", (n_rows, n_rows)
+    )
+    parameters.check_covariance(matrix, "sigma", definite=True)
     return CorrelatedErrors(np.linalg.cholesky(matrix).T)
 
 
 def check_prior(prior_var: UserData, prior_mean: object, names: list[str]) -> Prior:
-    mean = check_prior_mean(in_order(prior_mean, names, "prior_mean", 0.0), len(names))
+    mean = parameters.check_prior_mean(
+        in_order(prior_mean, names, "prior_mean", 0.0), len(names)
+    )
     if isinstance(prior_var, float) and prior_var == math.inf:
         return Prior(np.zeros(len(names)), None)
-    variance = check_prior_var(_prior_var_in_order(prior_var, names), len(names))
+    variance = parameters.check_prior_var(_prior_var_in_order(prior_var, names), len(names))
     if isinstance(variance, str) or (np.ndim(variance) == 1 and not np.all(variance)):
         raise ValueError(
             f"prior_var must be positive numbers here, not {prior_var!r}. To hold a "
             "parameter at one value, use fixed."
         )
     if np.ndim(variance) == 2:
-        check_covariance(np.asarray(variance), "prior_var", definite=True)
+        parameters.check_covariance(np.asarray(variance), "prior_var", definite=True)
     return Prior.of(mean + np.zeros(len(names)), variance)
 
 
@@ -251,9 +246,8 @@ class ModelSignature:
         positional = [argument for argument in arguments if argument.kind in _POSITIONAL][1:]
         self.named = [argument.name for argument in positional]
         self.n_required = sum(argument.default is Parameter.empty for argument in positional)
-        self.rest = next(
-            (a.name for a in arguments if a.kind is Parameter.VAR_POSITIONAL), None
-        )
+        variadic = (a.name for a in arguments if a.kind is Parameter.VAR_POSITIONAL)
+        self.rest = next(variadic, None)
 
     def names(self, n_params: int) -> list[str]:
         n_extra = n_params - len(self.named)

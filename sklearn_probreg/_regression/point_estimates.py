@@ -12,17 +12,8 @@ from numpy.typing import ArrayLike
 from .._core.common import Array
 from .._core.distributions.noise import Noise
 from .._core.linear.problem import Settings
+from .._interface import parameters
 from .._interface.labels import as_clusters
-from .._interface.parameters import (
-    check_cov_type,
-    check_flag,
-    check_noise,
-    check_noise_var,
-    check_option,
-    check_prior_mean,
-    check_prior_var,
-    has_closed_form,
-)
 from .linear import LinearRegressor
 
 
@@ -142,19 +133,19 @@ class MLERegressor(LinearRegressor):
         return self
 
     def _has_statistic(self) -> bool:
-        return has_closed_form(self.noise) and self.cov_type != "robust"
+        return parameters.has_closed_form(self.noise) and self.cov_type != "robust"
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
-        noise = check_noise(self.noise)
+        noise = parameters.check_noise(self.noise)
         return Settings(
             prior_var=math.inf,
             prior_mean=0.0,
-            noise_var=check_noise_var(self.noise_var, n_targets),
-            intercept=check_flag(self.fit_intercept, "fit_intercept"),
+            noise_var=parameters.check_noise_var(self.noise_var, n_targets),
+            intercept=parameters.check_flag(self.fit_intercept, "fit_intercept"),
             noise=noise,
             maximum_likelihood=True,
-            plug_in=check_flag(self.plug_in, "plug_in"),
-            cov_type=check_cov_type(self.cov_type, noise),
+            plug_in=parameters.check_flag(self.plug_in, "plug_in"),
+            cov_type=parameters.check_cov_type(self.cov_type, noise),
         )
 
     @property
@@ -259,26 +250,28 @@ class MAPRegressor(LinearRegressor):
         self.plug_in = plug_in
 
     def _has_statistic(self) -> bool:
-        return has_closed_form(self.noise)
+        return parameters.has_closed_form(self.noise)
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
-        sparse = check_option(self.prior, "prior", ("gaussian", "laplace")) == "laplace"
-        prior_var = check_prior_var(self.prior_var, n_terms)
+        sparse = (
+            parameters.check_option(self.prior, "prior", ("gaussian", "laplace")) == "laplace"
+        )
+        prior_var = parameters.check_prior_var(self.prior_var, n_terms)
         if sparse and np.ndim(prior_var) == 2:
             raise ValueError(
                 "With prior='laplace' the coefficients are independent: prior_var must "
                 "be a number or a vector, not a matrix."
             )
-        noise = check_noise(self.noise)
+        noise = parameters.check_noise(self.noise)
         return Settings(
             prior_var=prior_var,
-            prior_mean=check_prior_mean(self.prior_mean, n_terms),
-            noise_var=check_noise_var(self.noise_var, n_targets),
-            intercept=check_flag(self.fit_intercept, "fit_intercept"),
+            prior_mean=parameters.check_prior_mean(self.prior_mean, n_terms),
+            noise_var=parameters.check_noise_var(self.noise_var, n_targets),
+            intercept=parameters.check_flag(self.fit_intercept, "fit_intercept"),
             noise=noise,
             cov_type=noise.default_cov_type,
             sparse_prior=sparse,
-            plug_in=check_flag(self.plug_in, "plug_in"),
+            plug_in=parameters.check_flag(self.plug_in, "plug_in"),
         )
 
     @property

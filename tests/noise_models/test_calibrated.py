@@ -323,3 +323,8 @@ def test_a_precomputed_kernel_is_refused():
     X, y = linear_data()
     with pytest.raises(ValueError, match="precomputed kernel"):
         CalibratedRegressorCV(SVR(kernel="precomputed")).fit(X @ X.T, y)
+
+
+def test_rows_in_a_list_are_sampled_as_an_array_is():
+    model = CalibratedRegressorCV().fit(X, y)
+    assert_close(model.sample_y(X[:3].tolist(), 2, 0), model.sample_y(X[:3], 2, 0))

@@ -77,3 +77,11 @@ def test_a_fill_value_in_one_output_spoils_no_other(rng):
     clean = np.ptp(model.fit(X, y).predict_interval([[0]]), axis=2)
     y[5, 1] = 999_999
     assert_allclose(np.ptp(model.fit(X, y).predict_interval([[0]]), axis=2), clean, rtol=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:Only about")
+@pytest.mark.parametrize("model", [MLERegressor(), NonlinearRegressor(line, [0, 1])])
+def test_a_fill_value_beyond_a_high_quantile_leaves_its_errors_alone(rng, model):
+    X, y = noisy_line(rng, 20)
+    y[np.abs(X).argmin()] = 999_999
+    assert model.set_params(noise=Laplace(0.8)).fit(X, y).summary().columns["std_error"][1] < 5

@@ -18,10 +18,9 @@ from ..rows.scan import scan
 from ..tolerances import NEGLIGIBLE
 from .estimate import Blend, ColumnSummary, Scatter, independent_gaussians
 from .gaussians import Gaussians
-from .missing import Gaps
+from .missing import Conditional, Gaps
 from .statistic import (
     ClassStatistic,
-    diagonal_of,
     pool_factors,
     require_covariance_room,
     root_of,
@@ -58,7 +57,7 @@ class _ClassRows:
         scatter = complete.factor.T @ complete.factor + np.outer(sums, gap)
         hidden, peaks = np.zeros_like(scatter), 0.0
         for X, weight, gaps in self.blocks:
-            given = gaps.given(precision)
+            given = Conditional(gaps, precision)
             residuals = given.complete(shifted(X, mean) if mean.any() else X.copy())
             total, sums = total + weight.sum(), sums + weight @ residuals
             if self.is_weighted:
@@ -112,13 +111,10 @@ class EM:
             rescaling = statistic.tally.weight_rescaling(shrinkage is None)
             sample = replace(sample, weight=sample.weight * rescaling)
         columns = ColumnSummary.of(statistic.diagonal, statistic.tally.count)
-        classes = [
-            _ClassRows(sample.subset(rows), columns.used)
-            for rows in rows_by_class(self.codes, len(statistic.totals))
-        ]
-        complete = Scatter(
-            self._with_moments(statistic, [c.complete for c in classes]), columns
-        )
+        members = rows_by_class(self.codes, len(statistic.totals))
+        classes = [_ClassRows(sample.subset(rows), columns.used) for rows in members]
+        complete_moments = [c.complete for c in classes]
+        complete = Scatter(self._with_moments(statistic, complete_moments), columns)
         independent = independent_gaussians(columns, None)
         matrices = np.array([np.diag(whitener) for whitener in independent.whiteners])
         gaussians, blend, warming_up = replace(independent, whiteners=matrices), None, True
@@ -138,7 +134,7 @@ class EM:
     def _with_moments(
         self, statistic: ClassStatistic, moments: Sequence[Moments]
     ) -> ClassStatistic:
-        diagonal = stack_classes([diagonal_of(m) for m in moments])
+        diagonal = stack_classes([m.diagonal() for m in moments])
         factors = tuple(m.factor for m in moments)
         if self.covariance == "tied":
             factors = (pool_factors(factors),)
@@ -156,9 +152,7 @@ def _is_near(blend: Blend, other: Blend) -> bool:
 def _penalty(gaussians: Gaussians, blend: Blend, counts: Array) -> float:
     """The shrinkage acts as `k` more rows per class, whose scatter is the target."""
     free = blend.shares < 1
-    k = np.divide(
-        blend.shares * counts, 1 - blend.shares, where=free, out=np.zeros(len(counts))
-    )
+    k = np.where(free, blend.shares * counts / np.where(free, 1 - blend.shares, 1), 0)
     precisions = gaussians.precisions[:, gaussians.used][:, :, gaussians.used]
     misfits = (precisions * blend.targets).sum(axis=(1, 2)) / 2
     return float(k @ (misfits - gaussians.constants[: len(k)]))

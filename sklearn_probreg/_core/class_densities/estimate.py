@@ -185,13 +185,8 @@ class Scatter:
             for i, (share, covariance) in enumerate(zip(shares, covariances))
         ])  # fmt: skip
         shares = shares + np.zeros(len(self.means))
-        return Gaussians(
-            self.means,
-            embed(covariances, self.used),
-            embed(whiteners, self.used),
-            self.used,
-            shares,
-        )
+        covariances, whiteners = embed(covariances, self.used), embed(whiteners, self.used)
+        return Gaussians(self.means, covariances, whiteners, self.used, shares)
 
     def _root(self, position: int, covariance: Array) -> Array:
         upper, failed = lapack.dpotrf(covariance)

@@ -9,16 +9,7 @@ from scipy.special import gammaln
 
 from ..common import Array, Matrix, NonFiniteError, Random
 from ..records import stored
-from ..rows.blocks import (
-    block_rows,
-    cells_per_row,
-    dense,
-    fill_blocks,
-    reduce_blocks,
-    take_columns,
-    values_of,
-    with_values,
-)
+from ..rows import blocks
 from ..rows.moments import ColumnMoments
 from ..rows.sample import Sample
 from ..tolerances import NEGLIGIBLE, ROUNDING
@@ -52,11 +43,11 @@ class Bernoullis:
 
     def log_masses(self, X: Matrix) -> Array:
         """Of shape (classes, rows). A value outside [0, 1] counts as the nearer end."""
-        values = values_of(X)
+        values = blocks.values_of(X)
         if values.size and not 0 <= values.min() <= values.max() <= 1:
             if np.isinf(values).any():
                 raise NonFiniteError
-            X = with_values(X, values.clip(0, 1))
+            X = blocks.with_values(X, values.clip(0, 1))
         return self._log_masses(X)
 
     def draw(self, positions: Array, random: Random) -> Array:
@@ -86,8 +77,8 @@ def estimate_rates(flags: ColumnMoments) -> Array:
         k = grid[own.argmax(axis=0)]
         return np.where(own.max(axis=0) > shared + _MARGIN, (s + k * p) / (n + k), p).T
 
-    step = block_rows(len(grid) * len(counts))
-    rates = fill_blocks(of_block, np.empty(counts.shape[::-1]), step).T
+    step = blocks.block_rows(len(grid) * len(counts))
+    rates = blocks.fill_blocks(of_block, np.empty(counts.shape[::-1]), step).T
     return rates.clip(ROUNDING, 1 - ROUNDING)  # which only weights past 1e13 can reach
 
 
@@ -120,10 +111,13 @@ def find_complements(
     def of_block(block: slice) -> Array:
         part = sample.part(slice(rows.start + block.start, rows.start + block.stop))
         X = part.X[:]
-        a, b = (dense(take_columns(X, c)).astype(np.float64) for c in (second - 1, second))
+        a, b = (
+            blocks.dense(blocks.take_columns(X, c)).astype(np.float64)
+            for c in (second - 1, second)
+        )
         opposite = (a + b == 1) | (np.isnan(a) & np.isnan(b))
         return (opposite if part.weight is None else opposite[part.weight > 0]).all(axis=0)
 
-    step = block_rows(cells_per_row(sample.X) + len(second))
-    found[second] = reduce_blocks(of_block, and_, rows.stop - rows.start, step)
+    step = blocks.block_rows(blocks.cells_per_row(sample.X) + len(second))
+    found[second] = blocks.reduce_blocks(of_block, and_, rows.stop - rows.start, step)
     return found

@@ -13,29 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 
-from ..common import (
-    LOG_2PI,
-    Array,
-    Matrix,
-    NonFiniteError,
-    Random,
-    or_one,
-    require_finite,
-)
+from ..common import LOG_2PI, Array, Matrix, NonFiniteError, Random, or_one, require_finite
 from ..linalg import SquaredNorms, covariance_root, times
 from ..records import stored
 from ..rows.basis import Basis
-from ..rows.blocks import (
-    block_rows,
-    dense,
-    dot,
-    shifted,
-    take_columns,
-    values_of,
-    with_values,
-)
+from ..rows.blocks import block_rows, dense, dot, shifted, take_columns, values_of, with_values
 from ..rows.sample import rows_by_class
-from .missing import Gaps
+from .missing import Conditional, Gaps
 
 # A sum whose terms reach this size still gives its log density to 1e-10.
 _LARGEST_TERMS = 1e5
@@ -135,14 +119,13 @@ class Gaussians:
             seen = (~gaps).T.astype(np.float64)
             filled = np.nan_to_num(X).T.copy()
             for position, mean in enumerate(self.means):
-                distances[position] = self.distances_of(
-                    position, (filled - mean[:, None]) * seen
-                )
+                residuals = (filled - mean[:, None]) * seen
+                distances[position] = self.distances_of(position, residuals)
             return self.column_constants @ seen, require_finite(distances)
         pattern = Gaps(gaps)
         for position, mean in enumerate(self.means):
             if position < len(self.precisions):  # tied classes share the first's
-                given = pattern.given(self.precisions[position])
+                given = Conditional(pattern, self.precisions[position])
             distances[position] = self.distances_of(position, given.complete(X - mean).T)
             peaks[position] = self.constants[position] - given.log_peaks
         return peaks, require_finite(distances)
@@ -165,9 +148,8 @@ class Gaussians:
         """Give each row of `white` the mean and covariance of its class, in place."""
         for position, rows in enumerate(rows_by_class(positions, len(self.means))):
             if len(rows):
-                colored = times(
-                    white.take(rows, axis=0), self.of_class(self._roots, position).T
-                )
+                root = self.of_class(self._roots, position)
+                colored = times(white.take(rows, axis=0), root.T)
                 colored += self.means[position]
                 white[rows] = colored
         return white

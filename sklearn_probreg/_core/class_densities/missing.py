@@ -43,9 +43,6 @@ class Gaps:
             matrix_cells = patterns[:, None] * width + patterns
             self.groups.append(_Group(rows, which, row_cells, matrix_cells))
 
-    def given(self, precision: Array) -> Conditional:
-        return Conditional(self, precision)
-
 
 class Conditional:
     """The distribution of the missing values, given the others."""
@@ -69,9 +66,8 @@ class Conditional:
         gradients = residuals @ -self.precision
         for group, covariances in zip(self.gaps.groups, self.covariances):
             of_rows = covariances.take(group.which, axis=2)
-            flat[group.row_cells] = np.einsum(
-                "ijn,jn->in", of_rows, gradients.take(group.row_cells)
-            )
+            at_missing = gradients.take(group.row_cells)
+            flat[group.row_cells] = np.einsum("ijn,jn->in", of_rows, at_missing)
         return residuals
 
     def scatter(self, weight: Array) -> Array:

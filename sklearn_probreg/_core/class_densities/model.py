@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -21,16 +20,6 @@ from .gaussians import Gaussians, IndependentT, JointT
 from .statistic import ClassStatistic, require_covariance_room
 
 
-class NumericDensities(Protocol):
-    """See `Gaussians` for what each method means."""
-
-    def log_densities(self, X: Matrix, relative: bool = False) -> Array: ...
-
-    def squared_radius(self, coverage: float) -> float: ...
-
-    def draw(self, positions: Array, random: Random) -> Array: ...
-
-
 @stored("class densities")
 @dataclass(frozen=True)
 class ClassDensities:
@@ -40,7 +29,7 @@ class ClassDensities:
     df: float
 
     @cached_property
-    def numeric(self) -> NumericDensities:
+    def numeric(self) -> Gaussians | JointT | IndependentT:
         if math.isinf(self.df):
             return self.gaussians
         return (IndependentT if self.gaussians.is_diagonal else JointT)(self.gaussians, self.df)

@@ -10,28 +10,19 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from ..common import Array, or_one, require_finite, require_room
-from ..linalg import (
-    column_squares,
-    compact,
-    equilibrate,
-    gram_of,
-    safe_cholesky,
-    stack_factors,
-    triangle,
-)
+from ..linalg import compact, equilibrate, gram_of, safe_cholesky, stack_factors, triangle
 from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dense, keep_freed_blocks, load, reduce_blocks
 from ..rows.moments import ColumnMoments, Moments
 from ..rows.sample import Sample, Tally, rows_by_class
-from ..rows.scan import Design, scan, scan_columns
+from ..rows.scan import PILOT_ROWS, Design, scan, scan_columns
 from .flags import find_complements
 
 # Rows sorted by class at a time: this bounds the memory that their index takes.
 _CHUNK_ROWS = 2**19
 # Up to this many cells of X and of the class indicators, one call serves all the classes.
 _SMALL_CELLS = 2**14
-_PILOT_ROWS = 256
 
 # A tied model pools its classes' factors whenever they reach this many cells.
 _UNPOOLED_CELLS = 2**23
@@ -138,9 +129,8 @@ class ClassStatistic:
 
     def widened(self, squares: Array) -> ClassStatistic:
         """With these added to the diagonal of each scatter matrix."""
-        factors = tuple(
-            stack_factors(rows, np.diag(np.sqrt(squares))[squares > 0]) for rows in self.factors
-        )
+        extra_rows = np.diag(np.sqrt(squares))[squares > 0]
+        factors = tuple(stack_factors(rows, extra_rows) for rows in self.factors)
         diagonal = replace(self.diagonal, squares=self.diagonal.squares + squares)
         return replace(self, diagonal=diagonal, factors=factors)
 
@@ -156,11 +146,6 @@ def _arrays(moments: ColumnMoments) -> tuple[Array, Array, Array, Array]:
     return moments.weight, moments.origin, moments.offset, moments.squares
 
 
-def diagonal_of(moments: Moments) -> ColumnMoments:
-    weight = np.array([moments.weight])
-    return ColumnMoments(weight, moments.origin, moments.offset, column_squares(moments.factor))
-
-
 def stack_classes(classes: list[ColumnMoments]) -> ColumnMoments:
     """One row per class."""
     weight, origin, offset, squares = map(np.array, zip(*map(_arrays, classes)))
@@ -173,11 +158,8 @@ def require_covariance_room(n_matrices: int, width: int) -> None:
     matrices = (
         f"{n_matrices:,} covariance matrices" if n_matrices > 1 else "A covariance matrix"
     )
-    require_room(
-        n_matrices * width**2,
-        f"{matrices} of {width:,} columns",
-        "Use covariance='diag', or select or compress the columns first.",
-    )
+    remedy = "Use covariance='diag', or select or compress the columns first."
+    require_room(n_matrices * width**2, f"{matrices} of {width:,} columns", remedy)
 
 
 def scan_classes(
@@ -190,16 +172,13 @@ def scan_classes(
     n_rows, width = sample.X.shape
     if covariance != "diag":
         require_covariance_room(n_classes if covariance == "full" else 1, width)
-    require_room(
-        4 * n_classes * width,
-        f"The moments of {n_classes:,} classes in {width:,} columns",
-        "Select or compress the columns first.",
-    )
+    remedy = "Select or compress the columns first."
+    what = f"The moments of {n_classes:,} classes in {width:,} columns"
+    require_room(4 * n_classes * width, what, remedy)
 
     def of_chunk(rows: slice) -> ClassStatistic:
-        totals, tally, diagonal, factors = _scan_chunk(
-            sample, codes, n_classes, rows, covariance, shrunk
-        )
+        sums = _scan_chunk(sample, codes, n_classes, rows, covariance, shrunk)
+        totals, tally, diagonal, factors = sums
         binary = ~diagonal.unit_range_sign().any(axis=0)
         complements = find_complements(diagonal, binary, sample, rows)
         return ClassStatistic(covariance, diagonal, factors, totals, tally, binary, complements)
@@ -259,13 +238,13 @@ def _scan_parts(
 ) -> tuple[ColumnMoments, tuple[Array, ...]]:
     if covariance == "diag":
         return stack_classes([scan_columns(part, skip_nan=True) for part in parts]), ()
-    pilot, diagonals = dense(parts[0].X[:_PILOT_ROWS]), []
+    pilot, diagonals = dense(parts[0].X[:PILOT_ROWS]), []
     flags, basis = ((pilot == 0) | (pilot == 1)).all(axis=0), Basis.raw(pilot.shape[1])
     scan_one = partial(scan_beside_flags, flags=flags) if shrunk and flags.any() else scan
 
     def factor_of(part: Sample) -> Array:
         moments = scan_one(part, basis)
-        diagonals.append(diagonal_of(moments))
+        diagonals.append(moments.diagonal())
         return moments.factor
 
     each = map(factor_of, parts)

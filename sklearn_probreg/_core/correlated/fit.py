@@ -72,7 +72,7 @@ def fit_serial(plain: LinearModel, series: Series, drifts: bool) -> SerialModel:
     rank = len(columns) - n_drift - 1
     dof, squares = len(part) - rank, float(columns[-1] @ columns[-1])
     if dof < _LEAST_DOF:
-        warnings.warn(_TOO_FEW_ROWS.format(len(part), rank), UserWarning, stacklevel=3)
+        warnings.warn(_TOO_FEW_ROWS.format(len(part), rank), stacklevel=3)
     if dof < _LEAST_DOF or squares <= ROUNDING**2 * (part.y @ part.y):
         independent = SerialProcess(CONVERGED * float(series.white.min()), step)
         return Whitened(plain, series, independent, None).model(0.0)
@@ -128,9 +128,8 @@ class Whitened:
         filtered = replace(statistic, moments=moments, tally=tally, unfiltered=statistic)
         linear = LinearModel(filtered, self.plain.settings, y_is_1d=True)
         linear = linear.solved(linear.posteriors)
-        return SerialModel(
-            linear, self.series, self.process, self.drift, drift_variance, of_drift
-        )
+        series, process, drift = self.series, self.process, self.drift
+        return SerialModel(linear, series, process, drift, drift_variance, of_drift)
 
 
 def _columns(plain: LinearModel, series: Series, drift: Drift | None) -> Array:

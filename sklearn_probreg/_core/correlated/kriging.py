@@ -19,12 +19,11 @@ from ..linalg import column_squares, invert_triangle
 from ..linear.coefficients import Features
 from ..linear.model import LinearModel
 from ..records import stored
-from ..rows.blocks import block_rows, each_block, fill_blocks
+from ..rows.blocks import BLOCK_CELLS, block_rows, each_block, fill_blocks
 from ..rows.sample import Sample
 from .drift import Drift
 from .process import SerialProcess, Smoother
 
-_CELLS_AT_ONCE = 2**17  # which fit in the cache
 _BEYOND_CHANCE = 10  # times as often
 
 
@@ -58,11 +57,9 @@ class Series:
     def columns(self, features: Features, drift: Drift | None, level: float) -> Array:
         """`[drift's terms | 1 | terms | y - level]`, with one row per column."""
         width = (drift.n_terms if drift else 0) + features.basis.n_terms + 2
-        require_room(
-            width * len(self),
-            f"Correlated noise on {len(self):,} rows of {features.basis.n_terms:,} terms",
-            "Use fewer terms, or average the rows over longer steps of time.",
-        )
+        remedy = "Use fewer terms, or average the rows over longer steps of time."
+        what = f"Correlated noise on {len(self):,} rows of {features.basis.n_terms:,} terms"
+        require_room(width * len(self), what, remedy)
         out = np.empty((width, len(self)))
         out[-1] = self.y - level
 
@@ -98,7 +95,7 @@ def regressors(features: Features, drift: Drift | None, X: Matrix, times: Array)
 
 def map_columns(function: Callable[[Array], Array], columns: Array) -> Array:
     """Apply it in place, to a few columns at a time, so that long ones are held once."""
-    step = max(_CELLS_AT_ONCE // columns.shape[1], 1)
+    step = max(BLOCK_CELLS // columns.shape[1], 1)
     for start in range(0, len(columns), step):
         columns[start : start + step] = function(columns[start : start + step])
     return columns
@@ -250,19 +247,16 @@ class SerialModel(AdditiveModel):
         return self._drift_root @ (self._absorbed @ np.append(-self._belief.mean, 1))
 
     def _drift_mean(self, times: Array) -> Array:
-        return (
-            self._drift_coef @ self.drift.terms(times) if self.drift else np.zeros(len(times))
-        )
+        drift = self.drift
+        return self._drift_coef @ drift.terms(times) if drift else np.zeros(len(times))
 
     @cached_property
     def _smoothed_residuals(self) -> Array:
         series = self.series
-        drift = self._by_block(
-            lambda rows: self._drift_mean(series.times[rows]), np.empty(len(series))
-        )
-        return self._smoother.filter.smooth(
-            series.y - self.linear.function(series.X)[:, 0] - drift
-        )
+        times = series.times
+        drift = self._by_block(lambda rows: self._drift_mean(times[rows]), np.empty(len(times)))
+        residuals = series.y - self.linear.function(series.X)[:, 0] - drift
+        return self._smoother.filter.smooth(residuals)
 
     @cached_property
     def _smoothed_regressors(self) -> Array:

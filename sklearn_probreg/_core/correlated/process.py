@@ -108,10 +108,9 @@ class Smoother:
         filtered += self.process.renewal(since)
         # The rows before the first new time matter only through its filtered variance.
         later, places = slice(left[0] + 1, None), left - left[0]
-        gains, variances = self._backward(
-            np.insert(self.times[later], places, times),
-            np.insert(self.filtered[later], places, filtered),
-        )
+        all_times = np.insert(self.times[later], places, times)
+        all_filtered = np.insert(self.filtered[later], places, filtered)
+        gains, variances = self._backward(all_times, all_filtered)
         new = places + np.arange(len(times))
         return Chain(order, np.multiply.reduceat(gains, new)[:-1], variances[new])
 

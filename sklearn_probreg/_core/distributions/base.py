@@ -191,12 +191,8 @@ class Foreign(Distribution):
     inner: Any
 
     @cached_property
-    def _median(self) -> Array:
-        return self.ppf(0.5)
-
-    @property
     def shape(self) -> tuple[int, ...]:
-        return self._median.shape
+        return self.ppf(0.5).shape
 
     def __getitem__(self, rows: Index) -> Self:
         return type(self)(self.inner[rows])

@@ -54,18 +54,16 @@ class ResidualShape:
 
         power = math.ceil(math.sqrt(count))
         inward = np.arange(power + 1)
-        deviation = np.average(
-            np.abs(residuals - at(np.array(count // 2 + 1))), weights=weights
-        )
+        median = at(np.array(count // 2 + 1))
+        deviation = np.average(np.abs(residuals - median), weights=weights)
         extremes = np.array([-at(1 + inward), at(count - inward)])
         tail_scales = _tail_scales(extremes, deviation)
         ranks = _knots(ordered, cumulative, count)
         scores = ndtri(ranks / (count + 1))
         density = math.exp(-(scores[0] ** 2 + LOG_2PI) / 2)
         curve = _monotone_cubic(scores, at(ranks), tail_scales / power * density * (count + 1))
-        quantiles = np.maximum.accumulate(
-            curve(np.linspace(scores[0], scores[-1], _PIECES + 1))
-        )
+        grid = np.linspace(scores[0], scores[-1], _PIECES + 1)
+        quantiles = np.maximum.accumulate(curve(grid))
         return cls(count, quantiles, tail_scales, power)
 
     def __getstate__(self) -> dict[str, object]:
@@ -112,9 +110,8 @@ class ResidualShape:
 
     def cdf(self, z: Array) -> Array:
         body, tail = np.interp(z, self.quantiles, self.levels), self._tail_mass(z)
-        return np.where(
-            z < self.quantiles[0], tail, np.where(z > self.quantiles[-1], 1 - tail, body)
-        )
+        above = np.where(z > self.quantiles[-1], 1 - tail, body)
+        return np.where(z < self.quantiles[0], tail, above)
 
     def sf(self, z: Array) -> Array:
         return np.where(z > self.quantiles[-1], self._tail_mass(z), 1 - self.cdf(z))
@@ -123,21 +120,16 @@ class ResidualShape:
         levels, lowest = np.clip(q, self.levels[0], self.levels[-1]), ndtri(self.levels[0])
         # The levels are evenly spaced in normal score, which finds a piece with no search.
         n_pieces = len(self.levels) - 1
-        piece = (
-            ((1 - ndtri(levels) / lowest) * (n_pieces / 2))
-            .astype(np.intp)
-            .clip(0, n_pieces - 1)
-        )
-        z = np.array(
-            self.quantiles[piece] + (levels - self.levels[piece]) * self._slopes[piece]
-        )
+        position = (1 - ndtri(levels) / lowest) * (n_pieces / 2)
+        piece = position.astype(np.intp).clip(0, n_pieces - 1)
+        rise = (levels - self.levels[piece]) * self._slopes[piece]
+        z = np.array(self.quantiles[piece] + rise)
         for mass, scale in zip((q, 1 - q), _OUTWARD * self.tail_scales):
             beyond = mass < self.levels[0]
             if beyond.any():
                 with np.errstate(divide="ignore"):
-                    z[beyond] += scale * (
-                        (self.levels[0] / mass[beyond]) ** (1 / self.tail_power) - 1
-                    )
+                    ratio = self.levels[0] / mass[beyond]
+                    z[beyond] += scale * (ratio ** (1 / self.tail_power) - 1)
         return z
 
     def crps(self, z: Array) -> Array:

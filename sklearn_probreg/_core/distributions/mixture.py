@@ -84,9 +84,8 @@ class Mixture(Distribution):
         for upper, side in ((False, open_ & (q <= 0.5)), (True, open_ & (q > 0.5))):
             if side.any():
                 entries = _select(self, np.flatnonzero(side), side.shape)
-                result[side] = entries._solve(
-                    levels[side], start[side], low[side], high[side], upper
-                )
+                bracket = low[side], high[side]
+                result[side] = entries._solve(levels[side], start[side], *bracket, upper)
         return result
 
     def crps(self, y: ArrayLike) -> Array:

@@ -24,7 +24,7 @@ from .quadrature import crps_from_quantiles
 type ScipyDistribution = Any  # SciPy does not export the type of a frozen one
 
 # A learned df keeps the variance finite, and stops where the noise is as good as Gaussian.
-_LEAST_DF, _MOST_DF = 2.1, 1000.0
+_LEAST_DF, MOST_DF = 2.1, 1000.0
 
 
 class Noise(ABC):
@@ -335,7 +335,7 @@ class StudentT(Noise):
             return self
         best = optimize.minimize_scalar(
             lambda inverse: cost(StudentT(1 / inverse)),
-            bounds=(1 / _MOST_DF, 1 / max(_LEAST_DF, 2 + 6 * leverage)),
+            bounds=(1 / MOST_DF, 1 / max(_LEAST_DF, 2 + 6 * leverage)),
             options={"xatol": ROUGH},
         )
         return StudentT(float(1 / best.x))

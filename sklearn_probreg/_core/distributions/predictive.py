@@ -129,9 +129,9 @@ class LocationScale[Family: Standard](Distribution):
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             z = gap / self.scale
         undefined = np.isnan(z)
-        return (
-            np.where(undefined, np.where(gap < 0, -np.inf, np.inf), z) if undefined.any() else z
-        )
+        if undefined.any():
+            return np.where(undefined, np.where(gap < 0, -np.inf, np.inf), z)
+        return z
 
 
 @dataclass(frozen=True, eq=False)

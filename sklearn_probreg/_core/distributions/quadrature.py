@@ -14,6 +14,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import ndtr, ndtri, roots_sh_legendre
 
 from ..common import LOG_2PI, Array
+from ..rows.blocks import BLOCK_CELLS
 from ..tolerances import CONVERGED, EPS
 
 # An integral whose last shell holds more than this share depends on where it is cut.
@@ -21,7 +22,6 @@ _CUT_SHARE = 0.01
 # The shells that must count: to a level of 1e-9 for a moment, and to the square root of
 # that for the CRPS, which weighs a tail by its probability once more.
 _MOMENT_SHELLS, _CRPS_SHELLS = 6, 4
-_VALUES_AT_ONCE = 2**16
 
 _NODES, _WEIGHTS = roots_sh_legendre(6)
 # Narrow where the mass is, since a quantile function may have kinks and steps.
@@ -32,9 +32,8 @@ _BOTH_EDGES = np.concatenate([-_EDGES[:0:-1], _EDGES])
 def _panels(start: Array, stop: Array) -> tuple[Array, Array]:
     """Scores and weights for an expectation between scores, on a new first axis."""
     scores = start + np.multiply.outer(_NODES, stop - start)
-    return scores, np.multiply.outer(_WEIGHTS, stop - start) * np.exp(
-        -(scores**2 + LOG_2PI) / 2
-    )
+    density = np.exp(-(scores**2 + LOG_2PI) / 2)
+    return scores, np.multiply.outer(_WEIGHTS, stop - start) * density
 
 
 def _shell(k: int) -> tuple[Array, Array]:
@@ -73,7 +72,7 @@ def _sums(
 ) -> tuple[Array, Array]:
     """A rule's sum of the integrand, and of its absolute value."""
     total, size = np.zeros((2, *shape))
-    step = max(_VALUES_AT_ONCE // max(total.size, 1), 1)
+    step = max(BLOCK_CELLS // max(total.size, 1), 1)
     for start in range(0, len(scores), step):
         chunk = slice(start, start + step)
         values = integrand(scores[chunk].reshape(-1, *[1] * len(shape)))
@@ -96,9 +95,8 @@ def crps_from_quantiles(ppf: Callable[[Array], Array], level: Array, y: Array) -
     def loss(scores: Array) -> Array:
         levels = np.minimum(ndtr(scores), 1 - EPS)
         excess = ppf(levels) - y
-        above = (
-            (scores > edge) if central.all() else np.where(central, scores > edge, excess > 0)
-        )
+        above = scores > edge
+        above = above if central.all() else np.where(central, above, excess > 0)
         return excess * (above - levels)
 
     shared = expectation(loss, kink.shape, _CRPS_SHELLS)

@@ -289,9 +289,8 @@ class WidenedRayleigh(Widened):
 
     def ppf(self, q: Array) -> Array:
         with np.errstate(divide="ignore"):
-            tail = self._knee - self._decay * self.dof * np.expm1(
-                np.log(self._share / q) / self.dof
-            )
+            depth = self.dof * np.expm1(np.log(self._share / q) / self.dof)
+            tail = self._knee - self._decay * depth
             return np.where(q < self._share, tail, self._burr_ppf(q))
 
     def _log_fall(self, z: Array) -> Array:

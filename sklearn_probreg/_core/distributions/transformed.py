@@ -120,9 +120,8 @@ def affine_slope(functions: TargetMap, z: Array) -> Array | None:
     with np.errstate(all="ignore"):
         slope = (images[-1] - images[0]) / (2 * reach)
         miss = np.abs(images - images[3] - slope * steps)
-        straight = miss <= CONVERGED * (
-            np.abs(images[3]) + np.abs(slope) * (np.abs(steps) + np.abs(z) + 1)
-        )
+        size = np.abs(images[3]) + np.abs(slope) * (np.abs(steps) + np.abs(z) + 1)
+        straight = miss <= CONVERGED * size
     return slope if straight.all() and np.isfinite(slope).all() and slope.all() else None
 
 
@@ -182,9 +181,8 @@ def _walk(
         for _ in range(_ZOOMS):
             z = np.linspace(z[max(best - 1, 0)], z[min(best + 1, len(z) - 1)], _ZOOM_POINTS)
             y = image(z)
-            best = (
-                int(np.nanargmax(heading * y)) if (turn := _turn(heading * y)) is None else turn
-            )
+            turn = _turn(heading * y)
+            best = int(np.nanargmax(heading * y)) if turn is None else turn
         end, limit = z[best], y[best]
         nearby = image(np.array([end + NEGLIGIBLE * (start - end)]))[0]
     if not abs(limit - origin) <= _STILL_GROWING * abs(nearby - origin):
@@ -279,9 +277,8 @@ class Transformed(Distribution):
 
     def std(self) -> Array:
         mean = self.mean()
-        var = expectation(
-            lambda s: (self._image(self.base._at_score(s)) - mean) ** 2, self.shape
-        )
+        at_score = self.base._at_score
+        var = expectation(lambda s: (self._image(at_score(s)) - mean) ** 2, self.shape)
         return np.sqrt(_require_finite(var, "standard deviation"))
 
     def crps(self, y: ArrayLike) -> Array:

@@ -18,14 +18,8 @@ from ..inference.prediction import AdditiveModel, FittedModel
 from ..records import stored
 from ..rows.basis import count_terms
 from ..rows.sample import Sample
-from .log_variance import (
-    ColumnTerms,
-    CurveTerms,
-    LogVariance,
-    VarianceFit,
-    regress_log_variance,
-)
-from .residuals import NoiseRows, Residuals, fit_tails, inflation
+from .log_variance import ColumnTerms, LogVariance, fit_log_variance
+from .residuals import NoiseRows, fit_tails, inflation
 
 _MAX_TERMS = 2000
 # The noise is learned from this many rows at most, which costs 0.001 nats per 100 terms.
@@ -78,9 +72,8 @@ class HeteroscedasticModel:
 
     def mean(self, rows: Sample) -> Array:
         """Only one-sided noise moves the mean."""
-        return self.predictor.mean(
-            self._with_error_bars(rows) if self.fit.noise.point else rows
-        )
+        rows = self._with_error_bars(rows) if self.fit.noise.point else rows
+        return self.predictor.mean(rows)
 
     def mean_and_std(self, rows: Sample) -> tuple[Array, Array]:
         return self.predictor.mean_and_std(self._with_error_bars(rows))
@@ -118,7 +111,7 @@ def learn_noise(
 
     columns = ColumnTerms.of(rows.sample.X[:], rows.weight, degree)
     floor = rows.floor(residuals)
-    log_variance, at_rows = _regress(rows, columns, residuals.floored(floor))
+    log_variance, at_rows = fit_log_variance(rows, columns, residuals.floored(floor))
     for _ in range(_ROUNDS):
         learned = log_variance.sigma(seen.X, model.function(seen.X)[:, 0])
         # Raise each variance to its posterior mean, exp(mean + variance / 2), so that no
@@ -128,7 +121,7 @@ def learn_noise(
         model = fit(_error_bars(subset, learned))
         residuals = rows.residuals(model, learned[rows.picked]).floored(floor)
         previous = at_rows.fitted
-        log_variance, at_rows = _regress(rows, columns, residuals)
+        log_variance, at_rows = fit_log_variance(rows, columns, residuals)
         if rows.spread(at_rows.fitted - previous) < _SETTLED:
             break
     if not model.noise.has_closed_form:
@@ -153,15 +146,3 @@ def _error_bars(subset: Sample, learned: Array) -> Array:
     sigma = np.ones(subset.X.shape[0]) if subset.sigma is None else subset.sigma.copy()
     sigma[slice(None) if subset.index is None else subset.index] *= learned
     return sigma
-
-
-def _regress(
-    rows: NoiseRows, columns: ColumnTerms, residuals: Residuals
-) -> tuple[LogVariance, VarianceFit]:
-    """The log variance as a function, and at these rows."""
-    curve = CurveTerms.of(residuals.fitted, rows.weight, rows.ties(residuals.fitted))
-    terms = np.vstack([columns(rows.sample.X[:]), curve(residuals.fitted)])
-    fit = regress_log_variance(terms, residuals)
-    of_columns, of_curve = np.split(fit.coef, [columns.n_terms])
-    at_knots = fit.intercept + of_curve @ curve.at_knots
-    return LogVariance(columns, of_columns, curve.knots, at_knots, fit.bounds), fit

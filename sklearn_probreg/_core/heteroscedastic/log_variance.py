@@ -22,7 +22,7 @@ from ..rows.basis import count_terms, expand
 from ..rows.blocks import block_rows, dense, fill_blocks
 from ..solvers.outliers import weighted_quantiles
 from ..tolerances import CONVERGED, NEGLIGIBLE, ROUGH
-from .residuals import Residuals
+from .residuals import NoiseRows, Residuals
 
 _FAR = 10.0  # a column whose range is this many standard deviations has stray values
 _N_KNOTS = 33
@@ -264,3 +264,15 @@ def _best_prior_var(information: Array, signals: Array) -> float:
     spectrum = Spectrum(information, signals**2 / information, residual=0.0, dof=0.0)
     ends = math.log(ROUGH / (information.sum() + 1)), math.log(_MOST_PRIOR_VAR)
     return math.exp(maximize(lambda logs: spectrum.log_evidence(np.exp(logs), 1.0)[0], *ends))
+
+
+def fit_log_variance(
+    rows: NoiseRows, columns: ColumnTerms, residuals: Residuals
+) -> tuple[LogVariance, VarianceFit]:
+    """The log variance as a function, and at these rows."""
+    curve = CurveTerms.of(residuals.fitted, rows.weight, rows.ties(residuals.fitted))
+    terms = np.vstack([columns(rows.sample.X[:]), curve(residuals.fitted)])
+    fit = regress_log_variance(terms, residuals)
+    of_columns, of_curve = np.split(fit.coef, [columns.n_terms])
+    at_knots = fit.intercept + of_curve @ curve.at_knots
+    return LogVariance(columns, of_columns, curve.knots, at_knots, fit.bounds), fit

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..common import Array
-from ..distributions.noise import StudentT
+from ..distributions.noise import MOST_DF, StudentT
 from ..inference.prediction import AdditiveModel
 from ..rows.sample import Sample
 from ..solvers.outliers import weighted_quantiles
@@ -23,7 +23,6 @@ _LEAST_FLOOR, _MOST_FLOOR = 1e-8, 1e-2
 _WEAK_TREND = 0.02
 
 _LEAST_DF = 2.5  # the variance stays finite
-_MOST_DF = 1000.0  # as good as Gaussian
 _MOST_LOG_STRETCH = 20.0  # it only keeps the search from overflowing
 _WITHIN_ONE_STD = 0.68
 
@@ -155,7 +154,7 @@ def fit_tails(
         return shares @ (np.log(scale) - family.logpdf(errors / scale))
 
     # The tails are never lighter than Gaussian noise would give with so many residuals.
-    most_df = np.clip(residuals.dof.sum(), _LEAST_DF, _MOST_DF)
+    most_df = np.clip(residuals.dof.sum(), _LEAST_DF, MOST_DF)
     bounds = [(-_MOST_LOG_STRETCH, _MOST_LOG_STRETCH), (1 / most_df, 1 / _LEAST_DF)]
     # A long first step would end where the cost is flat. So start at the errors' own size, as
     # a given noise_var may be far off, and with heavy tails, which bound the slope.

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -111,10 +112,8 @@ def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) ->
     errors = np.sqrt(belief.variance(square_matrix(size, np.ones(size), diagonal, diagonal)))
     units = np.maximum(np.where(errors < np.inf, errors, 0), DISTINCT * np.abs(belief.mean))
     with np.errstate(all="ignore"):
-        slopes = [
-            _differences(function, belief.mean, j, unit or 1.0, len(values))
-            for j, unit in enumerate(units)
-        ]
+        differences = partial(_differences, function, belief.mean, n_values=len(values))
+        slopes = [differences(j, unit or 1.0) for j, unit in enumerate(units)]
         gradients = _steadiest(np.stack(slopes, axis=1))
     if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
         raise ValueError("func is NaN or infinite at the fitted parameters, or next to them.")

@@ -144,11 +144,7 @@ class AdditiveModel(ABC):
 
     def covariance(self, rows: Sample) -> Array:
         n_rows, n_targets = len(rows), len(self.noise_vars)
-        require_room(
-            n_targets * n_rows**2,
-            f"The covariance of {n_rows:,} predictions",
-            "Use return_std or sample_y, or fewer rows.",
-        )
+        require_covariance_room(n_rows, n_targets)
         _, std, inflation = self._point_and_std(rows)
         if np.isinf(std).all():
             out = np.zeros((n_targets, n_rows, n_rows))
@@ -210,12 +206,12 @@ class AdditiveModel(ABC):
 
     def _warn(self, spread: Array) -> None:
         if spread.max() == np.inf:
-            warnings.warn(_INFINITE, UserWarning, stacklevel=4)
+            warnings.warn(_INFINITE, stacklevel=4)
         self.warn_if_exact()
 
     def warn_if_exact(self) -> None:
         if self.is_exact:
-            warnings.warn(_EXACT, UserWarning, stacklevel=4)
+            warnings.warn(_EXACT, stacklevel=4)
 
 
 class PlugIn(AdditiveModel):
@@ -299,3 +295,8 @@ class ModelAverage:
         for i, count in sorted(Counter(chosen.tolist()).items()):
             draws[..., chosen == i] = self.models[i].draw(rows, random, count)
         return draws
+
+
+def require_covariance_room(n_rows: int, n_targets: int) -> None:
+    remedy = "Use return_std or sample_y, or fewer rows."
+    require_room(n_targets * n_rows**2, f"The covariance of {n_rows:,} predictions", remedy)

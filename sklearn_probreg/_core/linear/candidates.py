@@ -55,10 +55,7 @@ def _shape(prior_var: PriorVar) -> object:
 
 
 def log_evidences(models: Sequence[LinearModel]) -> Array:
-    if (
-        len({m.statistic.tally.weight_rescaling(m.settings.learns_variance) for m in models})
-        > 1
-    ):
+    if len({model.rescaling for model in models}) > 1:
         raise ValueError(
             "sample_weight is not whole numbers, so it is relative for the candidates that "
             "learn a variance and absolute for the others, and their evidences cannot be "
@@ -126,9 +123,7 @@ def leave_one_out_scores(
 ) -> Array:
     """On the models' own rows, each taken back in closed form: one repeat, if it has many."""
     scoring = _Scoring(models, criterion)
-    rescalings = np.array(
-        [[m.statistic.tally.weight_rescaling(m.settings.learns_variance)] for m in models]
-    )
+    rescalings = np.array([[model.rescaling] for model in models])
     rescalings = rescalings.repeat(sample.n_targets, axis=0)
     is_relative = models[0].statistic.tally.is_relative
     pivotal: dict[int, Array] = {}
@@ -162,16 +157,14 @@ def _by_refitting(
     degree, shifted = first.basis.degree, first.settings.intercept
     index = np.arange(len(sample)) if sample.index is None else sample.index
     rows = sorted(pivotal)
-    rest = SufficientStatistic.of(
-        replace(sample, index=np.delete(index, rows)), degree, shifted
-    )
+    others = replace(sample, index=np.delete(index, rows))
+    rest = SufficientStatistic.of(others, degree, shifted)
     few = sample.part(np.array(rows))
     for i, row in enumerate(rows):
         weight, marked = few.weights().copy(), pivotal[row].nonzero()[0].tolist()
         weight[i] = 0 if first.statistic.tally.is_relative else weight[i] - 1
-        statistic = rest.merge(
-            SufficientStatistic.of(replace(few, weight=weight), degree, shifted)
-        )
+        all_but_one = SufficientStatistic.of(replace(few, weight=weight), degree, shifted)
+        statistic = rest.merge(all_but_one)
         refits = fit_candidates(statistic, [models[m].settings for m in marked], first.y_is_1d)
         alone = few.part(slice(i, i + 1))
         totals[marked] += held_out_scores(refits, criterion, alone) * alone.weights()
@@ -211,7 +204,6 @@ class _Scoring:
         out, distinct = np.empty_like(residuals), set(self.dofs.tolist())
         for dof in distinct:
             members = slice(None) if len(distinct) == 1 else self.dofs == dof
-            out[members] = self.criterion(
-                gaussian_or_t(dof), residuals[members], variances[members]
-            )
+            noise = gaussian_or_t(dof)
+            out[members] = self.criterion(noise, residuals[members], variances[members])
         return out if len(out) == len(self.models) else self.by_model(out).mean(axis=1)

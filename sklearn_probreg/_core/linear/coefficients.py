@@ -132,11 +132,9 @@ class CoefficientUncertainty:
     def covariances(self) -> Array:
         """Of the terms alone."""
         n_terms = self.features.basis.n_terms
-        require_room(
-            len(self.beliefs) * n_terms**2,
-            f"The covariance of {n_terms:,} coefficients",
-            "Use coef_std_, or draw from the posterior.",
-        )
+        remedy = "Use coef_std_, or draw from the posterior."
+        what = f"The covariance of {n_terms:,} coefficients"
+        require_room(len(self.beliefs) * n_terms**2, what, remedy)
         gradients = dense(self.features.to_raw[1:]).T
         return np.array([belief.covariance(gradients) for belief in self.beliefs])
 
@@ -172,9 +170,8 @@ class CoefficientUncertainty:
         kept = variances_of([p.belief for p in self.posteriors], self.features.to_raw.T)
         pruned = (kept == 0) & (self.errors > 0)
         shifts = np.where(pruned, self.features.raw(self._means_if_kept()), 0.0)
-        return replace(
-            estimates, pruned=pruned[:, shown].ravel(), shifts=shifts[:, shown].ravel()
-        )
+        pruned, shifts = pruned[:, shown].ravel(), shifts[:, shown].ravel()
+        return replace(estimates, pruned=pruned, shifts=shifts)
 
     def derived(self, function: Callable[[Array], Array]) -> list[Estimates]:
         def of_working_coef(working_coef: Array) -> Array:

@@ -10,15 +10,9 @@ import numpy as np
 
 from ..common import Array, Random, Table
 from ..distributions.noise import Noise
+from ..inference import estimates
 from ..inference.belief import ParameterBelief
-from ..inference.estimates import (
-    Estimates,
-    Figures,
-    chi_squared_test,
-    gaussian_log_likelihood,
-    goodness_of_fit,
-    information_criteria,
-)
+from ..inference.estimates import Estimates, Figures
 from ..inference.prediction import AdditiveModel, FittedModel, PlugIn
 from ..inference.sandwich import Sandwich
 from ..records import stored
@@ -67,6 +61,11 @@ class LinearModel(AdditiveModel):
     @property
     def basis(self) -> Basis:
         return self.statistic.basis
+
+    @property
+    def rescaling(self) -> float:
+        """The factor on every `sample_weight`."""
+        return self.statistic.tally.weight_rescaling(self.settings.learns_variance)
 
     @property
     def predictor(self) -> FittedModel:
@@ -239,10 +238,9 @@ class LinearModel(AdditiveModel):
         for posterior, variance in zip(self.posteriors, self.point_noise_vars):
             value = posterior.log_likelihood
             if value is None:
-                scatter, noise_cov = np.reshape(
-                    [posterior.residual_squares, variance], (2, 1, 1)
-                )
-                value = gaussian_log_likelihood(scatter, noise_cov, problem.n_rows)
+                scatter = np.array([[posterior.residual_squares]])
+                noise_cov = np.array([[variance]])
+                value = estimates.gaussian_log_likelihood(scatter, noise_cov, problem.n_rows)
                 value -= problem.log_sigma
             values.append(value)
         return np.array(values)
@@ -260,12 +258,12 @@ class LinearModel(AdditiveModel):
         squares = np.array([posterior.residual_squares for posterior in posteriors])
         dof = max(n_rows - max(posterior.n_effective for posterior in posteriors), 0.0)
         figures: Figures = {"n_rows": n_rows, "noise_var": self.point_noise_vars}
-        figures |= goodness_of_fit(squares, self.problem.total_squares(), dof)
+        figures |= estimates.goodness_of_fit(squares, self.problem.total_squares(), dof)
         if self.has_sigma and settings.noise_var is not None:
-            figures |= chi_squared_test(squares / settings.noise_var, dof)
+            figures |= estimates.chi_squared_test(squares / settings.noise_var, dof)
         if self.is_maximum_likelihood:
             figures["rank"] = self.rank
-            figures |= information_criteria(self.log_likelihoods(), self.rank, n_rows)
+            figures |= estimates.information_criteria(self.log_likelihoods(), self.rank, n_rows)
         elif posteriors[0].log_evidence is not None:
             figures["log_evidence"] = np.array([p.log_evidence for p in posteriors])
             figures["n_effective"] = np.array([p.n_effective for p in posteriors])
@@ -291,7 +289,6 @@ def _of_target(model: LinearModel, sample: Sample, target: int) -> Posterior:
         return part.whitening.whiten(features), part.whitening.whiten(residuals)
 
     # Under a flat prior, `directions` is a root of the inverse Gram matrix.
-    sandwich = Sandwich(sample, belief.directions, problem.n_rows / model.statistic.tally.total)
-    return replace(
-        posterior, belief=sandwich.least_squares(belief, linearized, posterior.noise_var)
-    )
+    sandwich = Sandwich(sample, belief.directions, model.rescaling)
+    belief = sandwich.least_squares(belief, linearized, posterior.noise_var)
+    return replace(posterior, belief=belief)

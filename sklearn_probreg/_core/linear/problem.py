@@ -12,6 +12,7 @@ from ..distributions.noise import Gaussian, Noise
 from ..records import stored
 from ..rows.basis import Basis
 from ..rows.moments import rounding_level
+from ..rows.sample import Sample
 from ..rows.wide import CentredRows
 from ..tolerances import SMALLEST
 from .statistic import SufficientStatistic
@@ -56,6 +57,10 @@ class Settings:
     def needs_no_data(self) -> bool:
         """Whether the prior alone is a whole model."""
         return not (self.learns_variance or self.intercept or np.any(self.prior_var == np.inf))
+
+    def statistic_of(self, sample: Sample, degree: int) -> SufficientStatistic:
+        """Scan the rows for all that a model with these settings needs of them."""
+        return SufficientStatistic.of(sample, degree, self.intercept, self.standardises_terms)
 
     def prior_is(self, name: str) -> bool:
         return isinstance(self.prior_var, str) and self.prior_var == name
@@ -142,9 +147,8 @@ class ReducedLeastSquares:
     def total_squares(self) -> Array:
         """Of each target about its mean: 0 where that is rounding alone."""
         moments = self.statistic.moments
-        squares = moments.squares[self.n_terms :] * (
-            self.total_precision / (moments.weight or 1)
-        )
+        rescaling = self.total_precision / (moments.weight or 1)
+        squares = moments.squares[self.n_terms :] * rescaling
         return np.where(squares > self.target_rounding**2, squares, 0.0)
 
     def working_coef(self, coef: Array, target: int) -> Array:
@@ -158,7 +162,6 @@ def _warn_if_few(n_rows: float, count: float, n_terms: int) -> None:
             f"sample_weight is so uneven that its {count:,.0f} rows stand for only "
             f"{n_rows:.1f}, which is too few for {n_terms + 1} coefficients. If the weights "
             "are inverse variances, pass sigma=sample_weight**-0.5 in their place.",
-            UserWarning,
             stacklevel=2,
         )
 

@@ -14,21 +14,11 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.linalg import lapack
 
+from .. import linalg
 from ..common import LOG_2PI, Array, or_one
 from ..evidence import Spectrum
 from ..inference.belief import NullSpace, ParameterBelief
-from ..linalg import (
-    SMALL_ORDER,
-    column_norms,
-    column_squares,
-    gram_of,
-    invert_triangle,
-    ridge_cholesky,
-    solve_triangle,
-    svd,
-    through,
-    times,
-)
+from ..linalg import SMALL_ORDER
 from ..prior import Prior
 from ..records import stored
 from ..rows.wide import CentredRows, RowCombinations
@@ -74,24 +64,23 @@ class FlatPart:
         if flat.ndim == 1 and flat.all() and is_regular(problem):
             upper = np.asfortranarray(problem.design[: problem.n_terms])
             log_determinant = np.log(np.abs(upper.diagonal())).sum()
-            return cls(invert_triangle(upper), log_determinant, None, upper)
-        design = times(problem.design, flat)
-        sizes = column_norms(design)
-        rounding = times(problem.rounding, np.abs(flat))
+            return cls(linalg.invert_triangle(upper), log_determinant, None, upper)
+        design = linalg.times(problem.design, flat)
+        sizes = linalg.column_norms(design)
+        rounding = linalg.times(problem.rounding, np.abs(flat))
         # A constant column is scaled so that a change well above rounding shows.
         units = np.where(sizes > 0, sizes, or_one(rounding / NEGLIGIBLE))
-        left, values, right = svd(design / units, rounding / units)
+        left, values, right = linalg.svd(design / units, rounding / units)
         seen = values > 0
-        if _lost_to_rounding(
-            values, right[sizes > 0], float(np.linalg.norm((rounding / units)[sizes > 0]))
-        ):
-            warnings.warn(_LOST_RANK, UserWarning, stacklevel=2)
+        relative_rounding = float(np.linalg.norm((rounding / units)[sizes > 0]))
+        if _lost_to_rounding(values, right[sizes > 0], relative_rounding):
+            warnings.warn(_LOST_RANK, stacklevel=2)
         root = flat / units
         span = right[:, seen] * (sizes > 0)[:, None]
         n_flat = flat.sum() if flat.ndim == 1 else flat.shape[1]
         null_space = NullSpace(root * np.sqrt(problem.total_precision), span, np.inf)
         return cls(
-            through(root, span / values[seen]),
+            linalg.through(root, span / values[seen]),
             np.log(values[seen]).sum() + np.log(sizes[sizes > 0]).sum(),
             left[:, seen],
             null_spaces=(null_space,) if seen.sum() < n_flat else (),
@@ -107,7 +96,7 @@ class FlatPart:
             along = self.left.T @ columns
             return self.directions @ along, columns - self.left @ along
         assert self.upper is not None
-        return solve_triangle(self.upper, columns[: self.rank]), columns[self.rank :]
+        return linalg.solve_triangle(self.upper, columns[: self.rank]), columns[self.rank :]
 
 
 def _lost_to_rounding(values: Array, right: Array, rounding: float) -> bool:
@@ -155,7 +144,7 @@ class Ridge:
     def __init__(self, problem: ReducedLeastSquares, prior: Prior) -> None:
         self.problem, self.prior = problem, prior
         self.root = np.zeros((problem.n_terms, 0)) if prior.root is None else prior.root
-        self.rounding = times(problem.rounding * (problem.sizes > 0), np.abs(self.root))
+        self.rounding = linalg.times(problem.rounding * (problem.sizes > 0), np.abs(self.root))
         self.targets, self.start = problem.targets, prior.mean[:, None]
         if np.count_nonzero(prior.mean):
             self.targets = self.targets - problem.reduced @ self.start
@@ -169,7 +158,7 @@ class Ridge:
     @cached_property
     def design(self) -> Array:
         """In the prior's whitened coordinates."""
-        return times(self.problem.design, self.root)
+        return linalg.times(self.problem.design, self.root)
 
     def _remove(self, flat: FlatPart) -> None:
         fitted, self.targets = flat.fit(self.targets)
@@ -192,16 +181,16 @@ class Ridge:
             out[0, 0] = self.problem.total_precision**-0.5
         if self.flat is not None:
             out[1:, int(self.problem.intercept) : n_flat] = self.flat.directions
-        out[1:, n_flat:] = through(self.root, directions)
+        out[1:, n_flat:] = linalg.through(self.root, directions)
         return out
 
     @cached_property
     def _decomposition(self) -> tuple[Array, Array, Array, Array]:
         """Singular values, right vectors, and the targets along and off the left ones."""
-        left, values, right = svd(self.design, self.rounding, complete=True)
+        left, values, right = linalg.svd(self.design, self.rounding, complete=True)
         along = left.T.dot(self.targets)
         along[values == 0] = 0.0
-        return values, right, along, column_squares(self.targets - left.dot(along))
+        return values, right, along, linalg.column_squares(self.targets - left.dot(along))
 
     @cached_property
     def directions(self) -> Array:
@@ -235,9 +224,8 @@ class Ridge:
 
     def posteriors(self, target: int, candidates: Sequence[Variances]) -> list[Posterior]:
         """One target's, for each pair of variances."""
-        prior_scales, noise_vars, _ = (
-            candidates[0] if len(candidates) == 1 else np.array(candidates).T[..., None]
-        )
+        columns = candidates[0] if len(candidates) == 1 else np.array(candidates).T[..., None]
+        prior_scales, noise_vars, _ = columns
         shrunk = self.shrink(target, prior_scales, noise_vars)
         right = self._decomposition[1]
         span = right if right.shape[1] < len(right) else None
@@ -250,9 +238,8 @@ class Ridge:
         values, _, along, residuals = self._decomposition
         if not len(values):
             zeros = np.zeros(np.size(prior_scale))
-            return Shrunk(
-                self.directions, values, values, zeros, zeros, zeros + residuals[target], zeros
-            )
+            squares = zeros + residuals[target]
+            return Shrunk(self.directions, values, values, zeros, zeros, squares, zeros)
         signal, projection = prior_scale * values**2, along[:, target]
         total = signal + noise_var
         if total.all() and total.sum() < math.inf:
@@ -261,10 +248,8 @@ class Ridge:
             regular = (total > 0) & (total < math.inf)
             kept_share = np.divide(signal, total, out=np.zeros_like(total), where=regular)
             lost_share = np.divide(noise_var, total, out=np.ones_like(total), where=regular)
-        coordinates, missed = (
-            kept_share * (projection / or_one(values)),
-            lost_share * projection,
-        )
+        coordinates = kept_share * (projection / or_one(values))
+        missed = lost_share * projection
         return Shrunk(
             directions=self.directions,
             coordinates=coordinates,
@@ -280,10 +265,10 @@ class Ridge:
         targets, upper = range(self.targets.shape[1]), None
         penalty = variances.noise_var / variances.prior_scale
         if len(self.targets) >= self.root.shape[-1] > SMALL_ORDER:
-            upper = ridge_cholesky(gram_of(self.design), penalty)
+            upper = linalg.ridge_cholesky(linalg.gram_of(self.design), penalty)
         if upper is None:
             return [self.posteriors(target, [variances])[0] for target in targets]
-        inverse, each = invert_triangle(upper), np.ones(len(targets))
+        inverse, each = linalg.invert_triangle(upper), np.ones(len(targets))
         coordinates = inverse.T @ (self.design.T @ self.targets)
         coef = inverse @ coordinates
         shrunk = Shrunk(
@@ -291,9 +276,9 @@ class Ridge:
             coordinates=coordinates.T,
             variances=np.full(coordinates.T.shape, variances.noise_var),
             log_determinant=each * np.log(upper.diagonal() ** 2 / penalty).sum(),
-            squared_norm=column_squares(coef),
-            residual_squares=column_squares(self.targets - self.design @ coef),
-            n_effective=each * (len(upper) - penalty * column_squares(inverse).sum()),
+            squared_norm=linalg.column_squares(coef),
+            residual_squares=linalg.column_squares(self.targets - self.design @ coef),
+            n_effective=each * (len(upper) - penalty * linalg.column_squares(inverse).sum()),
         )
         return self._assemble(targets, shrunk, [variances] * len(targets), span=None)
 
@@ -366,7 +351,12 @@ class SparseRidge(Ridge):
     def _decomposition(self) -> tuple[Array, Array, Array, Array]:
         left, values, right = (cast(CentredRows, self.problem.reduced) * self.root).svd()
         along = left.T @ self.targets
-        return values, cast(Array, right), along, column_squares(self.targets - left @ along)
+        return (
+            values,
+            cast(Array, right),
+            along,
+            linalg.column_squares(self.targets - left @ along),
+        )
 
     def _with_flat(self, directions: Array) -> Array:
         level = np.full((1, self.n_flat), self.problem.total_precision**-0.5)

@@ -61,10 +61,8 @@ def solve_candidates(
     """One target's fit under each of the candidates, which share their shapes of prior."""
 
     def fits_under(ridge: Ridge) -> list[Fit]:
-        variances = [
-            ridge.learn(target, prior_scale(c.prior_var), c.noise_of(target), centred)
-            for c in candidates
-        ]
+        given = [(prior_scale(c.prior_var), c.noise_of(target)) for c in candidates]
+        variances = [ridge.learn(target, *pair, centred) for pair in given]
         return [(ridge, posterior) for posterior in ridge.posteriors(target, variances)]
 
     centred = candidates[0].standardises_terms
@@ -100,12 +98,8 @@ def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
     variances = Variances(1.0, state.noise_var, shared.noise_dof)
     pruned = Ridge(ridge.problem, prior).direct_posteriors(variances)[target]
     if_kept = state.if_kept(max(scales.max(), float(shared.prior_scale)) / state.noise_var)
-    return replace(
-        pruned,
-        prior_scale=scales,
-        term_scales=ridge.root,
-        if_kept=np.where(scales == 0, if_kept * ridge.root, 0.0),
-    )
+    if_kept = np.where(scales == 0, if_kept * ridge.root, 0.0)
+    return replace(pruned, prior_scale=scales, term_scales=ridge.root, if_kept=if_kept)
 
 
 def prior_deviations(prior: Prior, posterior: Posterior) -> Array:
@@ -159,9 +153,8 @@ def _at_given_variances(
     mean = settings.prior_mean + np.zeros(problem.n_terms)
     if settings.sparse_prior:
         deviations = np.full(len(mean), math.sqrt(prior_var))
-        return np.array(
-            [lasso_coef(problem, t, mean, deviations, v) for t, v in enumerate(noise_var)]
-        )
+        modes = [lasso_coef(problem, t, mean, deviations, v) for t, v in enumerate(noise_var)]
+        return np.array(modes)
     shifts = _ridge_shifts(problem, mean, noise_var / prior_var)
     return None if shifts is None else mean + shifts
 

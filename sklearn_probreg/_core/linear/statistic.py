@@ -66,15 +66,12 @@ class SufficientStatistic:
         self._require_compatible(other)
         basis, supports = self.basis, None
         if basis.degree > 1:
-            basis = Basis.around(
-                self.inputs().merge(other.inputs()), basis.degree, self.shifted
-            )
+            inputs = self.inputs().merge(other.inputs())
+            basis = Basis.around(inputs, basis.degree, self.shifted)
         if self.supports is not None and other.supports is not None:
             supports = np.maximum(self.supports, other.supports)
         moments, tally = self._merged_moments(other, basis), self.tally.merge(other.tally)
-        return SufficientStatistic(
-            basis, moments, tally, self.shifted, self.has_sigma, supports
-        )
+        return replace(self, basis=basis, moments=moments, tally=tally, supports=supports)
 
     def _merged_moments(
         self, other: SufficientStatistic, basis: Basis
@@ -90,9 +87,6 @@ class SufficientStatistic:
             ours, theirs = _moved(ours, self.basis, basis), _moved(theirs, other.basis, basis)
         return ours.merge(theirs)
 
-    def dense_moments(self) -> Moments:
-        return _dense(self.moments)
-
     def scaled(self, factor: float) -> SufficientStatistic:
         moments = self.moments.scaled(factor)
         tally = self.tally.scaled(factor)
@@ -102,7 +96,7 @@ class SufficientStatistic:
         """The statistic of a lower degree: its terms are the leading ones."""
         if degree == self.basis.degree:
             return self
-        basis, moments = self.basis, self.dense_moments()
+        basis, moments = self.basis, _dense(self.moments)
         lower = replace(basis, degree=degree)
         keep = np.r_[: lower.n_terms, basis.n_terms : len(moments.origin)]
         origin, offset = moments.origin[keep], moments.offset[keep]
@@ -113,9 +107,8 @@ class SufficientStatistic:
             offset[: basis.n_inputs] = inputs.offset
             factor[:, : basis.n_inputs] *= basis.scale
         moments = Moments(moments.weight, origin, offset, factor)
-        return replace(
-            self, basis=lower, moments=moments, supports=self.supports if degree else None
-        )
+        supports = self.supports if degree else None
+        return replace(self, basis=lower, moments=moments, supports=supports)
 
     def _require_compatible(self, other: SufficientStatistic) -> None:
         differences = {
@@ -165,11 +158,9 @@ def _inputs(basis: Basis, moments: Moments | SparseMoments) -> ColumnMoments:
 
 
 def _require_statistic_room(n_rows: int, width: int) -> None:
-    require_room(
-        min(n_rows, width) * width,
-        f"The statistic of {width:,} terms and targets",
-        "Lower the degree, or select or compress the columns first.",
-    )
+    remedy = "Lower the degree, or select or compress the columns first."
+    what = f"The statistic of {width:,} terms and targets"
+    require_room(min(n_rows, width) * width, what, remedy)
 
 
 def may_be_indicators(moments: Moments | SparseMoments, n_inputs: int) -> bool:

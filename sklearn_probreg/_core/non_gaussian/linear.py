@@ -14,9 +14,9 @@ from ..linear.problem import ReducedLeastSquares
 from ..linear.ridge import Posterior
 from ..linear.solve import make_ridges, solve_ridges
 from ..rows.sample import Sample
-from ..solvers.outliers import OUTLIER_RATIO, typical_size
+from ..solvers import outliers
 from ..solvers.rowwise import Optimum
-from .scale import REFITS, SUBSAMPLE_ROWS, changes_scale, pulled_in, winsorized
+from .scale import REFITS, changes_scale
 from .target import TargetProblem, residuals_of
 from .uncertainty import assess
 
@@ -32,7 +32,7 @@ def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bo
     noise = _choose_noise(model.noise, problems)
     posteriors, converged = zip(*(_solve_target(problem, noise) for problem in problems))
     if caveat := noise.caveat(model.problem.n_rows, posteriors[0].n_effective):
-        warnings.warn(caveat, UserWarning, stacklevel=5)
+        warnings.warn(caveat, stacklevel=5)
     if noise is not model.noise:
         model = replace(model, settings=replace(settings, noise=noise))
     return model.solved(posteriors), all(converged)
@@ -52,12 +52,12 @@ def _choose_noise(noise: Noise, problems: list[TargetProblem]) -> Noise:
 def _with_clipped_start(problem: TargetProblem) -> TargetProblem:
     """Start from the Gaussian fit to clipped targets, if an outlier has swamped the others."""
     y = problem.y
-    subsample = y[:: len(y) // SUBSAMPLE_ROWS + 1]
+    subsample = y[:: len(y) // outliers.SUBSAMPLE_ROWS + 1]
     center = np.sort(subsample)[len(subsample) // 2]
     rms = math.sqrt(problem.gaussian.residual_squares / problem.ridge.problem.total_precision)
-    if rms <= OUTLIER_RATIO * (size := typical_size(subsample - center)):
+    if rms <= outliers.OUTLIER_RATIO * (size := outliers.typical_size(subsample - center)):
         return problem
-    return problem.with_prior_of(problem.with_y(center + winsorized(y - center, size)))
+    return problem.with_prior_of(problem.with_y(center + outliers.winsorized(y - center, size)))
 
 
 def _solve_target(problem: TargetProblem, noise: Noise) -> tuple[Posterior, bool]:
@@ -78,20 +78,18 @@ def _with_resistant_prior(
     sample, features, resistant = problem.sample, problem.model.features, problem
     previous = residuals = problem.fit.residuals(optimum.b)
     for _ in range(REFITS):
-        pulled = pulled_in(residuals, resistant.check.bulk(optimum.b, residuals))
+        pulled = outliers.pulled_in(residuals, resistant.check.bulk(optimum.b, residuals))
         if not changes_scale(previous, pulled, problem.fit.weight):
             break
         moved, y = pulled != residuals, problem.y.astype(np.float64)
         rows = sample.part_of(np.arange(len(y)))[moved]
         fitted = features.combine(resistant.axes.working_coef(optimum.b)[None], sample.X[rows])
-        y[rows] = fitted[:, 0] + pulled[moved] * (
-            1 if sample.sigma is None else sample.sigma[rows]
-        )
+        sigma = 1.0 if sample.sigma is None else sample.sigma[rows]
+        y[rows] = fitted[:, 0] + pulled[moved] * sigma
         resistant, previous = problem.with_y(y), pulled
         optimum = resistant.find_mode(noise)
-        residuals = residuals_of(
-            sample, features, resistant.axes.working_coef(optimum.b), problem.index
-        )
+        working_coef = resistant.axes.working_coef(optimum.b)
+        residuals = residuals_of(sample, features, working_coef, problem.index)
     if resistant is problem:
         return problem, optimum
     problem = problem.with_prior_of(resistant)
@@ -134,12 +132,8 @@ def _without_scale(problem: TargetProblem) -> Posterior:
     """Every family has the Gaussian fit, at which the likelihood has no bound."""
     gaussian = problem.gaussian
     interpolates = problem.model.is_maximum_likelihood and not gaussian.noise_dof
-    return replace(
-        gaussian,
-        point_noise_var=0.0 if interpolates else gaussian.noise_var,
-        log_evidence=None,
-        log_likelihood=math.inf,
-    )
+    variance = 0.0 if interpolates else gaussian.noise_var
+    return replace(gaussian, point_noise_var=variance, log_evidence=None, log_likelihood=np.inf)
 
 
 def _moved(gaussian: ParameterBelief, mode: Array) -> ParameterBelief:

@@ -15,38 +15,18 @@ import numpy as np
 from ..common import Array
 from ..distributions.noise import Noise
 from ..prior import Penalty
-from ..solvers.outliers import bulk_size, exact_rows, upper_quantile, weighted_quantiles
+from ..solvers import outliers
 from ..solvers.quantile import minimize_pinball
 from ..solvers.rowwise import Optimum, Rowwise, RowwiseFit
 from ..tolerances import ROUGH
 
 ROWS_PER_COEFFICIENT = 3  # With fewer, a fit is crowded: it can pass through most rows.
-SUBSAMPLE_ROWS = 2000  # These place a quantile of the residuals to a few percent.
 REFITS = 5  # The most times that outliers are pulled in and the fit repeated.
-_LIMIT = 10  # In bulks. Laplace noise goes so far once in 1e10 rows.
 
 # In units of the 95% interval's half-width.
 _CHANCE_STRETCH = 1.25  # The training rows can ask for this much by chance.
 _MOST_STRETCH = 2  # Heavy tails widen the interval this much at most.
 _GROSS = 5  # An outlier beyond this is part of no tail.
-
-
-def winsorized(residuals: Array, bulk: float) -> Array:
-    return residuals.clip(-_LIMIT * bulk, _LIMIT * bulk)
-
-
-def pulled_in(residuals: Array, bulk: float) -> Array:
-    """Shrink outliers toward the bulk, by a redescending function with no jump.
-
-    Residuals within the limit stay as they are. Winsorising would leave a fill value at the
-    limit, where on few rows it still inflates the scale that weighs a prior.
-    """
-    sizes, limit = np.abs(residuals), _LIMIT * bulk
-    outliers, shrunk = sizes > limit, residuals.copy()
-    shrunk[outliers] = np.copysign(
-        np.maximum(limit**2 / sizes[outliers], bulk), shrunk[outliers]
-    )
-    return shrunk
 
 
 def changes_scale(before: Array, after: Array, weight: Array) -> bool:
@@ -63,7 +43,7 @@ class ResidualCheck:
 
     @cached_property
     def subsample(self) -> RowwiseFit:
-        fit, n_rows = self.fit, max(SUBSAMPLE_ROWS, 10 * self.fit.size)
+        fit, n_rows = self.fit, max(outliers.SUBSAMPLE_ROWS, 10 * self.fit.size)
         return fit.loaded if len(fit.target) <= n_rows else fit.thinned(n_rows)
 
     @cached_property
@@ -78,15 +58,15 @@ class ResidualCheck:
         weight, size = self.subsample.weight, self.fit.size
         if (spare := weight.sum() - size) <= size:
             return False
-        exact = exact_rows(self._median_residuals, self.fit.target_size)
+        exact = outliers.exact_rows(self._median_residuals, self.fit.target_size)
         return bool(weight[exact].sum() - size > spare / 3)
 
     def bulk(self, b: Array, residuals: Array) -> float:
         """Return the bulk of these residuals at `b`, without any rows that are tied."""
         size, weight = self.fit.target_size, self.subsample.weight
-        bulk = bulk_size(self.subsample.residuals(b), size, weight)
-        if np.abs(residuals).max() > _LIMIT * bulk and self.is_tied:
-            return max(bulk, bulk_size(self._median_residuals, size, weight))
+        bulk = outliers.bulk_size(self.subsample.residuals(b), size, weight)
+        if np.abs(residuals).max() > outliers.WINSOR_LIMIT * bulk and self.is_tied:
+            return max(bulk, outliers.bulk_size(self._median_residuals, size, weight))
         return bulk
 
     def winsorized_scale(self, noise: Noise, optimum: Optimum) -> float:
@@ -97,7 +77,7 @@ class ResidualCheck:
         if noise.lower > -math.inf or not optimum.converged:
             return scale
         residuals = fit.residuals(optimum.b)
-        z = winsorized(residuals, self.bulk(optimum.b, residuals)) / scale
+        z = outliers.winsorized(residuals, self.bulk(optimum.b, residuals)) / scale
         # The mode's own scale serves if it still solves the likelihood equation.
         if abs(fit.weight @ (noise.derivatives(z)[0] * z) / fit.dof - 1) < ROUGH:
             return scale
@@ -114,13 +94,15 @@ class ResidualCheck:
         """
         subsample, weight = self.subsample, self.fit.weight
         stretches = _stretches(subsample, noise, b, scale)
-        if (upper_quantile(stretches, subsample.weight, 0.95) or 0) <= _CHANCE_STRETCH:
+        if (outliers.upper_quantile(stretches, subsample.weight, 0.95) or 0) <= _CHANCE_STRETCH:
             return scale
         stretches = _stretches(self.fit, noise, b, scale)
         if self.is_tied:
-            return scale * max(float(weighted_quantiles(stretches, weight, 0.95)), 1)
+            return scale * max(float(outliers.weighted_quantiles(stretches, weight, 0.95)), 1)
         near = stretches <= _GROSS
-        needed = (upper_quantile(stretches[near], weight[near], 0.95) or 0) / _CHANCE_STRETCH
+        needed = (
+            outliers.upper_quantile(stretches[near], weight[near], 0.95) or 0
+        ) / _CHANCE_STRETCH
         return scale * min(max(needed, 1), _MOST_STRETCH)
 
 

@@ -13,7 +13,6 @@ from ..linear.model import LinearModel
 from ..linear.problem import ReducedLeastSquares
 from ..linear.ridge import Posterior, Ridge
 from ..linear.solve import make_ridges, prior_deviations, solve_ridges
-from ..linear.statistic import SufficientStatistic
 from ..prior import Penalty
 from ..rows.blocks import block_rows, dense, each_block, fill_blocks
 from ..rows.sample import Sample
@@ -52,11 +51,9 @@ class Coordinates:
     def of_terms(cls, ridge: Ridge, gaussian: Posterior, target: int) -> Coordinates:
         """One coordinate per term, as a prior that treats each term apart needs."""
         problem = ridge.problem
-        require_room(
-            problem.n_terms**2,
-            f"This prior with non-Gaussian noise, on {problem.n_terms:,} columns,",
-            "Use Gaussian noise or the default prior, or select columns first.",
-        )
+        remedy = "Use Gaussian noise or the default prior, or select columns first."
+        what = f"This prior with non-Gaussian noise, on {problem.n_terms:,} columns,"
+        require_room(problem.n_terms**2, what, remedy)
         level = math.sqrt(problem.total_precision) if problem.intercept else 0.0
         deviations = np.append(np.inf, prior_deviations(ridge.prior, gaussian))
         sizes = np.append(level, problem.sizes)
@@ -84,9 +81,8 @@ class StreamedFit(Rowwise):
 
     def block(self, rows: slice | Array) -> Array:
         part, features = self.sample.part(rows), self.features
-        block = np.dot(
-            self.directions[1:].T, features.basis.terms(dense(part.X), features.origin)
-        )
+        terms = features.basis.terms(dense(part.X), features.origin)
+        block = np.dot(self.directions[1:].T, terms)
         block += self.directions[:1].T
         return part.whitening.whiten(block)
 
@@ -119,11 +115,9 @@ class StreamedFit(Rowwise):
     @cached_property
     def loaded(self) -> RowwiseFit:
         n_rows = len(self.target)
-        require_room(
-            n_rows * self.size,
-            "This fit needs all the rows at once, and its working copy of X",
-            "Use fewer rows, or Student-t noise.",
-        )
+        remedy = "Use fewer rows, or Student-t noise."
+        what = "This fit needs all the rows at once, and its working copy of X"
+        require_room(n_rows * self.size, what, remedy)
 
         def fill(rows: slice) -> None:
             design[:, rows] = self.block(rows)
@@ -168,12 +162,9 @@ class TargetProblem:
         """For other values of this target, with the Gaussian fit to those."""
         model, sample = self.model, replace(self.sample, y=y[:, None])
         given = model.settings.noise_var
-        settings = replace(
-            model.settings, noise_var=given if given is None else given[[self.index]]
-        )
-        statistic = SufficientStatistic.of(
-            sample, model.basis.degree, settings.intercept, settings.standardises_terms
-        )
+        own = given if given is None else given[[self.index]]
+        settings = replace(model.settings, noise_var=own)
+        statistic = settings.statistic_of(sample, model.basis.degree)
         ridges = make_ridges(ReducedLeastSquares.of(statistic, settings), settings)
         ((ridge, gaussian),) = solve_ridges(ridges, settings)
         model = LinearModel(statistic, settings, True)
@@ -254,9 +245,8 @@ class TargetProblem:
         return ResidualCheck(self.fit, self.axes.start)
 
     def find_mode(self, noise: Noise) -> Optimum:
-        scale = (
-            None if self.learns_scale else math.sqrt(self.gaussian.noise_var / noise.variance)
-        )
+        known = math.sqrt(self.gaussian.noise_var / noise.variance)
+        scale = None if self.learns_scale else known
         return noise.find_mode(self.fit, self.axes.start, scale)
 
     def cost(self, noise: Noise) -> float:

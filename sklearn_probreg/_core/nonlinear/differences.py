@@ -65,9 +65,8 @@ def tuned_steps(curve: Curve, params: Array, steps: Array) -> Array:
         return steps
     here, eps = curve.with_rounding(params)
     rounding = eps * _norm(here)
-    return np.array(
-        [_tuned_rise(curve, params, here, j, step, rounding)[1] for j, step in enumerate(steps)]
-    )
+    rises = (_tuned_rise(curve, params, here, j, h, rounding) for j, h in enumerate(steps))
+    return np.array([step for _, step in rises])
 
 
 def _tuned_rise(

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,17 +22,10 @@ from ..rows.sample import ErrorBars
 from ..solvers.rowwise import spread_rows
 from ..tolerances import CONVERGED, DISTINCT, NEGLIGIBLE, ROUNDING
 from . import differences
-from .linearization import (
-    Curvature,
-    Differences,
-    Linearization,
-    Minimum,
-    linearize,
-    linearize_by,
-)
+from .linearization import Curvature, Differences, Linearization, linearize, linearize_by
 from .problem import CurveProblem, Solution, invertible
 
-_MAX_ROUNDS = 200
+MAX_ROUNDS = 200
 # Residuals within this many times the variance of rounding are an exact fit.
 _EXACT = 100
 
@@ -53,6 +46,18 @@ _KINK = 10  # the most that a step across one adds to the squares, in noise vari
 type Linearizer = Callable[[CurveProblem, Array, Array], Linearization]
 
 
+@dataclass(frozen=True)
+class Minimum:
+    params: Array
+    local: Linearization  # at `params`, or one last step before
+    not_strict: Array  # for each parameter
+    converged: bool = True
+
+    @classmethod
+    def strict(cls, params: Array, local: Linearization) -> Minimum:
+        return cls(params, local, np.zeros(len(params), dtype=bool))
+
+
 def fit_gaussian(problem: CurveProblem, start: Array) -> Solution:
     if len(problem.y) == 1 and problem.prior.is_flat:  # the noise does not move the optimum
         return _solution(problem, *minimize(problem, start))
@@ -67,7 +72,7 @@ def _alternate(problem: CurveProblem, params: Array) -> Solution:
     rounding = problem.rounding_variances(problem.y)
     # Start from little noise, so that a prior does not pass the signal off as noise.
     noise_cov = np.diag(problem.total_squares() / problem.n_rows) / 100
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         whitened = problem.in_units_of(invertible(noise_cov, rounding))
         solution = _solution(whitened, *minimize(whitened, params))
         sizes = np.sqrt(invertible(solution.noise_cov, rounding).diagonal())
@@ -215,9 +220,8 @@ def refine(
         if not residuals @ residuals <= local.squares * (1 + NEGLIGIBLE):
             break
         trial = relinearize(problem, params, local.steps)
-        if not trial.distance(ahead := trial.gauss_newton(problem.space)) <= local.distance(
-            params
-        ):
+        ahead = trial.gauss_newton(problem.space)
+        if not trial.distance(ahead) <= local.distance(params):
             break
         params, local = ahead, trial
     return local.params, local
@@ -225,9 +229,8 @@ def refine(
 
 def _is_last_step(local: Linearization, params: Array) -> bool:
     """Gauss-Newton leaves about the step times the standard error, in the curve's scale."""
-    move = (
-        max((np.abs(params - local.params) / local.steps).tolist()) * differences.RELATIVE_STEP
-    )
+    in_steps = max((np.abs(params - local.params) / local.steps).tolist())
+    move = in_steps * differences.RELATIVE_STEP
     is_accurate = move**2 * local.error_size <= _LEFT_OVER * local.distance(params)
     return is_accurate and local.is_close_to(params)
 
@@ -294,10 +297,8 @@ def minimize_carefully(problem: CurveProblem, start: Array) -> Minimum:
     for _ in range(_RESTARTS):
         params, steps, finished = _trust_region(problem, params, steps)
         params, local = refine(problem, linearize(problem, params, steps))
-        steps, not_strict = (
-            local.steps,
-            Curvature(problem, params, local.axes.seen).not_strict(),
-        )
+        steps = local.steps
+        not_strict = Curvature(problem, params, local.axes.seen).not_strict()
         is_stationary = _is_stationary(problem, local, is_flat=bool(not_strict.any()))
         if is_stationary or not finished:
             break

@@ -113,21 +113,8 @@ class Linearization:
         """So close that these derivatives give the errors there to about six digits."""
         if margin * self.distance(params) <= _CLOSE_IN_ERRORS * self.error_size:
             return True
-        return bool(
-            (margin * np.abs(params - self.params) <= _CLOSE_IN_STEPS * self.steps).all()
-        )
-
-
-@dataclass(frozen=True)
-class Minimum:
-    params: Array
-    local: Linearization  # at `params`, or one last step before
-    not_strict: Array  # for each parameter
-    converged: bool = True
-
-    @classmethod
-    def strict(cls, params: Array, local: Linearization) -> Minimum:
-        return cls(params, local, np.zeros(len(params), dtype=bool))
+        moves = margin * np.abs(params - self.params)
+        return bool((moves <= _CLOSE_IN_STEPS * self.steps).all())
 
 
 def linearize(problem: CurveProblem, params: Array, steps: Array) -> Linearization:
@@ -174,7 +161,7 @@ def _reduced(
         rows.append(np.column_stack([prior.whitener, prior.residuals(params)]))
     upper = square_triangle(np.concatenate(rows) if len(rows) > 1 else rows[0])
     require_derivatives(upper, problem.space.complete(params))
-    return Linearization(params, steps, upper, problem.n_rows * len(problem.y))
+    return Linearization(params, steps, upper, problem.n_observations)
 
 
 def square_triangle(rows: Array) -> Array:
@@ -272,9 +259,8 @@ class Curvature:
         axes = self.axes.T
         count = len(axes)
         pairs = list(combinations(range(count), 2))
-        directions = np.concatenate(
-            [axes, -axes, *(axes[i] + axes[i + 1 :] for i in range(count))]
-        )
+        diagonals = [axes[i] + axes[i + 1 :] for i in range(count)]
+        directions = np.concatenate([axes, -axes, *diagonals])
         rises = self._rises(directions)
         hessian = np.diag([1 + rises[i] + rises[count + i] for i in range(count)])
         for (i, j), both in zip(pairs, rises[2 * count :]):

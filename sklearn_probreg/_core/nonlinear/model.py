@@ -8,16 +8,9 @@ import numpy as np
 
 from ..common import Array, Random, Table, or_one, require_finite
 from ..distributions.noise import Noise
+from ..inference import estimates
 from ..inference.belief import ParameterBelief, predictive_variances
-from ..inference.estimates import (
-    Estimates,
-    Figures,
-    autocorrelation_of,
-    chi_squared_test,
-    delta_method,
-    goodness_of_fit,
-    information_criteria,
-)
+from ..inference.estimates import Estimates, Figures
 from ..inference.prediction import AdditiveModel
 from ..inference.sandwich import Sandwich
 from ..linalg import column_squares, covariance_root
@@ -101,31 +94,30 @@ class NonlinearModel(AdditiveModel):
 
     def estimates(self) -> Estimates:
         errors = np.sqrt(self.params_covariance().diagonal())
-        return Estimates(
-            self.params, errors, ~self.unidentified, self.function_dof, self.interval_bounds
-        )
+        bounds = self.interval_bounds
+        return Estimates(self.params, errors, ~self.unidentified, self.function_dof, bounds)
 
     def derived(self, function: Callable[[Array], Array]) -> list[Estimates]:
-        estimates = delta_method(function, self.belief)
+        found = estimates.delta_method(function, self.belief)
         # The belief has the directions that change no prediction, but not those that only
         # the second derivatives showed to be flat.
         doubtful = self._has_no_error & ~self.belief.unidentified(np.eye(len(self.params)))
         if not doubtful.any():
-            return [estimates]
+            return [found]
         spreads = np.where(doubtful, np.linalg.norm(self.belief.root, axis=1), 0)
-        is_moved = delta_method(function, self._independent(spreads)).errors > 0
-        errors = np.where(is_moved, np.inf, estimates.errors)
-        identified = estimates.identified & ~(is_moved & self.unidentified.any())
-        return [replace(estimates, errors=errors, identified=identified)]
-
-    def _independent(self, spreads: Array) -> ParameterBelief:
-        return ParameterBelief.of_root(self.params, np.diag(spreads), np.inf)
+        independent = ParameterBelief.of_root(self.params, np.diag(spreads), np.inf)
+        is_moved = estimates.delta_method(function, independent).errors > 0
+        errors = np.where(is_moved, np.inf, found.errors)
+        identified = found.identified & ~(is_moved & self.unidentified.any())
+        return [replace(found, errors=errors, identified=identified)]
 
     def figures(self) -> Figures:
         figures: Figures = {"n_rows": self.n_rows, "noise_var": self.noise_cov.diagonal()}
         figures |= self.goodness
         if self.is_maximum_likelihood:
-            figures |= information_criteria(self.log_likelihood, self.n_fitted, self.n_rows)
+            figures |= estimates.information_criteria(
+                self.log_likelihood, self.n_fitted, self.n_rows
+            )
         return figures | {"residual_autocorrelation": self.autocorrelation}
 
     # The function.
@@ -157,9 +149,8 @@ class NonlinearModel(AdditiveModel):
         return function, variance if self.noise_dof else np.full_like(variance, np.inf)
 
     def function_covariance(self, X: Table) -> Array:
-        return np.array(
-            [self.belief.covariance(g) for g in self._gradients(X).transpose(1, 2, 0)]
-        )
+        by_output = self._gradients(X).transpose(1, 2, 0)
+        return np.array([self.belief.covariance(gradients) for gradients in by_output])
 
     def function_deviations(self, X: Table, random: Random, n_draws: int) -> Array:
         return self._gradients(X) @ self.belief.deviations(random, n_draws)
@@ -185,9 +176,7 @@ def finish(
     """Pass the sample, with its weights and clusters, for a sandwich covariance."""
     curve, space, belief = problem.curve, problem.space, solution.belief
     design_effects: Array | float = 1.0
-    has_residuals = (
-        solution.cost > -math.inf and problem.n_rows * len(problem.y) > solution.n_fitted
-    )
+    has_residuals = solution.cost > -math.inf and problem.n_observations > solution.n_fitted
     if sandwich_of is not None and has_residuals and belief.directions.size:
         belief, design_effects = robust_belief(problem, solution, sandwich_of)
     is_clustered = sandwich_of is not None and sandwich_of.clusters is not None
@@ -212,7 +201,7 @@ def finish(
         log_likelihood=log_likelihood(problem, solution, has_sigma),
         is_maximum_likelihood=problem.prior.is_flat,
         goodness=_goodness(problem, solution, has_sigma),
-        autocorrelation=None if is_clustered else autocorrelation_of(whitened),
+        autocorrelation=None if is_clustered else estimates.autocorrelation_of(whitened),
     )
 
 
@@ -240,14 +229,14 @@ def _with_fixed(belief: ParameterBelief, space: ParameterSpace) -> ParameterBeli
 def _goodness(problem: CurveProblem, solution: Solution, has_sigma: bool) -> Figures:
     n_outputs, scatter = len(problem.y), problem.scatter(solution.residuals)
     dof = max(problem.n_rows - solution.n_fitted / n_outputs, 0.0)
-    figures = goodness_of_fit(scatter.diagonal(), problem.total_squares(), dof)
+    figures = estimates.goodness_of_fit(scatter.diagonal(), problem.total_squares(), dof)
     if not problem.noise.has_closed_form:
         return figures
     if problem.noise_cov is not None:
         chi_squared = np.trace(np.linalg.solve(problem.noise_cov, scatter))
-        return figures | chi_squared_test(float(chi_squared), dof * n_outputs)
+        return figures | estimates.chi_squared_test(float(chi_squared), dof * n_outputs)
     if has_sigma:  # of error bars that are only relative, so there is nothing to test
-        figures |= chi_squared_test(scatter.diagonal(), dof) | {"chi2_p_value": None}
+        figures |= estimates.chi_squared_test(scatter.diagonal(), dof) | {"chi2_p_value": None}
     return figures
 
 

@@ -88,9 +88,8 @@ class Curve:
     def with_rounding(self, params: Array) -> tuple[Array, float]:
         """The values, and their relative rounding error: the model may work in float32."""
         values = self.view(params)
-        return values.astype(np.float64), float(
-            np.finfo(values.dtype).eps
-        ) if values.itemsize < 8 else EPS
+        eps = float(np.finfo(values.dtype).eps) if values.itemsize < 8 else EPS
+        return values.astype(np.float64), eps
 
     def view(self, params: Array) -> Array:
         """As the model returned them, and good only until its next call."""
@@ -146,9 +145,8 @@ class CorrelatedErrors:
         if not values.size:
             return values
         columns = values.reshape(-1, len(self.factor)).T
-        return solve_triangular(self.factor, columns, trans="T", check_finite=False).T.reshape(
-            values.shape
-        )
+        whitened = solve_triangular(self.factor, columns, trans="T", check_finite=False)
+        return whitened.T.reshape(values.shape)
 
     def log_determinant(self, sample_weight: Array) -> float:
         return float(sample_weight @ np.log(self.factor.diagonal()))
@@ -215,6 +213,10 @@ class CurveProblem:
     @cached_property
     def n_rows(self) -> float:
         return float(self.y.shape[1] if self.weight is None else self.weight.sum())
+
+    @property
+    def n_observations(self) -> float:
+        return self.n_rows * len(self.y)
 
     def require_defined(self, start: Array) -> None:
         values = self.curve(start)

@@ -45,7 +45,6 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
         warnings.warn(
             "A profile came upon a better fit, so the model is at a local optimum and these "
             "intervals are too wide. Refit with another p0, or more n_starts.",
-            UserWarning,
             stacklevel=3,
         )
     return intervals
@@ -70,7 +69,7 @@ def _allowed_rise(problem: CurveProblem, best: Solution, statistic: float) -> fl
         return statistic / 2
     if not best.belief.dof:
         return math.inf
-    n_observations = problem.n_rows * len(problem.y)
+    n_observations = problem.n_observations
     return n_observations / 2 * math.log1p(statistic / (n_observations - best.n_fitted))
 
 
@@ -92,10 +91,8 @@ class Profile:
             except ValueError:
                 self.rises[value] = math.inf
             else:
-                self.rises[value], self.starts[value] = (
-                    found.cost - self.best.cost,
-                    found.params,
-                )
+                self.rises[value] = found.cost - self.best.cost
+                self.starts[value] = found.params
         return self.rises[value]
 
     @np.errstate(all="ignore")

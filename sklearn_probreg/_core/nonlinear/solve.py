@@ -13,28 +13,21 @@ import numpy as np
 
 from ..common import Array, Seed, as_random, or_one
 from ..distributions.noise import Noise
-from ..non_gaussian.scale import (
-    REFITS,
-    ROWS_PER_COEFFICIENT,
-    ResidualCheck,
-    changes_scale,
-    pulled_in,
-)
+from ..non_gaussian.scale import REFITS, ROWS_PER_COEFFICIENT, ResidualCheck, changes_scale
 from ..non_gaussian.uncertainty import Assessment, assess
 from ..prior import Prior
 from ..rows.sample import Sample
-from ..solvers.outliers import bulk_size, clip_outliers, typical_size
+from ..solvers.outliers import bulk_size, clip_outliers, pulled_in, typical_size
 from ..solvers.rowwise import Optimum, RowwiseFit
 from ..tolerances import CONVERGED, DISTINCT
 from .differences import first_steps
-from .least_squares import fit_gaussian
+from .least_squares import MAX_ROUNDS, fit_gaussian
 from .linearization import Curvature, Tangent
 from .problem import Curve, CurveProblem, ParameterSpace, Solution, no_bounds
 
 SCOUTING_EVALUATIONS = 200  # for a start that may well lead nowhere
 
 
-_MAX_ROUNDS = 200
 # As shares of the Gauss-Newton curvature. A step that fails is damped by the second at least.
 _FIRST_DAMPING, _FIRM_DAMPING, _MAX_DAMPING = 1e-8, 1e-2, 1e14
 
@@ -49,7 +42,7 @@ def solve(problem: CurveProblem, start: Array) -> Solution:
     if gaussian.cost == -math.inf:
         return gaussian
     mode = _robust_mode(initial, start, gaussian)
-    leverage = len(start) / (problem.n_rows * len(problem.y))
+    leverage = len(start) / problem.n_observations
     # The residuals of a crowded or a tied fit say nothing of the noise's shape.
     learns_shape = problem.noise is not initial.noise and leverage <= 1 / ROWS_PER_COEFFICIENT
     if learns_shape and not _residual_check(initial, mode).is_tied:
@@ -71,9 +64,8 @@ def _with_maximum(problem: CurveProblem, mode: Mode) -> Mode:
     check = _residual_check(problem, mode)
     if noise.find_mode(check.fit, check.start, None).converged:
         return mode
-    variances = (
-        problem.scatter(problem.y - problem.curve(mode.params)).diagonal() / problem.n_rows
-    )
+    residuals = problem.y - problem.curve(mode.params)
+    variances = problem.scatter(residuals).diagonal() / problem.n_rows
     cost = _cost(problem.in_units_of(np.diag(variances)), mode.params, noise.variance**-0.5)
     cost += problem.n_rows * np.log(variances).sum() / 2
     return replace(mode, noise_cov=np.diag(variances), cost=cost, converged=False)
@@ -163,9 +155,8 @@ def beats_a_constant(problem: CurveProblem, solution: Solution) -> bool:
     def constant(x: Array, *levels: float) -> Array:
         return np.tile(levels, (x.shape[-1], 1))
 
-    curve = Curve(
-        constant, None, problem.curve.x, problem.y.T.shape, ParameterSpace(no_bounds(n_outputs))
-    )
+    space = ParameterSpace(no_bounds(n_outputs))
+    curve = Curve(constant, None, problem.curve.x, problem.y.T.shape, space)
     flat = Prior(np.zeros(n_outputs), None)
     rival = replace(problem, curve=curve, prior=flat)
     gain = solve(rival, np.median(problem.y, axis=1)).cost
@@ -240,7 +231,7 @@ def _descend(problem: CurveProblem, variances: Array, params: Array, steps: Arra
     cost, scale = min((_cost(problem, params, scale), scale) for scale in scales)
     converged, damping = False, _FIRST_DAMPING
     tangent = Tangent.at(problem, params, steps)
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         trial, trial_scale = _damped_step(tangent, known_scale, damping / scale**2)
         trial_cost = _cost(problem, trial, trial_scale) if trial_scale else -math.inf
         gain = cost - trial_cost
@@ -292,9 +283,8 @@ def solution_at(problem: CurveProblem, mode: Mode) -> Solution:
         assessment = assess_at(problem, fit, n_fitted, mode.converged)
         root, inflation = root @ assessment.root, assessment.scale**2 * noise.variance
         if noise.is_smooth:
-            curvature = Curvature(
-                tangent.problem, mode.params, root / inflation**0.5, influence
-            )
+            unit_root = root / inflation**0.5
+            curvature = Curvature(tangent.problem, mode.params, unit_root, influence)
             unidentified |= curvature.not_strict()
     return Solution(
         belief=axes.belief(mode.params, root, problem.noise_dof(n_fitted)),

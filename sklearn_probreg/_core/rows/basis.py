@@ -138,11 +138,8 @@ class Basis:
         if self.degree <= 1:
             return square_matrix(size, np.ones(size), np.arange(size), np.arange(size))
         shift_and_stretch = np.array([self.center - other.center, self.scale])
-        shift, stretch = (
-            Basis.raw(self.n_inputs, self.degree)
-            .features(shift_and_stretch / other.scale, np.zeros(size - 1))
-            .T
-        )
+        raw = Basis.raw(self.n_inputs, self.degree)
+        shift, stretch = raw.features(shift_and_stretch / other.scale, np.zeros(size - 1)).T
         term, kept, dropped, ways = _binomial_table(self.n_inputs, self.degree)
         return square_matrix(size, ways * stretch[kept] * shift[dropped], kept, term)
 

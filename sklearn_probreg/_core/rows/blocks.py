@@ -14,7 +14,7 @@ from ..common import Array, Matrix, Table, require_room
 from ..threads import in_parallel
 
 FOLD = 64  # the rows of a block are a multiple of this, where they are many
-_BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**17
 _WIDE_ROWS = 4096
 _MIN_BLOCKS_FOR_THREADS = 4
 
@@ -24,7 +24,7 @@ def block_rows(width: int) -> int:
 
     The multiple of `FOLD` is odd, as strides of a power of two collide in the cache.
     """
-    n_rows = max(_BLOCK_CELLS // width, min(_WIDE_ROWS, 16 * _BLOCK_CELLS // width), 1)
+    n_rows = max(BLOCK_CELLS // width, min(_WIDE_ROWS, 16 * BLOCK_CELLS // width), 1)
     return (n_rows // FOLD | 1) * FOLD if n_rows >= FOLD else n_rows
 
 
@@ -56,9 +56,8 @@ def reduce_blocks[T](
 
     def of_span(i: int, n_spans: int) -> T:
         start, stop = n_rows * i // n_spans, n_rows * (i + 1) // n_spans
-        blocks = (
-            slice(j, min(j + step, stop)) for j in range(start, stop, step) if not abandoned
-        )
+        starts = range(start, stop, step)
+        blocks = (slice(j, min(j + step, stop)) for j in starts if not abandoned)
         with np.errstate(all="ignore"):
             return reduce(combine, map(function, blocks))
 
@@ -153,11 +152,9 @@ def shifted(block: Array, origin: Array, scratch: Array | None = None) -> Array:
 def load(table: Table) -> Array:
     """The whole table in float64, for the fits that go over the rows many times."""
     if sparse.issparse(table):
-        require_room(
-            table.shape[0] * table.shape[1],
-            "This fit is iterative, and a dense copy of the sparse X",
-            "Use fewer rows, or a model with a closed form.",
-        )
+        remedy = "Use fewer rows, or a model with a closed form."
+        what = "This fit is iterative, and a dense copy of the sparse X"
+        require_room(table.shape[0] * table.shape[1], what, remedy)
     return dense(table[:]).astype(np.float64, copy=False)
 
 

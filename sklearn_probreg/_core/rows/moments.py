@@ -38,6 +38,9 @@ class Moments:
     def squares(self) -> Array:
         return column_squares(self.factor)
 
+    def diagonal(self) -> ColumnMoments:
+        return ColumnMoments(np.array([self.weight]), self.origin, self.offset, self.squares)
+
     def columns(self, n_terms: int, centred: bool) -> tuple[Array, Array, Array]:
         """Rows with the scatter of the terms and of the targets, and each column's norm."""
         factor = self.factor

@@ -13,17 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
+from .. import linalg
 from ..common import Array, Matrix, Table, or_one, require_finite
-from ..linalg import (
-    column_norms,
-    equilibrate,
-    is_safe,
-    long_triangle,
-    safe_cholesky,
-    solve_triangle,
-    stack_factors,
-    triangle,
-)
 from ..threads import serial_blas
 from ..tolerances import EPS
 from .basis import Basis
@@ -31,7 +22,7 @@ from .blocks import block_rows, dense, dot, reduce_blocks, shifted
 from .moments import ColumnMoments, Moments
 from .sample import Sample
 
-_PILOT_ROWS = 256
+PILOT_ROWS = 256
 _SPARSE_DENSITY = 0.05
 _WORTH_THREADS = 10**7  # multiplications
 
@@ -63,10 +54,10 @@ class Design:
         Among few rows of equal weight, the first is near enough, and subtracts exactly.
         """
         sample = self.sample
-        is_few = self.n_rows <= max(_PILOT_ROWS, self.width)
+        is_few = self.n_rows <= max(PILOT_ROWS, self.width)
         if is_few and sample.weight is None and sample.sigma is None:
             return self._unweighted(sample.part(slice(1)))[1:, 0]
-        pilot = sample.part(slice(0, None, -(-self.n_rows // _PILOT_ROWS)))
+        pilot = sample.part(slice(0, None, -(-self.n_rows // PILOT_ROWS)))
         values, weight = self._unweighted(pilot)[1:], pilot.total_precision()
         shares = np.ones(len(pilot)) if weight is None else weight
         shares = shares / shares.sum()
@@ -109,9 +100,8 @@ class Design:
         if self.stays_sparse:
             terms = sparse.csr_array(part.X, dtype=np.float64)
         else:
-            terms = shifted(
-                dense(part.X), self.origin[: self.n_terms], self._scratch(len(part))
-            )
+            origin = self.origin[: self.n_terms]
+            terms = shifted(dense(part.X), origin, self._scratch(len(part)))
         if weight is not None:
             sides[1:] *= sides[0]
             terms = terms * sides[:1].T
@@ -174,7 +164,7 @@ def _factorize(design: Design) -> Array:
     if n_rows * width**2 < _SMALL_JOB and n_rows <= design.step:
         return _factor_at_once(design.block(slice(None)))
     gram = require_finite(design.gram())
-    factor = safe_cholesky(gram)
+    factor = linalg.safe_cholesky(gram)
     if factor is None:
         factor = _factor_by_residuals(design, gram)
     return _factor_by_qr(design) if factor is None else factor
@@ -198,18 +188,18 @@ def _factor_at_once(block: Array) -> Array:
     A tiny, ill-conditioned job can afford to win those digits back.
     """
     if block.size * len(block) > _TINY_JOB:
-        return triangle(block.T)
-    factor = triangle(block.copy().T)
-    unit = factor / or_one(column_norms(factor))
-    return factor if is_safe(unit, margin=100) else long_triangle(block.T)
+        return linalg.triangle(block.T)
+    factor = linalg.triangle(block.copy().T)
+    unit = factor / or_one(linalg.column_norms(factor))
+    return factor if linalg.is_safe(unit, margin=100) else linalg.long_triangle(block.T)
 
 
 def _factor_by_qr(design: Design) -> Array:
     def factor(rows: slice) -> Array:
-        return triangle(design.block(rows).T)
+        return linalg.triangle(design.block(rows).T)
 
     step = max(design.step, design.width + 1)
-    return reduce_blocks(factor, stack_factors, design.n_rows, step)
+    return reduce_blocks(factor, linalg.stack_factors, design.n_rows, step)
 
 
 def _factor_by_residuals(design: Design, gram: Array) -> Array | None:
@@ -224,7 +214,7 @@ def _factor_by_residuals(design: Design, gram: Array) -> Array | None:
     if size - rank > max(size // 4, 2):
         return None
     good, bad = order[:rank], order[rank:]
-    slopes = solve_triangle(upper[:, :rank], upper[:, rank:])
+    slopes = linalg.solve_triangle(upper[:, :rank], upper[:, rank:])
     slopes *= sizes[bad] / or_one(sizes[good, None])
     recipe = np.zeros((size, size - rank))
     recipe[good], recipe[bad] = -slopes, np.eye(size - rank)
@@ -236,12 +226,12 @@ def _factor_by_residuals(design: Design, gram: Array) -> Array | None:
     upper, order, rank, new_sizes = _pivoted_cholesky(swapped)
     dropped = order[rank:]
     negligible = math.sqrt(_DEPENDENT) * new_sizes[dropped] <= 4 * EPS * sizes[dropped]
-    if not (negligible.all() and is_safe(upper[:, :rank])):
+    if not (negligible.all() and linalg.is_safe(upper[:, :rank])):
         return None
     factor = np.zeros((size, size))
     factor[:rank, order] = upper * new_sizes[order]
     factor[:, bad] += factor[:, good] @ slopes
-    return triangle(factor)
+    return linalg.triangle(factor)
 
 
 def _residual_products(design: Design, recipe: Array) -> Array:
@@ -259,7 +249,7 @@ def _residual_products(design: Design, recipe: Array) -> Array:
 
 
 def _pivoted_cholesky(gram: Array) -> tuple[Array, Array, int, Array]:
-    unit, sizes = equilibrate(gram)
+    unit, sizes = linalg.equilibrate(gram)
     upper, pivots, rank, _ = lapack.dpstrf(unit, tol=_DEPENDENT)
     return np.triu(upper[:rank]), pivots - 1, rank, sizes
 

@@ -49,9 +49,8 @@ class CentredRows:
 
     def __mul__(self, scales: Array) -> CentredRows:
         """With each column multiplied by its scale."""
-        return CentredRows(
-            self.rows @ sparse.diags_array(scales), self.ones, self.offset * scales
-        )
+        rows = self.rows @ sparse.diags_array(scales)
+        return CentredRows(rows, self.ones, self.offset * scales)
 
     def column_norms(self) -> Array:
         squares = (self.rows**2).sum(axis=0) - (self.ones @ self.ones) * self.offset**2

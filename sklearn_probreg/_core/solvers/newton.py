@@ -7,6 +7,7 @@ Boyd and Vandenberghe, *Convex Optimization* (2004), section 9.5.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linprog
@@ -16,18 +17,10 @@ from ..linalg import equilibrate
 from ..prior import Penalty
 from ..rows.blocks import fill_blocks, reduce_blocks
 from ..tolerances import CONVERGED, DISTINCT, EPS, NEGLIGIBLE, ROUGH, ROUNDING, TINY
+from . import rowwise
 from .lasso import lasso
 from .outliers import clip_outliers
-from .rowwise import (
-    Expansion,
-    Loss,
-    Optimum,
-    Rowwise,
-    RowwiseFit,
-    representative,
-    spread_rows,
-    stratified,
-)
+from .rowwise import Expansion, Loss, Optimum, Rowwise, RowwiseFit
 
 _MAX_STEPS, _MAX_HALVINGS = 300, 60
 _SUFFICIENT_DECREASE = 0.1  # of what a step promises
@@ -123,10 +116,10 @@ def _start_from_subsample(
     """
     n_rows, one_sided = len(fit.target), loss.lower > -math.inf
     n_few = min(n_rows // 8, max(int(5 * n_rows ** (2 / 3)), 50 * fit.size))
-    few, decisive = representative(fit, n_few)
+    few, decisive = rowwise.representative(fit, n_few)
     rough = minimize_smooth(few, loss, start, given, _SUBSAMPLE_DECREMENT)
     if one_sided:
-        few = stratified(fit, decisive | lowest_rows(fit, rough.b, n_few // 2), n_few)
+        few = rowwise.stratified(fit, decisive | lowest_rows(fit, rough.b, n_few // 2), n_few)
         rough = minimize_smooth(few, loss, rough.b, given, _SUBSAMPLE_DECREMENT)
     b, scale = rough.b, rough.scale
     if not scale:
@@ -243,9 +236,7 @@ def under_every_row(fit: Rowwise, b: Array) -> Array:
 
 
 def _fitted(fit: Rowwise, b: Array) -> Array:
-    return fill_blocks(
-        lambda rows: fit.fitted(b, rows), np.empty(len(fit.target)), fit.block_rows
-    )
+    return fill_blocks(partial(fit.fitted, b), np.empty(len(fit.target)), fit.block_rows)
 
 
 def _lifting_direction(fit: RowwiseFit, residuals: Array) -> Array:
@@ -265,5 +256,5 @@ def _lifting_direction(fit: RowwiseFit, residuals: Array) -> Array:
 def lowest_rows(fit: Rowwise, b: Array, n_rows: int) -> Array:
     """A mask of about so many. The rows nearest the edge decide a one-sided fit."""
     residuals = fit.target - _fitted(fit, b)
-    few = residuals[spread_rows(len(residuals), n_rows)]
+    few = residuals[rowwise.spread_rows(len(residuals), n_rows)]
     return residuals <= np.quantile(few, n_rows / len(residuals))

@@ -9,12 +9,13 @@ from ..tolerances import CONVERGED, DISTINCT, NEGLIGIBLE
 
 # Beside a value this many times the typical size, the others' squares lose half their digits.
 OUTLIER_RATIO = 1e4
-_ENOUGH_VALUES = 1000
+WINSOR_LIMIT = 10  # In units of the bulk. Laplace noise goes so far once in 1e10 rows.
+SUBSAMPLE_ROWS = 2000  # These place a quantile of the residuals to a few percent.
 
 
 def typical_size(values: Array) -> float:
     """Return the median size of the non-zero values, from an evenly spaced subsample."""
-    sizes = np.sort(np.abs(values[:: len(values) // _ENOUGH_VALUES + 1]))
+    sizes = np.sort(np.abs(values[:: len(values) // SUBSAMPLE_ROWS + 1]))
     sizes = sizes[sizes > 0]
     return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else math.inf
 
@@ -35,6 +36,21 @@ def bulk_size(residuals: Array, target_size: float, weight: Array) -> float:
     """Return the 90th percentile of the absolute residuals of the rows off the fit."""
     off = ~exact_rows(residuals, target_size)
     return upper_quantile(np.abs(residuals[off]), weight[off], 0.9) or math.inf
+
+
+def winsorized(residuals: Array, bulk: float) -> Array:
+    return residuals.clip(-WINSOR_LIMIT * bulk, WINSOR_LIMIT * bulk)
+
+
+def pulled_in(residuals: Array, bulk: float) -> Array:
+    """Shrink outliers to the bulk, by a redescending function with no jump (Hampel's).
+
+    Residuals within the limit stay as they are. Winsorising would leave a fill value at the
+    limit, where on few rows it still inflates the scale that weighs a prior.
+    """
+    sizes = np.abs(residuals)
+    descent = np.maximum(2 * WINSOR_LIMIT * bulk - sizes, bulk)
+    return np.copysign(np.minimum(sizes, descent), residuals)
 
 
 def upper_quantile(values: Array, weight: Array, level: float) -> float | None:

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from ..common import Array, or_one
 from ..linalg import column_norms
 from ..tolerances import CONVERGED, EPS, NEGLIGIBLE, ROUGH, ROUNDING, TINY
-from .outliers import clip_outliers, exact_rows, weighted_quantiles
+from . import outliers
 from .rowwise import Optimum, RowwiseFit
 
 _MAX_STEPS = 200
@@ -46,11 +46,8 @@ def minimize_pinball(
         b, converged = _clip_and_solve(fit, quantile, start, current)
         previous, current = current, scale or best_scale(b)
         # Only a prior makes the coefficients depend on the scale.
-        if (
-            fit.penalty.is_flat
-            or abs(current - previous) <= NEGLIGIBLE * previous
-            or not current
-        ):
+        is_settled = abs(current - previous) <= NEGLIGIBLE * previous
+        if fit.penalty.is_flat or is_settled or not current:
             return Optimum(b, current, converged)
     return Optimum(b, current, False)
 
@@ -60,7 +57,7 @@ def _clip_and_solve(
 ) -> tuple[Array, bool]:
     """Moving a row changes nothing while it stays on its side of the fit."""
     residuals = fit.residuals(start)
-    near = clip_outliers(residuals)
+    near = outliers.clip_outliers(residuals)
     if (wild := near != residuals).any():
         clipped = replace(fit, target=np.where(wild, start @ fit.design + near, fit.target))
         b, converged = _collapse_and_solve(clipped, quantile, start, scale, CONVERGED)
@@ -81,8 +78,9 @@ def _collapse_and_solve(
     if 2 * n_kept > n_rows:
         return _frisch_newton(fit, quantile, start, scale, gap)
     b, _ = _collapse_and_solve(fit.thinned(n_kept), quantile, start, scale, ROUGH)
-    residuals, reach = fit.residuals(b), _reach(fit.design)
-    distance = np.abs(residuals) / reach
+    residuals = fit.residuals(b)
+    # A row's fitted value can move in proportion to the row's norm.
+    distance = np.abs(residuals) / (column_norms(fit.design) + TINY)
     ranked = np.sort(distance[:: max(n_rows // 20_000, 1)])
     sides = np.sign(residuals) * (distance > ranked[len(ranked) * n_kept // n_rows])
     while True:
@@ -96,11 +94,6 @@ def _collapse_and_solve(
             wrong = distance <= ranked[min(len(ranked) * n_kept // n_rows, len(ranked) - 1)]
             wrong |= n_kept >= n_rows
         sides[wrong] = 0
-
-
-def _reach(design: Array) -> Array:
-    """How far each row's fitted value can move, in proportion."""
-    return column_norms(design) + TINY
 
 
 def _collapsed(fit: RowwiseFit, sides: Array) -> RowwiseFit:
@@ -211,11 +204,15 @@ class _CentralPath:
 def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) -> Array:
     """The Gram matrix, with each row weighted by its residual's density at zero."""
     residuals = fit.residuals(optimum.b)
-    on_fit = exact_rows(residuals, fit.target_size)
+    on_fit = outliers.exact_rows(residuals, fit.target_size)
     residuals[on_fit] = 0.0
     weight = _without_vertex(fit, on_fit)
     if on_fit.all():
         return fit.gram * (2 * quantile * (1 - quantile) / optimum.scale)
+    # On few rows, or at an extreme quantile, the window could otherwise reach a fill value.
+    some = slice(0, None, len(residuals) // outliers.SUBSAMPLE_ROWS + 1)
+    bulk = outliers.bulk_size(residuals[some], fit.target_size, fit.weight[some])
+    residuals = outliers.pulled_in(residuals, bulk)
     share, width = _window(residuals[weight > 0], weight[weight > 0], quantile)
     kernel = weight * np.maximum(1 - np.square(residuals.clip(-width, width) / width), 0)
     return _pooled_gram(fit, kernel) * (share / width)
@@ -258,7 +255,7 @@ def _window(residuals: Array, weight: Array, quantile: float) -> tuple[float, fl
     bandwidth = min(_hall_sheather(weight.sum(), quantile), _WIDEST)
     while True:
         levels = np.clip([quantile - bandwidth, quantile + bandwidth], 0, 1)
-        low, high = weighted_quantiles(residuals, weight, levels)
+        low, high = outliers.weighted_quantiles(residuals, weight, levels)
         if width := max(high, 0) - min(low, 0):
             return levels[1] - levels[0], width
         bandwidth *= 2  # the rows in it are tied

@@ -54,13 +54,13 @@ class Rowwise(ABC):
     def block(self, rows: slice | Array) -> Array:
         """The design at these observations."""
 
-    @abstractmethod
     def fitted(self, b: Array, rows: slice) -> Array:
-        """`b @ block(rows)`, perhaps by a faster way that keeps fewer digits."""
+        """Return the fitted values. A subclass may trade a few digits for speed here."""
+        return b @ self.block(rows)
 
-    @abstractmethod
     def project(self, values: Array, rows: slice) -> Array:
-        """`block(rows) @ values`, likewise."""
+        """Return the design times `values`. A subclass may trade a few digits for speed."""
+        return self.block(rows) @ values
 
     @property
     @abstractmethod
@@ -132,15 +132,8 @@ class RowwiseFit(Rowwise):
     dof: float
 
     def block(self, rows: slice | Array) -> Array:
-        return (
-            self.design[:, rows] if isinstance(rows, slice) else self.design.take(rows, axis=1)
-        )
-
-    def fitted(self, b: Array, rows: slice) -> Array:
-        return b @ self.design[:, rows]
-
-    def project(self, values: Array, rows: slice) -> Array:
-        return self.design[:, rows] @ values
+        design = self.design
+        return design[:, rows] if isinstance(rows, slice) else design.take(rows, axis=1)
 
     @property
     def loaded(self) -> RowwiseFit:

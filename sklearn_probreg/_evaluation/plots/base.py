@@ -10,9 +10,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 lazy from matplotlib.axes import Axes
+lazy from matplotlib.dates import ConciseDateFormatter
 
 from ..._core.common import Array, import_extra, require_room
 from ..._core.numbers import Kind, UserData, as_series, from_days, read_column
+from ..._interface.columns import find_column
 from ..._interface.tables import as_frame, rows_like
 
 # Numbers with more distinct values than this are amounts, which are grouped in bins.
@@ -38,8 +40,7 @@ def literal(text: object) -> str:
 def shorten_dates(ax: Axes, x: Array) -> None:
     """Matplotlib's default labels for dates overlap."""
     if x.dtype.kind == "M":
-        dates = import_extra("matplotlib.dates", "Plotting")
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 
 def marker_size(n_points: int) -> float:
@@ -67,9 +68,8 @@ class Feature:
         except TypeError, ValueError:
             pass  # words, which cannot be read as numbers
         series = as_series(column)
-        return cls(
-            name, np.array([str(v) for v in (column if series is None else series)]), Kind.TEXT
-        )
+        texts = [str(value) for value in (column if series is None else series)]
+        return cls(name, np.array(texts), Kind.TEXT)
 
     @property
     def is_quantity(self) -> bool:
@@ -88,26 +88,23 @@ class Feature:
         if len(levels) > _MAX_LEVELS:
             edges = np.nanquantile(self.values, np.arange(1, n_bins) / n_bins, method="lower")
             codes = np.searchsorted(edges, self.values)
-        members = [
-            np.flatnonzero((codes == code) & ~missing) for code in np.unique(codes[~missing])
-        ]
+        present = np.unique(codes[~missing])
+        members = [np.flatnonzero((codes == code) & ~missing) for code in present]
         groups = dict(zip(self._spans(members), members))
         return groups | {"missing": np.flatnonzero(missing)} if missing.any() else groups
 
     def _spans(self, members: list[Array]) -> list[str]:
         """Each group's range of values, with the fewest digits that keep them apart."""
-        ends = np.array(
-            [[self.values[rows].min(), self.values[rows].max()] for rows in members]
-        )
+        groups = [self.values[rows] for rows in members]
+        ends = np.array([[values.min(), values.max()] for values in groups])
         if self.kind is Kind.DATE:
             dates = from_days(ends, self.kind)
             attempts = (
                 np.datetime_as_string(dates, unit).tolist() for unit in ("D", "m", "s", "us")
             )
         else:
-            attempts = (
-                [[_rounded(v, n) for v in pair] for pair in ends] for n in itertools.count(4)
-            )
+            digits = itertools.count(4)
+            attempts = ([[_rounded(v, n) for v in pair] for pair in ends] for n in digits)
         for texts in attempts:
             if len({first for first, _ in texts}) == len(texts):
                 break
@@ -140,15 +137,7 @@ class Features:
         return Feature.read(self.columns[position], str(self.labels[position]))
 
     def position(self, feature: object, parameter: str) -> int:
-        """The column that a parameter picks, by its name or its position."""
-        if isinstance(feature, str) and feature in self.labels:
-            return self.labels.index(feature)
-        if isinstance(feature, int | np.integer) and -len(self) <= feature < len(self):
-            return int(feature) % len(self)
-        raise ValueError(
-            f"{parameter} must be the name or the position of one of the columns "
-            f"{self.labels}, not {feature!r}."
-        )
+        return find_column(feature, self.labels, len(self), parameter)
 
     def typical_rows(self) -> list[int]:
         """For each column, a row that holds its median.
@@ -157,20 +146,15 @@ class Features:
         """
         features = [self[j] for j in range(len(self))]
         levels = [not f.is_quantity or np.isin(f.values, (0, 1)).all() for f in features]
-        codes = [
-            np.unique(f.values, return_inverse=True)[1]
-            for f in itertools.compress(features, levels)
-        ]
+        categories = itertools.compress(features, levels)
+        codes = [np.unique(f.values, return_inverse=True)[1] for f in categories]
         common = 0
         if codes:
-            _, rows, counts = np.unique(
-                np.transpose(codes), axis=0, return_index=True, return_counts=True
-            )
+            by_row = np.transpose(codes)
+            _, rows, counts = np.unique(by_row, axis=0, return_index=True, return_counts=True)
             common = int(rows[counts.argmax()])
-        return [
-            common if is_level else _median_row(f.values)
-            for f, is_level in zip(features, levels)
-        ]
+        pairs = zip(features, levels)
+        return [common if is_level else _median_row(f.values) for f, is_level in pairs]
 
     def varying(self, position: int, values: Array, rows: list[int]) -> UserData:
         """A table with these values in one column, and in each other what its row holds."""
@@ -182,9 +166,8 @@ class Features:
         new = rows_like(self.columns[position].to_frame().to_native(), values[:, None])
         columns[position] = nw.from_native(new, eager_only=True)[:, 0]
         renumbered = [nw.maybe_reset_index(column) for column in columns]
-        table = nw.from_dict(
-            dict(zip(self.frame.columns, renumbered)), backend=self.frame.implementation
-        )
+        by_name = dict(zip(self.frame.columns, renumbered))
+        table = nw.from_dict(by_name, backend=self.frame.implementation)
         return table.to_native()
 
 

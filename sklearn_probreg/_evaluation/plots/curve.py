@@ -141,9 +141,8 @@ class PredictiveDisplay:
         def along(values: Array) -> Distribution:
             return _one_target(estimator, features.varying(position, values, typical), sigma)
 
-        grid = refine(
-            first_grid(x, x_range), lambda values: np.array(_ends(along(values), coverage))
-        )
+        grid = first_grid(x, x_range)
+        grid = refine(grid, lambda values: np.array(_ends(along(values), coverage)))
         rows = features.varying(position, grid, typical)
         dist, data = _one_target(estimator, rows, sigma), None
         if y is not None and len(features) == 1:
@@ -179,14 +178,8 @@ class PredictiveDisplay:
         ax.plot(self.grid, self.curve, color="C0", lw=2, label="prediction")
         if self.data is not None:
             size = marker_size(len(self.data[0]))
-            ax.scatter(
-                *self.data,
-                s=size,
-                color="0.15",
-                linewidths=0,
-                zorder=3,
-                label=literal(self.data_label),
-            )
+            label = literal(self.data_label)
+            ax.scatter(*self.data, s=size, color="0.15", linewidths=0, zorder=3, label=label)
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))
         shorten_dates(ax, self.grid)
         ax.legend(fontsize="small")
@@ -250,9 +243,8 @@ def first_grid(x: Feature, x_range: tuple[UserData, UserData] | None) -> Array:
     values = x.values[np.isfinite(x.values)]
     low, high = (values.min(), values.max()) if x_range is None else _range(x, x_range)
     quantiles = np.quantile(values, np.linspace(0, 1, _GRID_POINTS))
-    grid = np.append(
-        np.linspace(low, high, _GRID_POINTS), quantiles[(low < quantiles) & (quantiles < high)]
-    )
+    inside = quantiles[(low < quantiles) & (quantiles < high)]
+    grid = np.append(np.linspace(low, high, _GRID_POINTS), inside)
     if low >= 0 and high > 0:
         least = min(grid[grid > 0].min(), values[values > low].min(initial=high))
         if high > 10 * least:
@@ -288,6 +280,6 @@ def refine(grid: Array, curves: Callable[[Array], Array]) -> Array:
 def _pixel(values: Array) -> float:
     """About the height of a pixel, in a plot of these values. Rounding is never one."""
     finite = values[np.isfinite(values)]
-    return (
-        max(np.ptp(finite) / _PIXELS, NEGLIGIBLE * np.abs(finite).max()) if finite.size else 0
-    )
+    if not finite.size:
+        return 0
+    return max(np.ptp(finite) / _PIXELS, NEGLIGIBLE * np.abs(finite).max())

@@ -149,9 +149,8 @@ def _grouping(groups: UserData, X: UserData, dist: Distribution) -> Feature:
         return feature
     frame = as_frame(X)
     if groups == "prediction" and (frame is None or groups not in frame.columns):
-        return Feature(
-            "prediction", dist.median().reshape(len(dist), -1).mean(axis=1), Kind.NUMBER
-        )
+        medians = dist.median().reshape(len(dist), -1).mean(axis=1)
+        return Feature("prediction", medians, Kind.NUMBER)
     features = Features(X)
     return features[features.position(groups, "groups")]
 

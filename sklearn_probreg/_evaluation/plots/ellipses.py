@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 lazy from matplotlib.axes import Axes
+lazy from matplotlib.colors import ListedColormap, Normalize
 
 from ..._classification.gaussian import GaussianGenerativeClassifier, GaussianNaiveBayes
-from ..._core.common import Array, import_extra, or_one
+from ..._core.common import Array, or_one
 from ..._core.numbers import Kind, from_days
 from ..._core.rows.blocks import load
 from ..._interface.inputs import require_rows
@@ -136,21 +137,13 @@ class EllipseDisplay:
         """Draw on ``ax``, or on a new figure, and return the display."""
         ax, grid = axes_for(self, ax), self._on_axes(self.grid)
         colors = [f"C{i}" for i in range(len(self.classes))]
-        palette = import_extra("matplotlib.colors", "Plotting").ListedColormap(colors)
-        ax.pcolormesh(
-            *grid,
-            self.regions,
-            cmap=palette,
-            vmin=-0.5,
-            vmax=len(colors) - 0.5,
-            alpha=0.15,
-            rasterized=True,
-        )
+        rows, labels = self.data or (np.empty((0, 2)), np.empty(0))
+        palette = ListedColormap(colors)
+        norm = Normalize(-0.5, len(colors) - 0.5)
+        ax.pcolormesh(*grid, self.regions, cmap=palette, norm=norm, alpha=0.15, rasterized=True)
         for label, color, distances in zip(self.classes, colors, self.distances):
             ax.contour(*grid, distances, [1.0], colors=color)
-            points = (
-                np.empty((0, 2)) if self.data is None else self.data[0][self.data[1] == label]
-            )
+            points = rows[labels == label] if len(rows) else rows
             x, y = self._on_axes(points.T)
             ax.scatter(x, y, s=14, color=color, linewidths=0, label=literal(label))
         shorten_dates(ax, grid[0])
