@@ -83,7 +83,7 @@ _EXPORTS = {
 
 
 def new_instance(path: str) -> object:
-    """A blank instance of a public class. Pickles call this, so its name must stay."""
+    """Return a blank instance of a public class. Pickles call this, so its name must stay."""
     return object.__new__(_EXPORTS[path])
 
 

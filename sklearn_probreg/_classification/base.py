@@ -25,13 +25,19 @@ _MOST_LOG_ODDS = 708.0
 
 
 class Classifier[Model](ClassifierMixin, Estimator[Model]):
-    """Subclasses give `_log_densities` and `_draw`. Scores have one row per class."""
+    """The base of the classifiers. Subclasses define `_log_densities` and `_draw`.
+
+    Arrays of scores have shape (classes, rows).
+    """
 
     classes_: Array
     class_prior_: Array
 
     def _log_densities(self, X: Matrix, relative: bool) -> Array:
-        """If `relative`, a constant may be left out of each row's densities."""
+        """Return the log densities, of shape (classes, rows).
+
+        If `relative`, a constant may be left out of each row's densities.
+        """
         raise NotImplementedError
 
     def _block_rows(self, X: Table) -> int:
@@ -51,7 +57,10 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
     def _from_joint(
         self, X: object, finish: Callable[[Array], Array], like: Array, relative: bool = True
     ) -> Array:
-        """`finish` of each block's joint log probabilities. `like` is it for no rows."""
+        """Apply `finish` to each block's joint log probabilities.
+
+        `like` is its result for no rows.
+        """
         if is_lazy(X):
             return self._lazily(
                 lambda e, block: e._from_joint(block, finish, like, relative), like, X
@@ -198,7 +207,8 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
             positions = random.choice(len(self.classes_), n_samples, p=self.class_prior_)
         else:
             positions = self._positions(y, n_samples)
-        positions = positions.astype(np.min_scalar_type(len(self.classes_)))  # which sort fast
+        # Small integers sort fast.
+        positions = positions.astype(np.min_scalar_type(len(self.classes_)))
         return self._draw(positions, random), self.classes_[positions]
 
     def _positions(self, y: ArrayLike, n_samples: int) -> Array:
@@ -236,7 +246,7 @@ def _probabilities(joint: Array) -> Array:
 
 
 def _from_log_odds(log_odds: Array) -> Array:
-    """Two classes need one exponential per row."""
+    """Return the probabilities of two classes, with one exponential per row."""
     odds, out = np.exp(log_odds, out=log_odds), np.empty((len(log_odds), 2))
     total = odds + 1
     np.divide(1, total, out=out[:, 0])

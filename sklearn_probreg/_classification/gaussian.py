@@ -27,7 +27,10 @@ from .base import Batch, Classifier, check_n_samples
 
 
 class GaussianEstimator(Estimator[GaussianModel]):
-    """Subclasses give their `_covariance_kind`, and read a batch with its labels."""
+    """The base of the Gaussian estimators.
+
+    Subclasses define `_covariance_kind` and `_read_batch`.
+    """
 
     _allows_nan = True
     shrinkage: str | float
@@ -75,7 +78,7 @@ class GaussianEstimator(Estimator[GaussianModel]):
         self._join(model)
 
     def _scan(self, batch: Batch) -> GaussianModel:
-        """The batch's model. If it has NaN, its statistic can only be diagonal."""
+        """Return the batch's model. If it has NaN, its statistic can only be diagonal."""
         (sample, classes, codes), settings = batch, self._settings()
         covariance, shrunk = self._covariance_kind(), settings.shrinkage != 0
         with self._explaining(sample.X):
@@ -102,7 +105,7 @@ class GaussianEstimator(Estimator[GaussianModel]):
         )
 
     def _binary_mask(self, shrinkage: float | None) -> Array | None:
-        """`binary_features` as a mask of the columns, or None if the data is to decide."""
+        """Return `binary_features` as a mask, or None if the data is to decide."""
         value, mask = self.binary_features, np.zeros(self.n_features_in_, dtype=bool)
         if is_auto(value):
             return mask if shrinkage == 0 else None

@@ -114,7 +114,10 @@ class GenerativeClassifier(Classifier[None]):
         return density.fit(part.X[np.repeat(np.arange(len(weight)), weight.astype(int))])
 
     def _align_gaussians(self, parts: list[Sample]) -> None:
-        """Give all classes the same flags and columns: a mass is no rival to a density."""
+        """Give all classes the same flags and columns, so that their densities are comparable.
+
+        A column must be Bernoulli in all classes or in none.
+        """
         fitted = [density for density in self.densities_ if density is not None]
         binary = np.all([density.binary_features_ for density in fitted], axis=0)
         for density, part in zip(fitted, filter(len, parts)):
@@ -172,7 +175,7 @@ def _check_density(density: Density) -> None:
 
 
 def _draw_from(density: Density, n_rows: int, seed: int) -> Array:
-    """Mixtures take their seed as a parameter, and return their components too."""
+    """Draw rows from a density. Mixtures take their seed as a parameter, and return a pair."""
     if "random_state" in inspect.signature(density.sample).parameters:
         draws = density.sample(n_rows, random_state=seed)
     else:

@@ -46,7 +46,7 @@ def require_room(n_cells: int, what: str, remedy: str) -> None:
 
 
 def as_random(seed: Seed) -> Random:
-    """As in scikit-learn, no seed follows `np.random.seed`."""
+    """Return a generator for this seed. As in scikit-learn, None follows `np.random.seed`."""
     if isinstance(seed, np.random.RandomState):
         return seed
     if seed is None:

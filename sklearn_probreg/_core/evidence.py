@@ -23,7 +23,20 @@ _INTERPOLATE = np.linalg.inv(np.vander(np.linspace(-1, 1, 2 * _REACH + 1)))
 
 
 def maximize(function: Callable[[Array], Array], low: float, high: float) -> float:
-    """Where `function` is highest between `low` and (about) `high`."""
+    """Find the global maximum of a smooth function, from a grid and interpolation.
+
+    Parameters
+    ----------
+    function : callable
+        It maps an array of points to their values, and is called once.
+    low, high : float
+        The ends of the search. The grid may pass `high` by one step.
+
+    Returns
+    -------
+    point : float
+        Where the function is highest.
+    """
     n_points = math.ceil(max(high - low, 0) / _STEP) + 1
     values = function(low + _STEP * np.arange(-_REACH, n_points + _REACH))
     rises = values[_REACH + 1 : -_REACH] > values[_REACH : -_REACH - 1]
@@ -34,7 +47,7 @@ def maximize(function: Callable[[Array], Array], low: float, high: float) -> flo
 
 
 def _refine(values: Array, peak: int, n_points: int) -> tuple[float, float]:
-    """The height and place of the interpolating polynomial's peak, by Newton."""
+    """Return the height and place of the interpolating polynomial's peak, by Newton."""
     height = float(values[peak + _REACH])
     if peak in (0, n_points - 1):
         return height, peak

@@ -30,14 +30,17 @@ def column_norms(matrix: Array) -> Array:
 
 
 def times(matrix: Array, root: Array) -> Array:
-    """`matrix @ root`, where a vector stands for a diagonal matrix. It may be `matrix`."""
+    """Return `matrix @ root`, where a vector stands for a diagonal matrix.
+
+    It may be `matrix`.
+    """
     if root.ndim == 2:
         return matrix @ root
     return matrix if matrix.size > 10**4 and (root == 1).all() else matrix * root
 
 
 def through(root: Array, matrix: Array) -> Array:
-    """`root @ matrix`, where a vector stands for a diagonal matrix."""
+    """Return `root @ matrix`, where a vector stands for a diagonal matrix."""
     return times(matrix.T, root.T).T
 
 
@@ -47,14 +50,14 @@ def _upper(n_rows: int, n_columns: int) -> Array:
 
 
 def triangle(rows: Array) -> Array:
-    """The R of a QR factorisation. `rows` may be overwritten."""
+    """Return the R of a QR factorisation. `rows` may be overwritten."""
     packed = lapack.dgeqrf(rows, lwork=64 * rows.shape[1], overwrite_a=True)[0]
     top = packed[: rows.shape[1]]
     return top * _upper(*top.shape)
 
 
 def long_triangle(rows: Array) -> Array:
-    """The same in extended precision, by modified Gram-Schmidt: for small jobs."""
+    """Return the R of QR in extended precision, by modified Gram-Schmidt, for small jobs."""
     columns = rows.T.astype(np.longdouble)
     upper = np.zeros((len(columns), len(columns)))
     for j, column in enumerate(columns):
@@ -65,7 +68,7 @@ def long_triangle(rows: Array) -> Array:
 
 
 def stack_factors(factor: Array, *others: Array) -> Array:
-    """A factor of the summed scatters: triangular, or bare rows while they are few."""
+    """A factor of the summed scatters: triangular, or the rows themselves if they are few."""
     n_rows, width = factor.shape
     if n_rows == width:
         return lapack.dtpqrt(0, min(width, 16), factor, np.concatenate(others))[0]
@@ -78,7 +81,7 @@ def compact(rows: Array) -> Array:
 
 def gram_of(rows: Array) -> Array:
     """The lower half of `rows.T @ rows`, from the BLAS whose threads LAPACK uses next."""
-    if rows.strides[0] > rows.strides[1]:  # a copy in the other order would cost as much again
+    if rows.strides[0] > rows.strides[1]:  # A copy in the other order would cost as much again.
         return blas.dsyrk(1.0, rows.T).T
     return blas.dsyrk(1.0, rows, trans=1).T
 
@@ -98,7 +101,7 @@ def is_safe(unit_factor: Array, margin: float = 1) -> bool:
 
 
 def safe_cholesky(gram: Array) -> Array | None:
-    """The upper factor, from the lower half, or None if ten digits would not survive."""
+    """Return the upper factor, from the lower half, or None if ten digits would not survive."""
     unit, sizes = equilibrate(gram)
     factor, failed = lapack.dpotrf(unit.T, overwrite_a=True)
     if failed or not is_safe(factor):
@@ -108,7 +111,7 @@ def safe_cholesky(gram: Array) -> Array | None:
 
 
 def covariance_root(covariance: Array) -> Array:
-    """`root @ root.T == covariance`, singular or not, whatever the units."""
+    """Return `root` with `root @ root.T == covariance`, singular or not, whatever the units."""
     unit, sizes = equilibrate(covariance)
     values, vectors = np.linalg.eigh(unit)
     return sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))
@@ -123,7 +126,7 @@ def solve_triangle(upper: Array, right: Array) -> Array:
 
 
 def svd(matrix: Array, rounding: Array, complete: bool = False) -> tuple[Array, Array, Array]:
-    """`matrix = (left * values) @ right.T`, with the values at rounding level zeroed.
+    """Factorise `matrix = (left * values) @ right.T`, and zero the values at rounding level.
 
     `rounding` is the size of each column's own rounding error. With `complete`, a small
     wide matrix of very unequal columns gets a square `right`, as there the rest of the
@@ -160,8 +163,8 @@ def _plain_svd(tall: Array) -> tuple[Array, Array, Array]:
 
 
 def _may_be_well_conditioned(gram: Array) -> bool:
-    """Cholesky's pivots lie between the extreme eigenvalues, at a tenth of their cost."""
-    try:  # NumPy's, as SciPy's threads would spin through the products that follow
+    """Test cheaply, as Cholesky's pivots lie between the extreme eigenvalues."""
+    try:  # This is NumPy's, as SciPy's threads would spin through the products that follow.
         pivots = np.linalg.cholesky(gram).diagonal() ** 2
     except np.linalg.LinAlgError:
         return False
@@ -169,7 +172,7 @@ def _may_be_well_conditioned(gram: Array) -> bool:
 
 
 def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:
-    """Accurate in the small values too, whatever the units of rows and columns."""
+    """Return the Jacobi SVD, which is accurate in the small values too, whatever the units."""
     values, left, right, work, _, failed = lapack.dgejsv(tall, joba=2, jobp=0)
     if failed:
         raise np.linalg.LinAlgError("The singular value decomposition failed.")
@@ -196,7 +199,7 @@ class SquaredNorms:
                 self.tiles.append((members, len(tile), tile.reshape(-1, reach)))
 
     def __call__(self, columns: Array) -> Array:
-        """Of shape (roots, columns)."""
+        """Return the squared norms, of shape (roots, columns)."""
         out = np.zeros((self.n_roots, columns.shape[1]))
         for members, count, tile in self.tiles:
             products = (tile @ columns[: tile.shape[1]]).reshape(count, -1, out.shape[1])

@@ -10,10 +10,10 @@ from narwhals.dependencies import get_pandas, is_into_series
 
 from .common import Array
 
-# A table, a column or a value, in whichever container the user holds it.
+# This is a table, a column or a value, in whichever container the user holds it.
 type UserData = Any
 
-# narwhals' types that NumPy would read wrongly, slowly or not at all.
+# NumPy would read these types of narwhals wrongly, slowly or not at all.
 NOT_IN_NUMPY = (nw.Categorical, nw.Decimal, nw.Int128, nw.UInt128)
 
 _DAY = np.timedelta64(1, "D")
@@ -31,19 +31,19 @@ class Kind(StrEnum):
     NUMBER = "numbers"
     DATE = "dates"
     DURATION = "durations"
-    MISSING = "missing values"  # and nothing else, so it may turn out to be any kind
+    MISSING = "missing values"  # And nothing else, so it may turn out to be any kind.
     TEXT = "text"
     CATEGORY = "unordered categories"
     MIXED = "values of several kinds"
 
 
 class Column(NamedTuple):
-    values: Array  # of any numeric dtype, with NaN for what is missing
+    values: Array  # They have any numeric dtype, with NaN for what is missing.
     kind: Kind
 
 
 def as_numbers(column: UserData, name: str) -> Array:
-    """An array of any numeric dtype, with NaN for what is missing."""
+    """Return a column as an array of any numeric dtype, with NaN for what is missing."""
     if _is_numeric_array(column):
         return column
     values, kind = read_column(column, name)
@@ -71,7 +71,7 @@ def require_quantity(kind: Kind, name: str) -> None:
 
 
 def read_column(column: UserData, name: str) -> Column:
-    """The values as numbers, in the shape that they came in, and what they were."""
+    """Return a column's values as numbers, in the shape that they came in, and their kind."""
     if _is_numeric_array(column):
         return Column(column, Kind.NUMBER)
     try:
@@ -87,7 +87,7 @@ def read_column(column: UserData, name: str) -> Column:
 
 
 def as_series(column: UserData) -> nw.Series | None:
-    """A data frame's column, unless it is NumPy's inside: narwhals is slow per call."""
+    """Wrap a frame's column in narwhals, which is slow per call, unless NumPy holds it."""
     if isinstance(getattr(column, "dtype", None), np.dtype) or type(column) in (list, float):
         return None
     if isinstance(column, nw.Series):
@@ -96,7 +96,7 @@ def as_series(column: UserData) -> nw.Series | None:
 
 
 def from_days(values: Array, kind: Kind) -> Array:
-    """Numbers back into a column's kind: dates (in UTC) and durations to a microsecond."""
+    """Turn numbers back into dates (in UTC) or durations, to a microsecond."""
     if kind not in (Kind.DATE, Kind.DURATION):
         return values
     durations = np.rint(np.multiply(values, _MICROSECONDS_PER_DAY)).astype("m8[us]")
@@ -108,7 +108,7 @@ def _is_numeric_array(column: object) -> bool:
 
 
 def _is_nullable_number(column: UserData) -> bool:
-    """pandas converts these four times faster than it can through narwhals."""
+    """Whether it is a nullable number of pandas, which converts four times as fast itself."""
     pandas = get_pandas()
     if not (pandas and isinstance(column, pandas.Series)):
         return False
@@ -137,7 +137,7 @@ def _from_categories(series: nw.Series) -> Column:
 
 
 def _is_ordered(series: nw.Series) -> bool:
-    """narwhals cannot answer for an Arrow dictionary inside pandas."""
+    """Whether categories are ordered, which narwhals cannot tell for Arrow inside pandas."""
     arrow_type = getattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype", None)
     return nw.is_ordered_categorical(series) if arrow_type is None else arrow_type.ordered
 
@@ -163,7 +163,7 @@ def _from_array(values: Array) -> Column:
 
 
 def _days(values: Array) -> Array:
-    """Whole days and their fraction apart, so that every resolution rounds alike."""
+    """Convert whole days and their fraction apart, so that all resolutions round alike."""
     if values.dtype.kind == "m" and np.datetime_data(values.dtype)[0] in "YM":
         raise ValueError("it is in months or years, whose length varies")
     whole = values.astype(f"{values.dtype.kind}8[D]")
@@ -183,7 +183,8 @@ def _from_objects(objects: Array) -> Column:
 
 def _from_object(value: UserData) -> tuple[float, Kind]:
     pandas = get_pandas()
-    if value is None or (pandas and value is pandas.NA) or value != value:  # NaN and NaT
+    # NaN and NaT differ from themselves.
+    if value is None or (pandas and value is pandas.NA) or value != value:
         return np.nan, Kind.MISSING
     if pandas and isinstance(value, pandas.Period):
         value = value.start_time

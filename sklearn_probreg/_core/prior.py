@@ -18,11 +18,12 @@ class Prior:
     mean: Array
     root: Array | None
     flat: Array | None = None
-    log_flat_volume: float = 0.0  # of `a`, for a unit volume of the user's parameters
+    # The log volume of `a` for a unit volume of the user's parameters.
+    log_flat_volume: float = 0.0
 
     @classmethod
     def of(cls, mean: Array, variance: float | Array) -> Prior:
-        """From a covariance matrix, or from variances, where infinity is flat."""
+        """Build a prior from a covariance matrix, or from variances, where infinity is flat."""
         if np.ndim(variance) == 2:
             return cls(mean, covariance_root(np.asarray(variance)))
         variances = variance + np.zeros(len(mean))
@@ -46,11 +47,11 @@ class Prior:
         return np.eye(len(self.mean))[proper] / self.root[proper, None]
 
     def residuals(self, params: Array) -> Array:
-        """The prior as more observations: their whitened residuals."""
+        """Return the prior as more observations: their whitened residuals."""
         return self.whitener @ (self.mean - params)
 
     def penalty(self, origin: Array, axes: Array) -> Penalty:
-        """Its negative log density at `origin + axes @ b`, up to a constant."""
+        """Return the negative log density at `origin + axes @ b`, up to a constant."""
         rows = self.whitener @ axes
         return Penalty(rows.T @ rows, rows.T @ self.residuals(origin), np.zeros(axes.shape[1]))
 
@@ -65,13 +66,13 @@ class Penalty:
 
     @classmethod
     def gaussian(cls, deviations: Array) -> Penalty:
-        """Of independent Gaussian priors about zero, with these standard deviations."""
+        """The penalty of independent Gaussian priors about zero, with these deviations."""
         zeros = np.zeros(len(deviations))
         return cls(np.diag(deviations**-2.0), zeros, zeros)
 
     @classmethod
     def laplace(cls, deviations: Array) -> Penalty:
-        """The same for Laplace priors."""
+        """The penalty of independent Laplace priors about zero, with these deviations."""
         zeros = np.zeros(len(deviations))
         return cls(np.diag(zeros), zeros, np.sqrt(2) / deviations)
 

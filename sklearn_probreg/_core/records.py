@@ -22,7 +22,7 @@ def stored[Record](tag: str) -> Callable[[type[Record]], type[Record]]:
 
 
 def to_plain(value: object, public: Callable[[type], bool]) -> object:
-    """Each record as `{"record": tag, **fields}`. Instances of `public` classes stay."""
+    """Return each record as `{"record": tag, **fields}`. Instances of `public` classes stay."""
     kind = type(value)
     if kind in _TAGS:
         names = [field.name for field in fields(kind)]  # type: ignore[arg-type]

@@ -25,13 +25,13 @@ class _Libraries(NamedTuple):
 
 
 class _ThisThread(local):
-    allowance = 0  # the threads that a loop may use; 0 outside `serial_blas`
+    allowance = 0  # The threads that a loop may use; 0 outside `serial_blas`.
 
 
 _this = _ThisThread()
 _lock = RLock()
 _callers: set[int] = set()
-_owed: Limits = {}  # the process's limits, to restore when the last caller leaves
+_saved: Limits = {}  # The process's limits, to restore when the last caller leaves.
 
 
 @contextmanager
@@ -51,10 +51,10 @@ def serial_blas() -> Iterator[int]:
             is_first = not _callers
             _callers.add(get_ident())
             own, shared = _lower(libraries.per_thread), _lower(libraries.per_process)
-            _owed.update(shared)
-        lent = (own | shared).values()
-        has_all = len(lent) == len(libraries.per_thread) + len(libraries.per_process)
-        _this.allowance = min(lent, default=1) if is_first and has_all else 1
+            _saved.update(shared)
+        lowered = (own | shared).values()
+        has_all = len(lowered) == len(libraries.per_thread) + len(libraries.per_process)
+        _this.allowance = min(lowered, default=1) if is_first and has_all else 1
         yield _this.allowance
     finally:
         _this.allowance = 0
@@ -62,14 +62,14 @@ def serial_blas() -> Iterator[int]:
         with _lock:
             _callers.discard(get_ident())
             if not _callers:
-                _repay()
+                _restore()
 
 
 def in_parallel[T](task: Callable[[int, int], T], most: int) -> list[T]:
-    """`task(i, n)` for each `i` below `n`: as many threads as allowed, up to `most`."""
+    """Run `task(i, n)` for each `i` below `n`: the threads allowed, or `most` if fewer."""
     with serial_blas() as allowance:
         n_tasks = min(allowance, most)
-        _this.allowance = 1  # for a loop inside the task
+        _this.allowance = 1  # A loop inside the task starts no threads.
         try:
             others = [_start(partial(task, i, n_tasks)) for i in range(1, n_tasks)]
             return [task(0, n_tasks), *(result() for result in others)]
@@ -107,9 +107,9 @@ def _lower(libraries: list[LibController]) -> Limits:
     return {library: n for library, n in before.items() if library.num_threads == 1}
 
 
-def _repay() -> None:
-    _set(_owed)
-    _owed.clear()
+def _restore() -> None:
+    _set(_saved)
+    _saved.clear()
 
 
 def _set(limits: Limits) -> None:
@@ -142,9 +142,9 @@ def _before_fork() -> None:
 
 
 def _after_fork() -> None:
-    """The callers do not exist in a child, so they will never restore its limits."""
+    """Restore the limits in a child, where the callers that lowered them do not exist."""
     _this.allowance = 0
     _callers.clear()
     _pool.cache_clear()
-    _repay()
+    _restore()
     _lock.release()

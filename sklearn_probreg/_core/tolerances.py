@@ -4,17 +4,17 @@ import numpy as np
 
 EPS = float(np.finfo(np.float64).eps)
 
-# Added to a divisor that may be zero. It is too small to change any other.
+# This is added to a divisor that may be zero. It is too small to change any other.
 TINY = 1e-300
 # A spread below this has no square in float64, and counts as zero.
 SMALLEST = 1e-150
-# What a sum or a factorisation loses to rounding: a few dozen times EPS.
+# A sum or a factorisation loses this much to rounding: a few dozen times EPS.
 ROUNDING = 1e-14
-# Where an exact solver stops: all the digits that rounding leaves it.
+# An exact solver stops here, with all the digits that rounding leaves it.
 CONVERGED = 1e-12
-# A change that no reported figure shows, and that rounding alone cannot make.
+# No reported figure shows a change this small, and rounding alone cannot make it.
 NEGLIGIBLE = 1e-9
-# A difference that is surely real, even after a step that halved the digits.
+# A difference this large is surely real, even after a step that halved the digits.
 DISTINCT = 1e-6
-# Enough for a start, or for a test on numerical derivatives.
+# This is precise enough for a start, or for a test on numerical derivatives.
 ROUGH = 1e-3

@@ -20,7 +20,7 @@ from .wrappers import predict_dist
 
 
 def observed(y: ArrayLike, dist: Distribution) -> Array:
-    """`y`, shaped like the distribution."""
+    """Return `y`, shaped like the distribution."""
     values = as_targets(y, len(dist))
     if values.size != math.prod(dist.shape):
         raise ValueError(f"y has shape {values.shape}, but the model predicts {dist.shape}.")
@@ -86,7 +86,7 @@ class Scorer:
         return f"{self.kind}_scorer" + (f"({self.coverage})" if self.coverage else "")
 
     def _accept_sample_weight(self) -> bool:
-        """What a search asks of each scorer when metadata routing is off."""
+        """Tell a search, when metadata routing is off, that this scorer takes weights."""
         return True
 
     def get_metadata_routing(self) -> MetadataRequest:

@@ -72,7 +72,7 @@ def unwrap(
 
 
 def _steps(transformer: TransformerMixin | str | None) -> list[TransformerMixin]:
-    """One by one, so that a step's overflow in a far tail does not fail the next."""
+    """Flatten a Pipeline of maps, so that one step's overflow does not fail the next."""
     if isinstance(transformer, Pipeline):
         return [step for _, part in transformer.steps for step in _steps(part)]
     return [] if transformer in (None, "passthrough") else [transformer]
@@ -118,14 +118,17 @@ class TargetMaps:
         return not (still | np.eye(self.n_targets, dtype=bool)).all()
 
     def _apply(self, function: Callable[[Array], ArrayLike], values: Array) -> Array:
-        """Transformers refuse what is not finite, so that passes by unchanged."""
+        """Apply one map.
+
+        Transformers refuse what is not finite, so that passes by unchanged.
+        """
         table = np.reshape(values, (-1, self.n_targets))
         if not table.size:
             return values
         finite = np.isfinite(table)
         try:
             mapped = _quietly(function, np.where(finite, table, 1.0))
-        except ValueError:  # Box-Cox refuses what is not positive, where a logarithm gives NaN
+        except ValueError:  # Box-Cox refuses what is not positive, where a logarithm gives NaN.
             inside = finite & (table > 0)
             mapped = np.where(inside, _quietly(function, np.where(inside, table, 1.0)), np.nan)
         return np.where(finite, mapped, table).reshape(np.shape(values))
@@ -196,14 +199,14 @@ def predict_dist(
     array([0.52, 0.01])
     """
     estimator, X, transformers = unwrap(model, X)
-    dist = through(transformers, own_distribution(estimator, X, sigma))
+    dist = map_back(transformers, own_distribution(estimator, X, sigma))
     return dist[:, 0] if transformers and dist.shape[1:] == (1,) else dist
 
 
 def own_distribution(
     estimator: BaseEstimator, X: ArrayLike, sigma: ArrayLike | None
 ) -> Distribution:
-    """What an estimator with no wrapper around it predicts."""
+    """Return what an estimator with no wrapper around it predicts."""
     name = type(estimator).__name__
     if not has_distribution(estimator):
         raise TypeError(
@@ -218,7 +221,7 @@ def own_distribution(
     return Predictive(*estimator.predict(X, return_std=True))
 
 
-def through(transformers: Sequence[TransformerMixin], dist: Distribution) -> Distribution:
+def map_back(transformers: Sequence[TransformerMixin], dist: Distribution) -> Distribution:
     """A distribution on the scale that a model was fitted on, in the target's own units."""
     if not transformers:
         return dist
@@ -227,7 +230,7 @@ def through(transformers: Sequence[TransformerMixin], dist: Distribution) -> Dis
 
 
 def target_maps(transformers: Sequence[TransformerMixin], dist: Distribution) -> TargetMaps:
-    """The transformers as a map of each target of `dist` alone."""
+    """Return the transformers as a map of each target of `dist` alone."""
     maps = TargetMaps(tuple(transformers), math.prod(dist.shape[1:]))
     widths = [getattr(t, "n_features_in_", 1) for t in transformers]
     several = max([maps.n_targets, *widths]) > 1
@@ -272,7 +275,10 @@ def summary(model: BaseEstimator, coverage: float = 0.95) -> Summary:
 
 
 def named_summary(model: BaseEstimator, names: list[str] | None, coverage: float) -> Summary:
-    """`names` are those of the columns that `model` takes, if a step before it knows them."""
+    """Return the innermost regressor's summary, with its terms named by the steps before it.
+
+    `names` are those of the columns that `model` takes, if they are known.
+    """
     for layer in layers(model):
         check_is_fitted(layer)
         for step in _leading_steps(layer):

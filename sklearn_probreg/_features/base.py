@@ -20,21 +20,21 @@ from .._interface.lazy import is_lazy, transform_lazily
 
 type Order = Literal["C", "F"]
 
-# The highest degree or harmonic. Each is one step of a Python loop, for every block.
+# This is the highest degree or harmonic. Each is one step of a Python loop, for every block.
 MAX_STEPS = 100_000
 
 
 class FeatureMap(Protocol):
-    """The parameters as they were in `fit`, whatever is set later."""
+    """A fitted transformer's map. It keeps the parameters of `fit`, whatever is set later."""
 
     def features(self, X: Array) -> Array:
-        """Of shape (n_output_features, n_rows)."""
+        """Return the features, of shape (n_output_features, n_rows)."""
 
     def names(self, columns: Sequence[str]) -> list[str]: ...
 
 
 class Transformer[Map: FeatureMap](TransformerMixin, Estimator[Map]):
-    """Subclasses' `fit` makes a `FeatureMap`."""
+    """The base of the transformers. A subclass's `fit` makes a `FeatureMap`."""
 
     n_output_features_: int
 
@@ -65,8 +65,8 @@ class Transformer[Map: FeatureMap](TransformerMixin, Estimator[Map]):
         def of_block(rows: slice) -> Array:
             return self._features_of(table[rows], out.dtype)
 
-        # Blocks of twice the usual size: each feature is a short NumPy call, between which
-        # the threads pass the GIL. That takes up to a third off Legendre features.
+        # Blocks are twice the usual size, because each feature is a short NumPy call, between
+        # which the threads pass the GIL. That takes up to a third off Legendre features.
         step = block_rows((shape[1] + table.shape[1]) // 2)
         with self._explaining(table):
             return fill_blocks(of_block, out, step)
@@ -104,7 +104,7 @@ class Transformer[Map: FeatureMap](TransformerMixin, Estimator[Map]):
         return names
 
     def _by_column[T](self, given: Mapping[str | int, T], parameter: str) -> dict[int, T]:
-        """A parameter keyed by columns' positions or names, keyed by position."""
+        """Return a parameter keyed by columns' positions or names, keyed by position."""
         values = {column_position(self, key, parameter): given[key] for key in given}
         if len(values) < len(given):
             raise ValueError(f"{parameter} has two entries for one column: {given!r}.")

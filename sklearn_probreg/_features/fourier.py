@@ -34,13 +34,13 @@ _WAVES = {"both": ("cos", "sin"), "cos": ("cos",), "sin": ("sin",)}
 
 
 class Period(NamedTuple):
-    length: float  # in days, if it has a unit
+    length: float  # It is in days if the period has a unit.
     has_unit: bool
     label: str
 
 
 def read_period(given: object) -> Period:
-    """From a number, a timedelta, or text such as "7D"."""
+    """Read a period from a number, a timedelta, or text such as "7D"."""
     if isinstance(given, str):
         period = _from_text(given)
     else:
@@ -70,18 +70,18 @@ def _from_text(text: str) -> Period:
 @stored("fourier_map")
 @dataclass(frozen=True)
 class FourierMap:
-    """A cycle is a column with one of its periods."""
+    """The sines and cosines of each cycle. A cycle is a column with one of its periods."""
 
-    columns: Array  # of each cycle, in rising order
+    columns: Array  # Each cycle's column, in rising order.
     periods: Array
-    labels: tuple[str, ...]  # to tell a column's cycles apart; empty if it has one
+    labels: tuple[str, ...]  # They tell a column's cycles apart, and are empty if it has one.
     n_harmonics: int
-    waves: tuple[str, ...]  # "cos", "sin" or both
+    waves: tuple[str, ...]  # It holds "cos", "sin" or both.
     include_bias: bool
 
     @property
     def most_features(self) -> int:
-        """Before repeated frequencies are left out."""
+        """The number of features before repeated frequencies are left out."""
         return self.include_bias + len(self.periods) * self.n_harmonics * len(self.waves)
 
     @property
@@ -90,7 +90,7 @@ class FourierMap:
 
     @cached_property
     def is_kept(self) -> Array:
-        """Of each feature: whether no earlier cycle of its column has its frequency."""
+        """A mask of the features whose frequency no earlier cycle of their column has."""
         is_new = np.ones((len(self.periods), self.n_harmonics), dtype=bool)
         harmonics = np.arange(1, self.n_harmonics + 1)
         for cycle in np.flatnonzero(self.columns[1:] == self.columns[:-1]) + 1:
@@ -102,7 +102,7 @@ class FourierMap:
         return np.concatenate([bias, is_new.repeat(len(self.waves))])
 
     def features(self, X: Array) -> Array:
-        """Harmonic k is the k-th power of exp(i angle), by de Moivre's formula."""
+        """Compute harmonic k as the k-th power of exp(i angle), by de Moivre's formula."""
         x, period = X.T[self.columns].astype(np.float64, copy=False), self.periods[:, None]
         turns = np.rint(x / period)
         angle = (x - turns * period) * (2 * np.pi / period)
@@ -227,7 +227,7 @@ class FourierFeatures(Transformer[FourierMap]):
         return self
 
     def _entries(self) -> list[object]:
-        """Each column's part of `period`."""
+        """Return each column's part of `period`."""
         given, n_columns = self.period, self.n_features_in_
         if isinstance(given, Mapping):
             entries = self._by_column(given, "period")

@@ -37,11 +37,14 @@ class Terms:
     highest: int
     interaction_only: bool
     include_bias: bool
-    max_powers: tuple[int, ...] | None = None  # of each column
+    max_powers: tuple[int, ...] | None = None  # The highest power of each column.
 
     @cached_property
     def count(self) -> int:
-        """Exact below `COUNTLESS`, if the degree is within its limit."""
+        """The number of terms.
+
+        It is exact below `COUNTLESS`, if the degree is within its limit.
+        """
         degrees = range(max(self.lowest, 1), self.highest + 1)
         if self.max_powers is None:
             return self.include_bias + self.count_uncapped(degrees)
@@ -69,7 +72,7 @@ class Terms:
 
     @property
     def factors(self) -> Array:
-        """Of shape (2, n_terms, most factors): columns and powers, padded with powers of 0."""
+        """Each term's columns and powers, padded with zeros: (2, terms, most factors)."""
         return _factor_table(self)
 
 
@@ -79,7 +82,7 @@ class PolynomialMap:
     terms: Terms
     basis: str
     order: Order
-    data_range: Array | None  # what an orthogonal basis maps to [-1, 1]
+    data_range: Array | None  # What an orthogonal basis maps to [-1, 1].
 
     def features(self, X: Array) -> Array:
         terms = self.terms
@@ -95,7 +98,7 @@ class PolynomialMap:
         return products
 
     def _inputs(self, X: Array) -> Array:
-        """One row per column. A constant column maps to 0."""
+        """The inputs, one row per column, mapped to [-1, 1] if the basis is orthogonal."""
         x = np.array(X.T, np.float64, order="C")
         if self.data_range is not None:
             low, high = self.data_range[:, :, None]
@@ -115,7 +118,7 @@ class PolynomialMap:
 
 
 def _all_monomials(X: Array, terms: Terms) -> Array:
-    """One multiplication per term, from those of the degree below."""
+    """Compute the monomials with one multiplication each, from those of the degree below."""
     n_inputs, n_below = terms.n_inputs, terms.count_uncapped(range(1, terms.lowest))
     n_kept = terms.count - terms.include_bias
     out = np.empty((1 + max(n_below + n_kept, n_inputs), len(X)))
@@ -137,7 +140,7 @@ _SYMBOLS = {"legendre": "P", "chebyshev": "T"}
 
 
 def _polynomials(x: Array, degree: int, basis: str) -> Array:
-    """The basis at `x`, with a new first axis for the degree."""
+    """Return the basis at `x`, with a new first axis for the degree."""
     p = np.empty((degree + 1, *x.shape))
     p[0], p[1:2] = 1.0, x
     for k in range(1, degree):
@@ -309,7 +312,7 @@ class PolynomialFeatures(Transformer[PolynomialMap], preprocessing.PolynomialFea
         return features.tocsc() if getattr(X, "format", None) == "csc" else features
 
     def _sparse_monomials(self, X: sparse.csr_array) -> sparse.csr_array:
-        """`X` must have sorted indices with no duplicates."""
+        """Compute the monomials of `X`, which is in canonical CSR format."""
         terms = self._model.terms
         if terms.max_powers is not None:
             step = block_rows(terms.count + terms.n_inputs)
@@ -329,7 +332,7 @@ def _check_size(terms: Terms, stays_sparse: bool) -> None:
         raise ValueError("This degree, with include_bias=False, leaves no feature.")
     if terms.count >= COUNTLESS or not stays_sparse:
         what = f"One row of {terms.count:,} features"
-        if terms.count >= COUNTLESS or terms.highest > MAX_STEPS:  # the count stopped short
+        if terms.count >= COUNTLESS or terms.highest > MAX_STEPS:  # The count stopped short.
             what = f"One row of degree {terms.highest:,}"
         require_room(terms.count, what, "Lower the degree.")
     require_steps(terms.highest, "degree")

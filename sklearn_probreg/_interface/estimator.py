@@ -27,15 +27,19 @@ from .lazy import empty_block, is_lazy, map_lazily, reduce_lazily
 from .storage import pack, unpack
 from .tables import is_plain_array, read_header, read_table
 
-_UNTHREADED_CELLS = 4096  # too few to wake BLAS's threads
-_THREADED_WIDTH = 1500  # from here on, a factorisation gains more from them than it loses
+_UNTHREADED_CELLS = 4096  # This many cells are too few to wake BLAS's threads.
+# From this width, a factorisation gains more from threads than it loses.
+_THREADED_WIDTH = 1500
 _PRIVATE_LEARNED = ("_model", "_kinds")
 
 _innermost: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
 
 
 class Transaction:
-    """Leaves the estimator as it was if the block fails or is interrupted."""
+    """The context of a fit.
+
+    It leaves the estimator as it was if the fit fails or is interrupted.
+    """
 
     def __init__(self, estimator: object, fresh: bool) -> None:
         self.estimator = estimator
@@ -44,7 +48,7 @@ class Transaction:
 
     @staticmethod
     def of(estimator: object) -> Transaction | None:
-        """The one that is open, if the estimator is being fitted."""
+        """Return the open transaction, if the estimator is being fitted."""
         transaction = _innermost.get()
         return transaction if transaction and transaction.estimator is estimator else None
 
@@ -69,14 +73,17 @@ class Transaction:
         NumPy and SciPy each bring a BLAS whose idle threads spin, so going from one to the
         other, or to the block loop, costs such a fit more than those threads gain.
         """
-        n_cells = (n_rows + width) * width  # with the rows of the triangular factor
+        n_cells = (n_rows + width) * width  # This counts the triangular factor's rows too.
         if self.blas is None and n_cells > _UNTHREADED_CELLS and width < _THREADED_WIDTH:
             self.blas = serial_blas()
             self.blas.__enter__()
 
 
 class Estimator[Model](BaseEstimator):
-    """What is learned lives in `_model`, which is replaced and never changed."""
+    """The base of every estimator.
+
+    What is learned is `_model`, which is replaced, never changed.
+    """
 
     _model: Model
     _kinds: dict[int, str] | None = None  # See `columns`.
@@ -84,7 +91,7 @@ class Estimator[Model](BaseEstimator):
     _lists_properties = True
 
     def _n_terms(self, n_columns: int) -> int | None:
-        """The width of the matrices that a fit factorises, or None if it has none."""
+        """Return the width of the matrices that a fit factorises, or None if it has none."""
         return None
 
     def _has_statistic(self) -> bool:
@@ -109,7 +116,7 @@ class Estimator[Model](BaseEstimator):
         return twin
 
     def __dir__(self) -> list[str]:
-        """scikit-learn reads each attribute to list it, and ours may be costly or fail."""
+        """List the attributes without reading properties, which may be costly or may fail."""
         lists_properties = self._lists_properties and "n_features_in_" in vars(self)
 
         def is_listed(name: str) -> bool:
@@ -121,7 +128,7 @@ class Estimator[Model](BaseEstimator):
         return list(filter(is_listed, object.__dir__(self)))
 
     def _get_fitted_attr_html(self, *args: object, **kwargs: object) -> object:
-        """A notebook shows the value of all that `dir` lists: give it only what is at hand."""
+        """Hide the properties from a notebook, which computes every one that `dir` lists."""
         twin = copy(self)
         twin._lists_properties = False
         return super(Estimator, twin)._get_fitted_attr_html(*args, **kwargs)
@@ -136,11 +143,14 @@ class Estimator[Model](BaseEstimator):
         return self._model
 
     def _transaction(self, fresh: bool = False) -> Transaction:
-        """The context of a fit. A `fresh` one starts by forgetting what was learned."""
+        """Return the context of a fit. A `fresh` one starts by forgetting what was learned."""
         return Transaction(self, fresh)
 
     def _read(self, X: object) -> Table:
-        """The numbers of `X`. Its columns are recorded if they are the first, or compared."""
+        """Return the numbers of `X`.
+
+        Its columns are recorded if they are the first, or compared.
+        """
         transaction = Transaction.of(self)
         if is_plain_array(X) and accepts_plain_columns(self, X.shape[1]):
             table: Table = X
@@ -176,7 +186,7 @@ class Estimator[Model](BaseEstimator):
     def _lazily(
         self, method: Callable[..., Array], like: Array, X: object, *sides: object
     ) -> UserData:
-        """`method(self, block)` for each block of a Dask `X`, on the model as it is now."""
+        """Map `method(self, block)` over a Dask `X`, with the model as it is now."""
         self._read_header(X)
         return map_lazily(partial(method, copy(self)), like, X, *sides)
 

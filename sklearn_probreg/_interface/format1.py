@@ -14,7 +14,7 @@ from .._core.inference.belief import NullSpace
 from .._core.linalg import column_squares
 from .._core.tolerances import ROUGH
 
-# An estimator's attributes, or a record's fields, as they were stored.
+# This holds an estimator's attributes, or a record's fields, as they were stored.
 type State = dict[str, Any]
 
 
@@ -63,7 +63,7 @@ def _linear(state: State) -> None:
 
 
 def upgrade_tally(tally: State) -> None:
-    """Weights that averaged below 1 were scaled to average 1, and others were counts."""
+    """Keep format 1's reading of weights: relative if they averaged below 1, else counts."""
     if 0 < tally["total"] < tally["count"]:
         tally.update(typical_weight=tally["total"] / tally["count"], is_relative=True)
 
@@ -133,7 +133,7 @@ def _nonlinear(state: State) -> None:
 
 
 def _gaussian(state: State) -> None:
-    """Every column was Gaussian."""
+    """Upgrade a Gaussian estimator. Format 1 had no flags, so every column stays Gaussian."""
     state |= {"binary_features": None, "df": np.inf}
     if not (old := state.get("_model")):
         return
@@ -165,7 +165,7 @@ def _gaussian(state: State) -> None:
 
 
 def _statistic(old: State, tied: bool) -> State:
-    """It had one record of moments per class, even under a tied covariance."""
+    """Stack the moments, of which format 1 had one record per class, even if they were tied."""
 
     def stacked(name: str) -> np.ndarray:
         return np.array([moments[name] for moments in old["moments"]])
@@ -201,7 +201,7 @@ def upgrade(kind: type, state: State) -> None:
             _STEPS[base.__name__](state)
 
 
-# By the name of an estimator's class, or of one of its bases.
+# The steps are keyed by the name of an estimator's class, or of one of its bases.
 _STEPS = {
     "PolynomialFeatures": _polynomial,
     "FourierFeatures": _fourier,

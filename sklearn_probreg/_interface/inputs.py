@@ -20,7 +20,7 @@ def require_y(y: object, estimator: object) -> None:
 
 
 def as_targets(y: UserData, n_rows: int) -> Array:
-    """Of one or two dimensions, as it came."""
+    """Read `y` as numbers, of one or two dimensions as it came."""
     if type(y) is not np.ndarray:
         y = y.toarray() if sparse.issparse(y) else in_memory(y)
         y = dense(as_table(y, "y")[:]) if is_frame(y) else y
@@ -40,7 +40,7 @@ def require_rows(values: Array, n_rows: int, name: str) -> None:
 
 
 def per_row(values: object, n_rows: int, name: str, zero: bool = True) -> Array | None:
-    """`sample_weight` or `sigma`: a finite, non-negative number for each row."""
+    """Read `sample_weight` or `sigma`, as a finite, non-negative number for each row."""
     if values is None:
         return None
     array = as_numbers(in_memory(values), name).astype(np.float64, copy=False)

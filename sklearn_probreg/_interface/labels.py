@@ -11,15 +11,15 @@ from .lazy import in_memory
 from .tables import as_frame
 
 _DENSE_RANGE = 2**16
-_EXACT_INTEGERS = 2**53  # in float64
+_EXACT_INTEGERS = 2**53  # float64 holds every whole number below this.
 _SUBSAMPLE = 10_000
 _MISSING = "Input y contains NaN or a missing label: every row needs a class."
 
 
 def encode_labels(y: UserData) -> tuple[Array, Array]:
-    """The sorted classes, and each row's position among them."""
+    """Return the sorted classes, and each row's position among them."""
     y = in_memory(y)
-    if _has_gaps(y):
+    if _has_missing(y):
         raise ValueError(_MISSING)
     if is_pandas_series(y) and y.dtype.kind == "O":
         codes, seen = y.factorize(use_na_sentinel=False)
@@ -42,7 +42,7 @@ def encode_labels(y: UserData) -> tuple[Array, Array]:
 
 
 def _encode_by_counting(labels: Array, low: int) -> tuple[Array, Array]:
-    """For whole numbers in a narrow range, which starts at `low`."""
+    """Encode whole numbers in a narrow range, which starts at `low`."""
     offsets = labels.astype(np.intp, copy=False)
     offsets = offsets - low if low else offsets
     present = np.bincount(offsets) > 0
@@ -62,8 +62,8 @@ def _encode_by_search(labels: Array) -> tuple[Array, Array]:
     return classes, _small(codes, len(classes))
 
 
-def _has_gaps(y: UserData) -> bool:
-    """Those that NumPy would fill in: masked values, and an Arrow dictionary's nulls."""
+def _has_missing(y: UserData) -> bool:
+    """Whether labels are missing where NumPy would fill them in: under a mask, or as nulls."""
     if isinstance(y, np.ndarray):
         return np.ma.is_masked(y)
     if is_pandas_series(y):
@@ -74,7 +74,7 @@ def _has_gaps(y: UserData) -> bool:
 
 
 def _small(codes: Array, n_classes: int) -> Array:
-    """NumPy sorts one and two-byte integers in linear time."""
+    """Return the codes in the smallest type, as NumPy sorts small integers in linear time."""
     return codes.astype(np.min_scalar_type(n_classes))
 
 
@@ -111,7 +111,7 @@ def unite_classes(ours: Array, theirs: Array) -> Array:
 
 
 def as_clusters(clusters: object, n_rows: int) -> Array | None:
-    """Each row's position among the distinct labels: numbers, text or dates."""
+    """Return each row's position among the distinct labels: numbers, text or dates."""
     if clusters is None:
         return None
     clusters = in_memory(clusters)
@@ -121,8 +121,8 @@ def as_clusters(clusters: object, n_rows: int) -> Array | None:
     require_rows(labels, n_rows, "clusters")
     try:
         distinct, codes = np.unique(labels, return_inverse=True)
-        complete = (distinct == distinct).all() and not _has_gaps(clusters)
-    except TypeError:  # None and NA cannot be sorted among the labels
+        complete = (distinct == distinct).all() and not _has_missing(clusters)
+    except TypeError:  # None and NA cannot be sorted among the labels.
         complete = False
     if not complete:
         raise ValueError("clusters must be labels of one type, with none missing.")

@@ -44,7 +44,7 @@ class _Origin(NamedTuple):
 
     frame: UserData
     transform: Callable[[UserData], Array]
-    name: str  # the array's, which changes if it is assigned to
+    name: str  # The array's name, which changes if the array is assigned to.
 
 
 def is_lazy(X: object) -> bool:
@@ -52,12 +52,12 @@ def is_lazy(X: object) -> bool:
 
 
 def in_memory(side: UserData) -> UserData:
-    """`y`, `sample_weight` or `sigma`, for rows that are in memory themselves."""
+    """Compute `y`, `sample_weight` or `sigma`, for rows that are in memory themselves."""
     return side.compute() if is_lazy(side) else side
 
 
 def empty_block(X: UserData) -> UserData:
-    """A table in memory with the columns of `X`, and no rows."""
+    """Return a table in memory with the columns of `X`, and no rows."""
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array, got {X.ndim}D. Reshape your data.")
     if _is_array(X):
@@ -68,7 +68,24 @@ def empty_block(X: UserData) -> UserData:
 def reduce_lazily[T](
     function: Callable[..., T], combine: Callable[[T, T], T], X: object, *sides: object
 ) -> T:
-    """Compute `function` of each block that has rows, and `combine` pairs in a tree."""
+    """Compute a function of each block of a Dask collection, and combine the results.
+
+    Parameters
+    ----------
+    function : callable
+        It takes a block of `X` that has rows, and then the same rows of each side.
+    combine : callable
+        It joins two results. It is applied in a tree.
+    X : Dask array or frame of shape (rows, columns)
+        The rows.
+    *sides
+        `y` and other values per row, each lazy, in memory, a number or None.
+
+    Returns
+    -------
+    result
+        The combination of all the blocks' results.
+    """
 
     def of_block(block: UserData, *others: object) -> list[T]:
         return [function(block, *others)] if block.shape[0] else []
@@ -98,7 +115,7 @@ def reduce_lazily[T](
 def map_lazily(
     function: Callable[..., Array], like: Array, X: object, *sides: object
 ) -> UserData:
-    """A Dask array of `function` of each block. `like` is the result for no rows."""
+    """Return a Dask array of `function` of each block. `like` is the result for no rows."""
     source = origin.frame if (origin := _origin(X)) else X
     if not _is_array(source) and _shuffles(source):
         raise ValueError(_SHUFFLED.format("the result would not pair up with the rows of X"))
@@ -106,7 +123,7 @@ def map_lazily(
 
 
 def transform_lazily(function: Callable[..., Array], like: Array, X: object) -> UserData:
-    """As `map_lazily`, for an array that may yet be fitted beside a `y` of the same source.
+    """Do as `map_lazily` does, for an array that may be fitted beside a `y` of the same source.
 
     The array keeps the source's own tasks, which `y` shares. It also remembers a source
     that is a frame, so that a fit can plan to read just the columns that the two need.
@@ -123,7 +140,7 @@ def transform_lazily(function: Callable[..., Array], like: Array, X: object) -> 
 def compute_beside(
     method: Callable[..., Array], X: object, *sides: UserData, **row_params: object
 ) -> tuple[UserData, ...]:
-    """`method(X, **row_params)` and then each side, all in memory: what a score needs.
+    """Return `method(X, **row_params)` and then each side, all in memory: what a score needs.
 
     Dask collections are read together, in one pass, so that their rows match.
     """
@@ -144,7 +161,7 @@ def compute_beside(
 
 
 def _is_array(X: object) -> bool:
-    return hasattr(type(X), "chunks")  # a frame may have a column of that name
+    return hasattr(type(X), "chunks")  # A frame may have a column of that name.
 
 
 def _origin(X: UserData) -> _Origin | None:
@@ -160,7 +177,7 @@ def _after[T](origin: _Origin, function: Callable[..., T]) -> Callable[..., T]:
 def _tasks(
     function: Callable[..., object], X: UserData, sides: Sequence[UserData]
 ) -> list[UserData]:
-    """`function` of each block of `X` and of its sides, delayed."""
+    """Return `function` of each block of `X` and of its sides, delayed."""
     if origin := _origin(X):
         X, function = origin.frame, _after(origin, function)
     tables = [X, *(side for side in sides if not _is_scalar(side))]
@@ -199,7 +216,7 @@ def _run[T](
 
 
 def _lengths(X: UserData) -> Sequence[float]:
-    """Of the blocks, with NaN where unknown."""
+    """Return the blocks' lengths, with NaN where they are unknown."""
     return X.chunks[0] if _is_array(X) else [np.nan] * X.npartitions
 
 
@@ -226,7 +243,7 @@ def _shuffles(table: UserData) -> set[Hashable]:
 
 
 def _blocks(X: UserData) -> list[object]:
-    """Unoptimised, so that a source which X and y share is read once."""
+    """Return the blocks unoptimised, so that a source which X and y share is read once."""
     if not _is_array(X):
         return list(X.to_delayed(optimize_graph=False))
     whole_rows = X.rechunk({1: -1}) if X.ndim == 2 and len(X.chunks[1]) > 1 else X
@@ -234,7 +251,7 @@ def _blocks(X: UserData) -> list[object]:
 
 
 def _aligned_blocks(X: UserData, side: UserData, n_blocks: int) -> list[object]:
-    """`y`, `sample_weight` or `sigma`, cut at the same rows as `X`."""
+    """Return `y`, `sample_weight` or `sigma`, cut at the same rows as `X`."""
     if _is_scalar(side):
         return [side] * n_blocks
     edges = np.cumsum([0, *_lengths(X)])

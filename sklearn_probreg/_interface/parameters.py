@@ -14,9 +14,9 @@ from .._core.linear.problem import LEARNED_PRIORS, PriorVar
 from .._core.rows.basis import count_terms
 from .._core.tolerances import DISTINCT, ROUNDING
 
-# What a covariance that was printed to eight digits, and typed again, can be off by.
+# A covariance that was printed to eight digits, and typed again, can be off by this much.
 _ASYMMETRY = 1e-8
-# Far past the degree, about 30, at which float64 can still tell monomials apart.
+# This is far past the degree, about 30, up to which float64 can tell monomials apart.
 MAX_DEGREE = 100
 _NOISES = {
     "gaussian": Gaussian(),
@@ -62,7 +62,7 @@ def is_auto(value: object) -> bool:
 
 
 def check_array_of(value: object, name: str, *shapes: tuple[int, ...]) -> Array:
-    """A copy in float64, with one of these shapes and no NaN."""
+    """Return a copy in float64, with one of these shapes and no NaN."""
     try:
         array = np.array(value, dtype=np.float64)
     except TypeError, ValueError:
@@ -76,7 +76,7 @@ def check_array_of(value: object, name: str, *shapes: tuple[int, ...]) -> Array:
 
 
 def check_covariance(matrix: Array, name: str, definite: bool = False) -> Array:
-    """Judged on the correlations, so that units do not matter."""
+    """Require a covariance matrix. It is judged on its correlations, so units do not matter."""
     variances = matrix.diagonal()
     valid = bool(np.isfinite(matrix).all() and (variances >= 0).all())
     if valid and matrix.size:
@@ -119,7 +119,7 @@ def check_prior_mean(value: object, n_terms: int) -> float | Array:
 
 
 def check_noise_var(value: object, n_targets: int) -> Array | None:
-    """One variance per target, or None for "auto"."""
+    """Return one variance per target, or None for "auto"."""
     if is_auto(value):
         return None
     if isinstance(value, float) and 0 < value < math.inf:
@@ -148,7 +148,7 @@ def check_cov_type(value: object, noise: Noise) -> str:
 
 
 def has_closed_form(noise: object) -> bool:
-    """Of the parameter as the user gave it, which may not be valid."""
+    """Whether the user's `noise`, which may not be valid, is fitted by least squares."""
     family = _NOISES.get(noise) if isinstance(noise, str) else noise
     return isinstance(family, Noise) and family.has_closed_form
 
@@ -162,7 +162,7 @@ def check_shrinkage(value: object) -> float | None:
 
 
 def check_priors(value: object) -> Array | None:
-    """The length is checked once all the classes are known."""
+    """Check the class priors. Their length is checked later, once all the classes are known."""
     if value is None:
         return None
     priors = check_array_of(value, "priors", (np.asarray(value).size,))

@@ -9,7 +9,7 @@ from . import format1
 from .format1 import State
 
 FORMAT = 2
-# Where each public class is imported from, below `sklearn_probreg`. The package fills it.
+# This maps each public class to its path below `sklearn_probreg`. The package fills it.
 PUBLIC_PATHS: dict[type, str] = {}
 
 

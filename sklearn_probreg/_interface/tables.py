@@ -22,20 +22,20 @@ class Header(NamedTuple):
     """What a table says of its columns."""
 
     n_columns: int
-    kinds: Mapping[int, Kind]  # by position, of the columns that are not plain numbers
-    labels: list[Hashable] | None = None  # a data frame's
+    kinds: Mapping[int, Kind]  # The kind of each column that is not plain numbers, by position.
+    labels: list[Hashable] | None = None  # A data frame's column labels.
 
     def kind(self, position: int) -> Kind:
         return self.kinds.get(position, Kind.NUMBER)
 
     def names(self) -> list[str]:
-        """The labels as text, or x0, x1 and so on."""
+        """Return the labels as text, or x0, x1 and so on."""
         if self.labels is None:
             return [f"x{i}" for i in range(self.n_columns)]
         return [str(label) for label in self.labels]
 
     def feature_names(self) -> list[Hashable] | None:
-        """The labels, if all are text: scikit-learn's rule."""
+        """Return the labels, if all are text: scikit-learn's rule."""
         are_text = self.labels and all(isinstance(label, str) for label in self.labels)
         return self.labels if are_text else None
 
@@ -45,7 +45,7 @@ class Header(NamedTuple):
 
 
 def as_table(X: UserData, name: str = "X") -> Table:
-    """A 2-D table of numbers. NaN and infinity are left for the sums to reveal."""
+    """Return a 2-D table of numbers. NaN and infinity are left for the sums to reveal."""
     table, header = read_table(X, name)
     header.require_quantities(name)
     return table
@@ -57,17 +57,32 @@ def is_plain_array(X: object) -> TypeGuard[Array]:
 
 
 def read_table(X: UserData, name: str = "X") -> tuple[Table, Header]:
-    """The numbers and the header. The caller decides which kinds of column it takes."""
+    """Read a table in any container.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or data frame of shape (rows, columns)
+        It must not be empty.
+    name : str
+        What an error calls it.
+
+    Returns
+    -------
+    table : Table
+        The numbers, with dates and durations as days.
+    header : Header
+        The columns' labels and kinds. The caller decides which kinds it takes.
+    """
     if is_plain_array(X):
         return X, Header(X.shape[1], {})
     table, header = _read(X, name)
     if 0 in table.shape:
-        check_array(np.empty(table.shape), input_name=name)  # which raises
+        check_array(np.empty(table.shape), input_name=name)  # This raises.
     return table, header
 
 
 def read_header(X: UserData) -> Header:
-    """Of a table that may have no rows."""
+    """Return the header of a table that may have no rows."""
     return _read(X, "X")[1]
 
 
@@ -77,7 +92,7 @@ def is_frame(X: object) -> bool:
 
 
 def as_frame(X: UserData, name: str = "X") -> nw.DataFrame | None:
-    """`X` in narwhals, if it is a data frame."""
+    """Return `X` in narwhals, if it is a data frame."""
     if not is_frame(X):
         return None
     pyarrow = dependencies.get_pyarrow()
@@ -93,7 +108,7 @@ def as_frame(X: UserData, name: str = "X") -> nw.DataFrame | None:
 
 
 def rows_like(X: UserData, values: Array) -> UserData:
-    """New rows in the container of `X`, with its columns' labels, kinds and time zones."""
+    """Return new rows in the container of `X`, with its labels, kinds and time zones."""
     header, frame = read_header(X), as_frame(X)
     columns = [numbers.from_days(column, header.kind(i)) for i, column in enumerate(values.T)]
     if frame is None:
@@ -117,7 +132,7 @@ def _read(X: UserData, name: str) -> tuple[Table, Header]:
 
 
 def _from_pandas(frame: UserData, name: str) -> tuple[Table, Header]:
-    """Without narwhals, which would cost several times a small prediction."""
+    """Read a pandas frame without narwhals, which costs several times a small prediction."""
     labels, dtypes = frame.columns.tolist(), set(frame.dtypes.tolist())
     is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
     if is_plain and len(frame) * len(labels) <= _SMALL_FRAME:
@@ -149,23 +164,23 @@ def _from_columns(
 
 
 def _from_sparse(X: UserData, name: str) -> tuple[Table, Header]:
-    """With sorted indices and no duplicates, so that each stored value is one cell."""
+    """Read sparse rows as canonical CSR, in which each stored value is one cell."""
     if X.ndim != 2:
-        check_array(X, accept_sparse=True, input_name=name)  # which raises
+        check_array(X, accept_sparse=True, input_name=name)  # This raises.
     table = X.tocsr()
     if not table.has_canonical_format:
         table = table.copy()
         table.sum_duplicates()
-    numbers.read_column(table.data, name)  # which refuses complex numbers
+    numbers.read_column(table.data, name)  # This refuses complex numbers.
     return sparse.csr_array(table), Header(X.shape[1], {})
 
 
 def _from_rows(X: UserData, name: str) -> tuple[Table, Header]:
     values = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
     if values.ndim != 2:
-        check_array(numbers.read_column(values, name).values, input_name=name)  # which raises
+        check_array(numbers.read_column(values, name).values, input_name=name)  # This raises.
     if values.dtype.kind in "mMSU" and isinstance(X, list) and isinstance(X[0], list | tuple):
-        values = np.array(X, dtype=object)  # NumPy gave every column the type of one
+        values = np.array(X, dtype=object)  # NumPy gave every column the type of one.
     if values.dtype.kind == "O" and values.shape[1]:
         table, header = _from_columns(list(values.T), None, name)
         return table[:], header

@@ -33,7 +33,7 @@ def last_step(estimator: BaseEstimator) -> BaseEstimator:
 
 
 class Wrapper[Model](Regressor[Model]):
-    """The fitted clone of `estimator` is `estimator_`, and `_model` is what was added to it.
+    """The base of the meta-regressors. `estimator_` is the fitted clone, and `_model` the rest.
 
     Only the wrapped estimator reads `X`, which may therefore hold text or categories.
     """

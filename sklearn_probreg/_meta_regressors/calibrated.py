@@ -50,8 +50,8 @@ class Uncalibrated(NamedTuple):
     """What the regressor inside all wrappers says of some rows."""
 
     regressor: BaseEstimator
-    X: UserData  # as it sees them
-    options: dict[str, Array]  # for its methods: sigma, if that was given
+    X: UserData  # The rows as that regressor sees them.
+    options: dict[str, Array]  # The keywords for its methods: `sigma`, if that was given.
     transformers: list[TransformerMixin]
 
     @classmethod
@@ -71,7 +71,7 @@ class Uncalibrated(NamedTuple):
 
 
 def _center_and_scale(dist: Distribution) -> tuple[Array, Array]:
-    """From the quartiles, which exist where a standard deviation may not."""
+    """Return the median and a scale from the quartiles, which exist where moments may not."""
     center = np.nan_to_num(dist.median(), posinf=0, neginf=0)
     return center, dist._interquartile_range() / _GAUSSIAN_IQR
 
@@ -85,7 +85,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, estimator: BaseEstimator, X: UserData, data: Sample, rows: Array) -> Self:
-        """`X` holds these `rows` of `data`, which the fitted estimator has not seen."""
+        """Predict `X`: these `rows` of `data`, which the fitted estimator has not seen."""
         y = np.asarray(data.y)[rows].astype(np.float64)
         sigma = None if data.sigma is None else data.sigma[rows]
         raw = Uncalibrated.of(estimator, Sample(X, sigma=sigma))
@@ -108,8 +108,8 @@ class Calibration:
     """What the held-out rows taught, for each target."""
 
     residuals: Array
-    shapes: tuple[ResidualShape, ...]  # none, if there were too few residuals
-    typical_scales: Array  # for rows where a regressor claims to be exact
+    shapes: tuple[ResidualShape, ...]  # It is empty if there were too few residuals.
+    typical_scales: Array  # They serve for rows at which a regressor claims to be exact.
 
     @classmethod
     def fit(cls, folds: Sequence[HeldOut], sample_weight: Array) -> Self:
@@ -146,14 +146,17 @@ class Calibration:
 
 
 def _shape(residuals: Array, rows: Array, sample_weight: Array) -> ResidualShape | None:
-    """A row that several folds held out shares its weight among them."""
+    """Fit one target's shape.
+
+    A row that several folds held out shares its weight among them.
+    """
     kept = ~np.isnan(residuals) & (sample_weight[rows] > 0)
     residuals, rows = residuals[kept], rows[kept]
     repeats = np.bincount(rows, minlength=len(sample_weight))
     weight = sample_weight[repeats > 0]
     if not len(weight):
         return None
-    tally = Sample(weight, weight=weight).tally()
+    tally = Sample(weight, weight=weight).weight_summary
     count = min(round(tally.total * tally.weight_rescaling(True)), _MAX_COUNT)
     if count < MIN_RESIDUALS:
         return None
@@ -183,7 +186,7 @@ class CalibratedModel:
 
     def predictive(self, rows: Sample) -> Distribution:
         raw = Uncalibrated.of(self.estimator, rows)
-        return wrappers.through(raw.transformers, self._calibrate(raw.distribution(), rows))
+        return wrappers.map_back(raw.transformers, self._calibrate(raw.distribution(), rows))
 
     def covariance(self, rows: Sample) -> Array:
         mean, std = self.mean_and_std(rows)
@@ -201,7 +204,7 @@ class CalibratedModel:
         return out
 
     def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
-        """The regressor's joint draws, if it has any, moved to the calibrated quantiles."""
+        """Move the regressor's joint draws, if it has any, to the calibrated quantiles."""
         raw = Uncalibrated.of(self.estimator, rows)
         dist = raw.distribution()
         if dist._interquartile_range().all() and wrappers.accepts(
@@ -214,10 +217,10 @@ class CalibratedModel:
         calibrated = self._calibrate(dist, rows)
         if np.isinf(calibrated.ppf(0.75)).any():
             raise ValueError("Cannot draw samples: the predictive spread is infinite.")
-        return np.moveaxis(wrappers.through(raw.transformers, calibrated).ppf(levels), 0, -1)
+        return np.moveaxis(wrappers.map_back(raw.transformers, calibrated).ppf(levels), 0, -1)
 
     def _calibrate(self, dist: Distribution, rows: Sample) -> Distribution:
-        """Residuals say nothing of the function without its noise, so that stays as it is."""
+        """Calibrate, unless `sigma=0` asks for the function, of which residuals say nothing."""
         is_function = rows.sigma is not None and not rows.sigma.any()
         return dist if is_function else self.calibration.calibrate(dist, rows.sigma)
 
@@ -357,7 +360,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         sample_weight: ArrayLike | None,
         sigma: ArrayLike | None,
     ) -> Sample:
-        """`X` stays as it is, except that its rows can be picked."""
+        """Check the data. `X` stays as it is, except that it is made indexable by rows."""
         require_y(y, self)
         if is_classifier(self._template):
             raise ValueError(
@@ -380,7 +383,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         return Sample(X, as_targets(y, n_rows), weight, errors)
 
     def _cross_fit(self, data: Sample, params: Metadata) -> list[HeldOut]:
-        """Set `estimator_`, first, so that an error in the data names its row in all of `X`."""
+        """Fit `estimator_` and then the folds, so that an error names its row in all of `X`."""
         if get_tags(self._template).input_tags.pairwise:
             raise ValueError(
                 "A precomputed kernel cannot be split into folds here. Pass the features, or "
@@ -388,7 +391,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
             )
         fit_params, split_params = self._route(params | self._row_params(data))
         self.estimator_ = clone(self._template).fit(data.X, data.y, **fit_params)
-        rows = np.arange(_length(data.X))  # a split may be a mask
+        rows = np.arange(_length(data.X))  # A split may be a mask.
         cv = min(self.cv, max(len(rows), 2)) if isinstance(self.cv, int) else self.cv
         splits = check_cv(cv).split(data.X, data.y, **split_params)
         return Parallel(n_jobs=self.n_jobs)(
@@ -431,14 +434,14 @@ def _hold_out(
 
 
 def _take(values: UserData, rows: Array) -> UserData:
-    if type(values) is np.ndarray:  # scikit-learn's checks would cost a tenth of a small fit
+    if type(values) is np.ndarray:  # Scikit-learn's checks would cost a tenth of a small fit.
         return values[rows]
     frame = as_frame(values)
     return _safe_indexing(values, rows) if frame is None else frame[rows].to_native()
 
 
 def _length(value: object) -> int:
-    """The number of rows of anything that has rows, and otherwise 0."""
+    """Return the number of rows of anything that has rows, and otherwise 0."""
     if isinstance(value, list | tuple):
         return len(value)
     return next(iter(getattr(value, "shape", ())), 0)

@@ -47,11 +47,11 @@ _NO_WEIGHTS = (
 @dataclass(frozen=True)
 class TimeColumn:
     position: int
-    kind: str  # the value of its `Kind`
+    kind: str  # The value of the column's `Kind`.
 
     @classmethod
     def of(cls, X: UserData, position: int) -> tuple[TimeColumn, Array]:
-        """This column of the training rows, and its times."""
+        """Return the time column of the training rows, and its times."""
         times, kind = _read(X, position)
         if times.min() == times.max():
             raise ValueError(
@@ -71,7 +71,7 @@ class TimeColumn:
 
 
 def require_unambiguous_default(X: UserData) -> None:
-    """`time=0` on a column of numbers is surely an oversight, if another holds dates."""
+    """Refuse `time=0` on numbers if another column holds dates, as that is an oversight."""
     frame = as_frame(X)
     schema = {} if frame is None else frame.schema
     temporal = [dtype.is_temporal() for dtype in schema.values()]
@@ -98,7 +98,7 @@ def _read(X: UserData, position: int) -> tuple[Array, Kind]:
 
 
 def _pick(X: UserData, position: int) -> UserData:
-    """A table of this column alone."""
+    """Return a table of this column alone."""
     if (frame := as_frame(X)) is not None:
         return frame[:, [position]].to_native()
     if isinstance(X, list | tuple):

@@ -21,7 +21,7 @@ from .._regression.linear import LinearRegressor
 from .._regression.nonlinear import NonlinearRegressor
 from .base import LastStepWrapper, last_step
 
-_MOST_STRETCH = 1.5  # from about 30 rows up, chance alone rarely gives this much
+_MOST_STRETCH = 1.5  # From about 30 rows up, chance alone rarely gives this much.
 
 
 class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
@@ -112,7 +112,7 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
             def fit(sigma: Array | None) -> AdditiveModel:
                 return regressor.fit(X, y, weight, sigma, **params)._fitted
 
-            with regressor._transaction():  # which sets BLAS's threads once for all the rounds
+            with regressor._transaction():  # This sets BLAS's threads once for all the rounds.
                 sample, y_is_1d = regressor._read_sample(X, y, weight, known)
                 y = self._one_target(sample, y_is_1d)
                 self._model = learn_noise(sample, degree, fit)
@@ -157,7 +157,7 @@ def _require_wrappable(regressor: BaseEstimator) -> None:
 
 
 def _warn_if_contradicted(stretch: float) -> None:
-    """Of a given `noise_var`, which the regressor's own errors still trust."""
+    """Warn if the residuals contradict a given `noise_var`, which the errors still trust."""
     if not 1 / _MOST_STRETCH < stretch < _MOST_STRETCH:
         message = (
             f"A typical row's noise variance is {stretch**2:.3g} times the given noise_var. "

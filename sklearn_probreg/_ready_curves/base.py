@@ -23,10 +23,10 @@ _ROWS_FOR_FIVE = 40
 
 
 class ReadyCurve:
-    """A model that finds its own start. Subclasses give the members of `Separable`."""
+    """A model that finds its own start. Subclasses define the members of `Separable`."""
 
     _layout: ClassVar[Layout]
-    _positive: ClassVar[tuple[str, ...]] = ()  # the parameters that cannot be negative
+    _positive: ClassVar[tuple[str, ...]] = ()  # The parameters that cannot be negative.
     _negative_x_remedy: ClassVar[str | None] = None  # None if the curve takes any x.
     __call__: Callable[..., Array]
     jacobian: Callable[..., Array]
@@ -88,14 +88,14 @@ class ReadyCurve:
         return self._search(x, y, weight, bounds)
 
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
-        """`x` is sorted."""
+        """Search for the start. `x` is sorted."""
         return Search(self, *averaged(x, y, weight), bounds).best().params
 
     def _without_outliers(self, y: Array) -> Array:
         return median_filter(y, 5 if len(y) >= _ROWS_FOR_FIVE else 3, mode="mirror")
 
     def _conventional(self, params: Array) -> Array:
-        """The usual one, among the sets of parameters that give the same curve."""
+        """Return the usual one, among the sets of parameters that give the same curve."""
         return params
 
 
@@ -121,7 +121,7 @@ class SumOfComponents(ReadyCurve):
         return inspect.Signature([inspect.Parameter(name, kind) for name in names])
 
     def _each(self, params: tuple[float, ...]) -> Iterable[tuple[float, ...]]:
-        """One component's parameters at a time."""
+        """Yield the parameters of one component at a time."""
         size = len(self._layout.linear) + len(self._layout.nonlinear)
         if len(params) != size * self.n_components:
             raise ValueError(
@@ -130,7 +130,10 @@ class SumOfComponents(ReadyCurve):
         return (params[i : i + size] for i in range(0, len(params), size))
 
     def _best_start(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
-        """The first component takes the largest feature, even if its bounds suit another."""
+        """Search, and then assign the components to their bounds if those differ.
+
+        The first component takes the largest feature, even if its bounds suit another.
+        """
         found = self._search(x, y, weight, bounds)
         positions = self._layout.positions(self.n_components)
         own = bounds[:, positions]
@@ -158,14 +161,14 @@ class SumOfComponents(ReadyCurve):
         return self._search(x, y, weight, bounds)
 
     def _conventional(self, params: Array) -> Array:
-        """In the order of each component's first nonlinear parameter."""
+        """Sort the components by their first nonlinear parameter."""
         components = params[self._layout.positions(self.n_components)]
         order = np.argsort(components[:, len(self._layout.linear)], kind="stable")
         return np.append(params[0], components[order])
 
 
 def as_jacobian(x: Array, columns: Iterable[Array | float]) -> Array:
-    """Of shape (rows, parameters), with each column contiguous."""
+    """Stack the columns into shape (rows, parameters), with each column contiguous."""
     columns = list(columns)
     jacobian = np.empty((len(columns), len(x)))
     for j, column in enumerate(columns):
@@ -174,7 +177,10 @@ def as_jacobian(x: Array, columns: Iterable[Array | float]) -> Array:
 
 
 def averaged(x: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
-    """Unlike a subsample, averages keep a narrow feature."""
+    """Average long data over runs of rows.
+
+    Unlike a subsample, averages keep a narrow feature.
+    """
     if len(x) <= _SEARCH_ROWS:
         return x, y, weight
     firsts = np.arange(_SEARCH_ROWS) * len(x) // _SEARCH_ROWS

@@ -17,9 +17,9 @@ from .._core.common import Array, or_one
 from .._core.rows.blocks import block_rows
 from .._core.tolerances import CONVERGED, DISTINCT, ROUGH, SMALLEST
 
-_RIVALS = 3  # the points of a grid that are refined, beside other components
-_ALIKE = 0.8  # a correlation
-_BOUNDED_POINTS = 7  # added to a grid between a parameter's bounds
+_RIVALS = 3  # The points of a grid that are refined, beside other components.
+_ALIKE = 0.8  # Two additions are alike above this correlation.
+_BOUNDED_POINTS = 7  # These many are added to a grid between a parameter's bounds.
 _REFINING_STEPS = 40
 
 
@@ -27,12 +27,12 @@ _REFINING_STEPS = 40
 class Layout:
     """The names of the parameters: any `shared`, then each component's, the linear first."""
 
-    shared: tuple[str, ...]  # nothing, or an offset
+    shared: tuple[str, ...]  # It is empty, or names an offset.
     linear: tuple[str, ...]
     nonlinear: tuple[str, ...]
 
     def positions(self, n_components: int) -> Array:
-        """One row per component."""
+        """Return the parameters' positions, with one row per component."""
         size = n_components * (len(self.linear) + len(self.nonlinear))
         return len(self.shared) + np.arange(size).reshape(n_components, -1)
 
@@ -46,17 +46,20 @@ class Separable(Protocol):
         """`jacobian(x, *params)`, of shape (rows, parameters)."""
 
     def _terms(self, x: Array, nonlinear: Array) -> list[Array]:
-        """What each linear parameter of a component multiplies. The arguments broadcast."""
+        """Return what each linear parameter of a component multiplies.
+
+        The arguments broadcast.
+        """
 
     def _grid(self, x: Array, residuals: Array, weight: Array, bounds: Array) -> Array:
-        """Candidates for a component, of shape (nonlinear parameters, points)."""
+        """Return candidates for a component, of shape (nonlinear parameters, points)."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    params: Array  # those of absent components have no meaning
+    params: Array  # Those of absent components have no meaning.
     components: tuple[int, ...]
-    residuals: Array  # weighted
+    residuals: Array  # They are weighted.
 
     @property
     def squares(self) -> float:
@@ -64,7 +67,10 @@ class Trial:
 
 
 class Search:
-    """`bounds` has shape (2, parameters), and equal ends fix a parameter."""
+    """The search for a start.
+
+    `bounds` has shape (2, parameters), and equal ends fix a parameter.
+    """
 
     def __init__(
         self, curve: Separable, x: Array, y: Array, weight: Array, bounds: Array
@@ -85,14 +91,15 @@ class Search:
         best = self.with_only(np.ones(self.bounds.shape[1]), ())
         for component in order:
             best = self._adding(best, component)
-        for component in order if len(order) > 1 else ():  # again, now that the rest are there
+        # Each is sought again, now that the rest are there.
+        for component in order if len(order) > 1 else ():
             others = self.with_only(best.params, [c for c in order if c != component])
             rival = self._adding(others, component)
             best = rival if rival.squares < best.squares * (1 - ROUGH) else best
         return best
 
     def with_only(self, params: Array, components: Sequence[int]) -> Trial:
-        """These components, with their linear parameters solved for."""
+        """Return these components, with their linear parameters solved for."""
         positions, params = self._linear_positions(components), params.copy()
         if not positions:
             return Trial(params, (), self.target)
@@ -104,16 +111,17 @@ class Search:
         return self.shared + self.linear[list(components)].ravel().tolist()
 
     def _design(self, params: Array, components: Sequence[int]) -> Array:
-        """Of shape (linear parameters, rows)."""
+        """Return the linear parameters' design, of shape (linear parameters, rows)."""
         terms = [np.ones(len(self.x)) for _ in self.shared]
         for component in components:
             terms += self.curve._terms(self.x, params[self.nonlinear[component]])
         return np.reshape(terms, (-1, len(self.x)))
 
     def _solve(self, designs: Array, positions: list[int]) -> tuple[Array, Array]:
-        """Least squares for each of a stack of designs: the coefficients and the residuals.
+        """Solve least squares for each of a stack of designs.
 
-        The second pass holds what the first took past a bound, and mends its rounding.
+        Return coefficients and residuals. The second pass holds what the first took past a
+        bound, and mends its rounding.
         """
         designs = designs * self.root_weight
         sizes = or_one(np.abs(designs).max(axis=2))
@@ -191,7 +199,7 @@ class Search:
                 params = first.params.copy()
                 params[moving] = (params[moving] + shift).clip(low, high)
                 if len(trials) > 1:
-                    trials.popitem()  # MINPACK asks again only for the latest
+                    trials.popitem()  # MINPACK asks again only for the latest.
                 trials[key] = self.with_only(params, first.components)
             return trials[key]
 
@@ -199,7 +207,7 @@ class Search:
             lambda shift: trial_at(shift).residuals / size,
             np.zeros(len(moving)),
             Dfun=lambda shift: self._slopes(trial_at(shift), moving) / size,
-            full_output=True,  # without which it warns where it stops short
+            full_output=True,  # Without this, it warns where it stops short.
             ftol=DISTINCT,
             maxfev=_REFINING_STEPS,
             factor=1,
@@ -207,7 +215,7 @@ class Search:
         return min(first, trial_at(shift), key=lambda trial: trial.squares)
 
     def _slopes(self, trial: Trial, moving: Array) -> Array:
-        """Of the residuals in the `moving` parameters, less what the linear ones take up."""
+        """The Jacobian in the `moving` parameters, with the linear ones projected out."""
         jacobian = self.curve.jacobian(self.x, *trial.params) * self.root_weight[:, None]
         (low, high), params = self.bounds, trial.params
         linear = self._linear_positions(trial.components)

@@ -13,7 +13,7 @@ from .._core.tolerances import SMALLEST
 from .base import ReadyCurve, SumOfComponents, as_jacobian, averaged
 from .search import Layout, Search
 
-_PER_WIDTH = 3  # the highest peaks, and the deepest dips, that are tried at each width
+_PER_WIDTH = 3  # The highest peaks, and the deepest dips, that are tried at each width.
 # A box matches a Gaussian best if it is this many standard deviations long.
 _BOX_WIDTHS = 2.8
 
@@ -66,10 +66,10 @@ class Exponential(SumOfComponents):
         return np.append(decays, -np.geomspace(slowest, 50 / span, 10))[None]
 
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
-        """Far from zero the terms would overflow, so search with `x` from its first value."""
+        """Measure `x` from its first value, if far from zero the terms would overflow."""
         if np.abs(x[[0, -1]]).min() <= x[-1] - x[0]:
             return super()._search(x, y, weight, bounds)
-        moved = bounds.copy()  # in which the amplitudes keep only the bounds on their signs
+        moved = bounds.copy()  # The amplitudes keep only the bounds on their signs.
         moved[0, 1::2] = np.where(bounds[0, 1::2] >= 0, 0, -np.inf)
         moved[1, 1::2] = np.where(bounds[1, 1::2] <= 0, 0, np.inf)
         params = super()._search(x - x[0], y, weight, moved)
@@ -119,7 +119,7 @@ class PowerLaw(ReadyCurve):
 
 
 def _sigmoid_grid(x: Array) -> Array:
-    """Rates of either sign, and midpoints that follow both the rows and their range."""
+    """Return rates of either sign, and midpoints that follow both the rows and their range."""
     span = x[-1] - x[0] or 1.0
     among_rows = x[np.linspace(0, len(x) - 1, 12).astype(int)]
     midpoints = np.unique(np.append(among_rows, np.linspace(x[0], x[-1], 10)[1:-1]))
@@ -303,7 +303,7 @@ class GaussianPeaks(SumOfComponents):
         return [_bell((x - center) / width)]
 
     def _search(self, x: Array, y: Array, weight: Array, bounds: Array) -> Array:
-        """A peak and a dip can mimic two peaks that overlap, so then try one sign for all."""
+        """Also try one sign for all, as a peak and a dip can mimic two peaks that overlap."""
         data, bounds = averaged(x, y, weight), bounds.copy()
         # A peak that falls between two rows fits one of them, at any height.
         bounds[0, 3::3] = np.clip(np.diff(np.unique(x)).min() / 4, *bounds[:, 3::3])
@@ -318,7 +318,7 @@ class GaussianPeaks(SumOfComponents):
         return best.params
 
     def _grid(self, x: Array, residuals: Array, weight: Array, bounds: Array) -> Array:
-        """The runs of 2, 4, 8... rows whose residuals stand out most, up or down."""
+        """Return the runs of 2, 4, 8... rows whose residuals stand out most, up or down."""
         sums, totals = (np.append(0, np.cumsum(v)) for v in (weight * residuals, weight))
         gap, (low, high) = np.median(np.diff(np.unique(x))), bounds[:, 0]
         points = []
@@ -339,7 +339,7 @@ def _bell(z: Array) -> Array:
 
 
 def _highest(scores: Array, apart: int) -> list[int]:
-    """The places of a few high scores, none near another. `scores` is overwritten."""
+    """Return the places of a few high scores, none near another. `scores` is overwritten."""
     places = []
     for _ in range(_PER_WIDTH):
         places.append(place := int(scores.argmax()))

@@ -19,17 +19,18 @@ from .base import SumOfComponents, as_jacobian
 from .search import Layout, Search, Trial
 
 _FALSE_ALARM = 0.01
-_TWIN_NATS = 5  # by which a faster twin must fit better than the slowest one
+_ALIAS_NATS = 5  # A faster alias must fit better than the slowest one by this many nats.
 # A periodogram misjudges less than about one cycle, so these are always tried.
 _SLOW_CYCLES = (0.25, 0.5, 1.0)
-_OUTLIER_DEVIATIONS = 4  # median absolute ones: a sinusoid reaches 1.4
+# These are median absolute deviations, of which a sinusoid reaches 1.4.
+_OUTLIER_DEVIATIONS = 4
 
-MAX_CYCLES = 2**19  # the widest band that one search covers
+MAX_CYCLES = 2**19  # The widest band that one search covers.
 # Uneven times can tell frequencies apart far past half a cycle per median gap. By default
 # the search goes this many times further, if that is not too many cycles.
 _PAST_NYQUIST, _PAST_NYQUIST_CYCLES = 10, 20_000
-# Where the sampling's own amplitude spectrum passes these, a frequency has a twin.
-CLOSE_TWIN, EXACT_TWIN = 0.95, 0.9999
+# Where the sampling's own amplitude spectrum passes these, a frequency has an alias.
+CLOSE_ALIAS, EXACT_ALIAS = 0.95, 0.9999
 _CELLS_PER_CYCLE, _POINTS_PER_CYCLE = 4, 6
 _PEAKS = 8
 
@@ -100,7 +101,10 @@ class Sinusoids(SumOfComponents):
         return limits
 
     def _without_outliers(self, y: Array) -> Array:
-        """Neighbours may be cycles apart, so a running median would not do."""
+        """Clip the outliers.
+
+        Neighbours may be cycles apart, so a running median would not do.
+        """
         middle = np.median(y)
         reach = _OUTLIER_DEVIATIONS * np.median(np.abs(y - middle)) or np.inf
         return y.clip(middle - reach, middle + reach)
@@ -120,17 +124,17 @@ class Sinusoids(SumOfComponents):
         span, center = x[-1] - x[0], (x[0] + x[-1]) / 2
         time = (x - center) / span
 
-        def search_up_to(twin: float) -> Search:
+        def search_up_to(alias: float) -> Search:
             wave_bounds = no_bounds(bounds.shape[1])
             wave_bounds[:, 0] = bounds[:, 0]
-            wave_bounds[:, 3::3] = _bands(time, bounds[:, 2::3] * span, twin)
+            wave_bounds[:, 3::3] = _bands(time, bounds[:, 2::3] * span, alias)
             return Search(_Waves(), time, y, weight, wave_bounds)
 
-        search, wider = search_up_to(CLOSE_TWIN), search_up_to(EXACT_TWIN)
+        search, wider = search_up_to(CLOSE_ALIAS), search_up_to(EXACT_ALIAS)
         best = search.best()
-        if (wider.bounds[1] > search.bounds[1] + 1).any():  # the times are only near a grid
+        if (wider.bounds[1] > search.bounds[1] + 1).any():  # The times are only near a grid.
             rival, dof = wider.best(), max(len(x) - bounds.shape[1], 1)
-            if rival.squares < best.squares * math.exp(-2 * _TWIN_NATS / dof):
+            if rival.squares < best.squares * math.exp(-2 * _ALIAS_NATS / dof):
                 search, best = wider, rival
         sines, cosines, cycles = best.params[1:].reshape(-1, 3).T
         frequencies = (cycles / span).clip(*bounds[:, 2::3])
@@ -141,7 +145,7 @@ class Sinusoids(SumOfComponents):
 
 
 def _within(waves: Array, low: Array, high: Array) -> Array:
-    """Each wave, or its negative half a turn on, whichever its bounds allow."""
+    """Return each wave, or its negative half a turn on, whichever its bounds allow."""
     twins = np.array([waves, waves * [-1, 1, 1] + [0, 0, np.pi]])
     lowest = np.maximum(low[:, 2], np.minimum(high[:, 2], np.pi) - 2 * np.pi)
     # A phase that its bounds exclude is measured from the nearer end.
@@ -175,13 +179,16 @@ class _Waves:
         return np.append(peaks, [c for c in _SLOW_CYCLES if low <= c <= high])[None]
 
 
-def _bands(time: Array, bounds: Array, twin: float) -> Array:
-    """Where to search for each frequency, in cycles over the data. Its sign has no meaning."""
+def _bands(time: Array, bounds: Array, alias: float) -> Array:
+    """Return where to search for each frequency, in cycles over the data.
+
+    Its sign has no meaning.
+    """
     low, high = np.maximum(bounds[0], 0), bounds[1]
     if (high <= 0).any():
         raise ValueError("The bounds of a frequency must allow positive values.")
     if np.isinf(high).any():
-        default = highest_frequency(time, twin)
+        default = highest_frequency(time, alias)
         high = np.where(np.isinf(high), np.where(low < default, default, low + default), high)
     if (high - low).max() > MAX_CYCLES:
         raise ValueError(
@@ -192,7 +199,7 @@ def _bands(time: Array, bounds: Array, twin: float) -> Array:
 
 
 def _warn_of_false_alarms(search: Search, best: Trial, frequencies: Array) -> None:
-    """The errors and p values of the fit do not know how many frequencies were tried."""
+    """Warn of a sinusoid that may be noise. The fit's p values ignore how many were tried."""
     share = search.root_weight**2
     variance = share @ (search.x - share @ search.x) ** 2
     dof = len(search.x) - 3 * len(frequencies)
@@ -211,7 +218,7 @@ def _warn_of_false_alarms(search: Search, best: Trial, frequencies: Array) -> No
 
 
 def _spectrum(time: Array, values: Array, low: float, high: float) -> tuple[Array, Array]:
-    """Frequencies across the band, and the size of the values' Fourier sum at each.
+    """Return frequencies across the band, and the size of the values' Fourier sum at each.
 
     The band is shifted to about zero, so that the times can be rounded to a coarse grid.
     """
@@ -238,8 +245,11 @@ def highest_peaks(time: Array, values: Array, low: float, high: float) -> Array:
     return frequencies[peaks[np.argsort(-sizes[peaks], kind="stable")[:_PEAKS]]]
 
 
-def highest_frequency(time: Array, twin: float) -> float:
-    """The default end of the search. It stops where the times, on a lattice, would alias."""
+def highest_frequency(time: Array, alias: float) -> float:
+    """Return the default end of the search.
+
+    It stops where the times, on a lattice, would alias.
+    """
     distinct = np.unique(time)
     nyquist = 0.5 / float(np.median(np.diff(distinct)))
     highest = min(_PAST_NYQUIST * nyquist, _PAST_NYQUIST_CYCLES)
@@ -247,17 +257,17 @@ def highest_frequency(time: Array, twin: float) -> float:
         return min(nyquist, MAX_CYCLES)
     frequencies, sizes = _spectrum(distinct, np.ones(len(distinct)), nyquist, 2 * highest)
     peaks = _local_maxima(sizes)
-    high = peaks[sizes[peaks] > 0.8 * twin]  # rounding lowers them
+    high = peaks[sizes[peaks] > 0.8 * alias]  # Rounding the times lowers the peaks.
     for peak in frequencies[high[:_PEAKS]]:
         near = peak + np.linspace(-0.5, 0.5, 17) / _POINTS_PER_CYCLE
         exact = np.abs(np.exp(2j * np.pi * np.outer(near, distinct)).mean(axis=1))
-        if exact.max() > twin:
+        if exact.max() > alias:
             return float(near[exact.argmax()]) / 2
     return highest
 
 
 def false_alarm(unexplained: float, dof: float, cycles: float, time_variance: float) -> float:
-    """The chance that noise alone gives as high a peak, somewhere in a band of `cycles`.
+    """Return the chance that noise alone gives as high a peak, somewhere in a band of `cycles`.
 
     `unexplained` is the share of the squares that the peak leaves, on `dof` degrees of
     freedom. This is the bound of Baluev (2008), for a learned variance.

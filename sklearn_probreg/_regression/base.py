@@ -25,7 +25,7 @@ from .summary import Summary
 
 
 class Regressor[Model](RegressorMixin, Estimator[Model]):
-    """Subclasses give their `_predictor`, and may change how new `_rows` are read."""
+    """The base of the regressors. Subclasses define `_predictor`, and may override `_rows`."""
 
     __metadata_request__fit = {"sigma": True}
     __metadata_request__predict = {"return_std": True, "return_cov": True, "sigma": True}
@@ -39,7 +39,7 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
     def _read_sample(
         self, X: object, y: object, sample_weight: object, sigma: object
     ) -> tuple[Sample, bool]:
-        """The rows, and whether `y` was one-dimensional."""
+        """Return the rows, and whether `y` was one-dimensional."""
         require_y(y, self)
         table = self._read(X)
         n_rows = table.shape[0]
@@ -224,5 +224,8 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         return self._summary(input_names(self), coverage)
 
     def _summary(self, columns: list[str], coverage: float) -> Summary:
-        """`columns` names the columns of `X`, which a Pipeline's earlier steps may know."""
+        """Return the summary.
+
+        `columns` names those of `X`, which a Pipeline's steps may know.
+        """
         raise NotImplementedError

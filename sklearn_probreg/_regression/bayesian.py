@@ -286,9 +286,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
 
     def _degrees(self, n_inputs: int) -> list[int]:
         degrees = _listed(self.degrees, "degrees")
-        return [
-            parameters.check_degree(degree, n_inputs, "Each of degrees") for degree in degrees
-        ]
+        check = partial(parameters.check_degree, n_inputs=n_inputs, name="Each of degrees")
+        return list(map(check, degrees))
 
     def _n_terms(self, n_columns: int) -> int:
         return count_terms(n_columns, max(self._degrees(n_columns)))
@@ -298,14 +297,10 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         degrees = self._degrees(n_inputs)
         noise_vars = _listed(self.noise_vars, "noise_vars")
         pairs = list(product(noise_vars, _listed(self.prior_vars, "prior_vars")))
+        sizes = [(count_terms(n_inputs, degree), sample.n_targets) for degree in degrees]
         settings = [
-            [
-                self._settings_for(
-                    prior, noise, count_terms(n_inputs, degree), sample.n_targets
-                )
-                for noise, prior in pairs
-            ]
-            for degree in degrees
+            [self._settings_for(prior, noise, *size) for noise, prior in pairs]
+            for size in sizes
         ]
         has_flat_prior = any(np.any(s.prior_var == np.inf) for s in settings[0])
         if self.criterion == "evidence" and has_flat_prior:
@@ -317,9 +312,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             {"degree": degree, "noise_var": noise, "prior_var": prior}
             for degree, (noise, prior) in product(degrees, pairs)
         ]
-        return _Grid(
-            params, degrees, settings, y_is_1d, parameters.check_flag(self.verbose, "verbose")
-        )
+        verbose = parameters.check_flag(self.verbose, "verbose")
+        return _Grid(params, degrees, settings, y_is_1d, verbose)
 
     def _scores(
         self,
@@ -328,14 +322,13 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         sample: Sample,
         groups: ArrayLike | None,
     ) -> Array:
-        """One row per split, and one column per candidate."""
+        """Return one row per split, and one column per candidate."""
         if self.criterion == "evidence":
             return grid.scores(statistic, "evidence", candidates.log_evidences)[None]
         criterion = CRITERIA[self.criterion]
         if self.cv is None:
-            score = partial(
-                candidates.leave_one_out_scores, criterion=criterion, sample=sample.subset()
-            )
+            seen = sample.subset()
+            score = partial(candidates.leave_one_out_scores, criterion=criterion, sample=seen)
             return grid.scores(statistic, "leave-one-out", score)[None]
         rows = np.arange(len(sample))
         splitter = check_cv(self.cv)
@@ -358,7 +351,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
             results[f"param_{key}"] = np.fromiter((p[key] for p in params), dtype=object)
         if self.cv is not None and self.criterion != "evidence":
             results |= {f"split{i}_test_score": row for i, row in enumerate(scores)}
-        with np.errstate(invalid="ignore"):  # a candidate with no score ranks last
+        with np.errstate(invalid="ignore"):  # A candidate with no score ranks last.
             means = np.fmax(scores.mean(axis=0), -np.inf)
             spreads = np.fmin(scores.std(axis=0), np.inf)
         results["mean_test_score"] = means
@@ -375,9 +368,9 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
 class _Grid:
     """The candidates, which can be fitted to any subset of the rows."""
 
-    params: list[dict[str, object]]  # as the user gave them
+    params: list[dict[str, object]]  # The candidates as the user gave them.
     degrees: list[int]
-    settings: list[list[Settings]]  # the same candidates, checked, for each of the degrees
+    settings: list[list[Settings]]  # The same candidates, checked, for each of the degrees.
     y_is_1d: bool
     verbose: bool
 
@@ -392,7 +385,7 @@ class _Grid:
         return LinearModel(truncated, self.settings[row][column], self.y_is_1d)
 
     def fit(self, statistic: SufficientStatistic) -> Iterator[list[LinearModel]]:
-        """The models of each degree in turn."""
+        """Yield the models of each degree in turn."""
         for degree, settings in zip(self.degrees, self.settings):
             yield candidates.fit_candidates(statistic.truncated(degree), settings, self.y_is_1d)
 

@@ -38,7 +38,7 @@ _NO_MAXIMUM = (
 
 
 class LinearRegressor(Regressor[LinearModel]):
-    """Subclasses turn their parameters into `_settings`."""
+    """The base of the linear regressors. Subclasses turn their parameters into `_settings`."""
 
     __metadata_request__partial_fit = {"sigma": True}
 
@@ -111,7 +111,7 @@ class LinearRegressor(Regressor[LinearModel]):
     def _row_of_no_weight(
         self, X: UserData, y: UserData, sigma: UserData
     ) -> tuple[UserData, Array, float, float | None]:
-        """It stands for an empty batch: it shows the columns, and adds nothing."""
+        """A row that stands for an empty batch: it shows the columns, and adds nothing."""
         shape, has_sigma = np.shape(y)[1:], sigma is not None
         if "_model" in vars(self):
             shape, has_sigma = (self._model.statistic.n_targets,), self._model.has_sigma
@@ -121,7 +121,8 @@ class LinearRegressor(Regressor[LinearModel]):
     def _absorb(self, X: UserData, *sides: UserData) -> Sample:
         sample, y_is_1d = self._read_sample(X, *sides)
         if "_model" in vars(self) and isinstance(self._model.statistic.moments, SparseMoments):
-            sample = replace(sample, X=sparse.csr_array(sample.X[:]))  # or all would turn dense
+            # Otherwise all rows would turn dense.
+            sample = replace(sample, X=sparse.csr_array(sample.X[:]))
         settings = self._settings(self._n_terms(sample.X.shape[1]), sample.n_targets)
         with self._explaining(sample.X, sample.y):
             statistic = settings.statistic_of(sample, int(self.degree))
@@ -143,7 +144,7 @@ class LinearRegressor(Regressor[LinearModel]):
         elif sample is not None and model.settings.cov_type != "model":
             model = model.solved(with_robust_errors(model, sample))
         else:
-            model = model.settled()
+            model = model.solved_if_needed()
         # Clustered errors already allow for correlated residuals.
         if sample is not None and sample.clusters is None:
             autocorrelation = lag_one_autocorrelation(sample.subset(), model.function)

@@ -16,7 +16,7 @@ from sklearn.utils import Tags, column_or_1d
 
 from .._core.common import Array, Seed, read_only
 from .._core.distributions.noise import Noise
-from .._core.nonlinear.model import NonlinearModel, finish
+from .._core.nonlinear.model import NonlinearModel, build_model
 from .._core.nonlinear.problem import (
     Curve,
     CurveData,
@@ -44,7 +44,8 @@ from .summary import Summary, summarize, summarize_derived
 type PerParameter = ArrayLike | Mapping[str, float]
 type Ends = tuple[float | None, float | None]
 
-_USUAL_PARAMETERS = 4  # enough to tell whether a fit is too small to wake BLAS's threads
+# This is enough to tell whether a fit is too small to wake BLAS's threads.
+_USUAL_PARAMETERS = 4
 _NOT_CONVERGED = "The fit did not converge. Try another p0, bounds, or more n_starts."
 _NOT_STRICT = (
     "The optimum is not a strict one in {}: other values fit as well or better. Try another "
@@ -214,7 +215,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
             start = parameters.start[problem.space.free]
             others = random_starts(problem.space, start, n_starts - 1, self.random_state)
             best = best_solution(problem, start, others)
-            self._model = finish(problem, best, sigma is not None, sandwich_of)
+            self._model = build_model(problem, best, sigma is not None, sandwich_of)
             self._warn(problem, best)
         return self
 

@@ -25,13 +25,16 @@ _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 class Parameters:
     names: list[str]
     start: Array
-    bounds: Array  # of shape (2, parameters), with equal ends for a fixed one
+    bounds: Array  # Of shape (2, parameters). A fixed parameter's ends are equal.
 
 
 def check_parameters(
     model: object, p0: object, bounds: object, fixed: object, data: CurveData, noise: Noise
 ) -> Parameters:
-    """A model with a `start` method finds what `p0` and `fixed` leave out."""
+    """Resolve the parameters' names, start and bounds.
+
+    A model with a `start` method finds what `p0` and `fixed` leave out.
+    """
     parameters.require_instance(model, "model")
     if not callable(model):
         raise ValueError(f"model must be a function model(x, *params), not {model!r}.")
@@ -66,7 +69,7 @@ def check_parameters(
 
 
 def _own_start(model: object, p0: object, data: CurveData) -> Array | None:
-    """Of a user's model. It knows no bounds, and tells how many parameters there are."""
+    """Call the `start` of a user's model, which also tells how many parameters there are."""
     if isinstance(model, ReadyCurve) or not hasattr(model, "start"):
         return None
     if p0 is not None and as_keyed(p0) is None:
@@ -100,7 +103,7 @@ def _names_and_start(
 
 
 def _which_fixed(fixed: UserData, names: list[str]) -> Array:
-    """From names, or from a mask."""
+    """Return a mask of the fixed parameters, from their names or from a mask."""
     chosen = np.atleast_1d(list(fixed) if isinstance(fixed, set | frozenset) else fixed)
     if chosen.dtype.kind == "b" and chosen.shape == (len(names),):
         return chosen
@@ -142,17 +145,16 @@ def _as_pair(value: UserData) -> UserData:
 
 
 def _check_end(end: object, names: list[str], unbounded: float) -> Array:
-    """None stands for no bound."""
+    """Check one end of the bounds, in which None stands for no bound."""
     end = in_order(end, names, "bounds", None)
     if isinstance(end, list | tuple):
         end = [unbounded if value is None else value for value in end]
-    return parameters.check_array_of(
-        unbounded if end is None else end, "Each end of bounds", (), (len(names),)
-    )
+    end = unbounded if end is None else end
+    return parameters.check_array_of(end, "Each end of bounds", (), (len(names),))
 
 
 def check_jac(jac: object, model: Function) -> Function | None:
-    """SciPy's names all ask for numerical derivatives, of which there is one kind here."""
+    """The Jacobian function, or None for finite differences, which SciPy's names ask for."""
     if callable(jac):
         return jac
     if jac is not None:
@@ -177,17 +179,15 @@ def check_sigma_matrix(
         raise ValueError(
             "sigma can be a covariance matrix only with Gaussian noise and no sample_weight."
         )
-    matrix = parameters.check_array_of(
-        sigma, "sigma, as a covariance matrix,", (n_rows, n_rows)
-    )
+    name = "sigma, as a covariance matrix,"
+    matrix = parameters.check_array_of(sigma, name, (n_rows, n_rows))
     parameters.check_covariance(matrix, "sigma", definite=True)
     return CorrelatedErrors(np.linalg.cholesky(matrix).T)
 
 
 def check_prior(prior_var: UserData, prior_mean: object, names: list[str]) -> Prior:
-    mean = parameters.check_prior_mean(
-        in_order(prior_mean, names, "prior_mean", 0.0), len(names)
-    )
+    prior_mean = in_order(prior_mean, names, "prior_mean", 0.0)
+    mean = parameters.check_prior_mean(prior_mean, len(names))
     if isinstance(prior_var, float) and prior_var == math.inf:
         return Prior(np.zeros(len(names)), None)
     variance = parameters.check_prior_var(_prior_var_in_order(prior_var, names), len(names))
@@ -202,7 +202,7 @@ def check_prior(prior_var: UserData, prior_mean: object, names: list[str]) -> Pr
 
 
 def _prior_var_in_order(prior_var: UserData, names: list[str]) -> object:
-    """A data frame is keyed twice: it maps each name to a labelled column."""
+    """Order `prior_var` by the names. A data frame is keyed twice: by row and by column."""
     ordered = in_order(prior_var, names, "prior_var", math.inf)
     if np.ndim(prior_var) < 2 or not isinstance(ordered, list):
         return ordered
@@ -210,7 +210,10 @@ def _prior_var_in_order(prior_var: UserData, names: list[str]) -> object:
 
 
 def as_keyed(value: object) -> dict[str, object] | None:
-    """A mapping, or a Series whose labels are text. Anything else is read by position."""
+    """Return a mapping, or a Series whose labels are text.
+
+    Anything else is read by position.
+    """
     if not hasattr(value, "items"):
         return None
     keyed = dict(value.items())
@@ -229,7 +232,7 @@ def require_known(keys: Collection[str], names: list[str], setting: str) -> None
 
 
 def in_order(value: object, names: list[str], setting: str, default: object) -> object:
-    """A keyed setting as a list, with `default` for the names that it leaves out."""
+    """Return a keyed setting as a list, with `default` for the names that it leaves out."""
     keyed = as_keyed(value)
     if keyed is None:
         return value
@@ -259,7 +262,10 @@ class ModelSignature:
         return self.named[:n_params] + [f"{self.rest}{i}" for i in range(n_extra)]
 
     def names_covering(self, keys: Collection[str], setting: str) -> list[str]:
-        """Up to the last that is named or required. Later ones keep their defaults."""
+        """Return the names up to the last that is in `keys` or required.
+
+        Later ones keep defaults.
+        """
         n_extra = 0 if self.rest is None else sum(key not in self.named for key in keys)
         names = self.names(len(self.named) + n_extra)
         require_known(keys, names, setting)

@@ -253,9 +253,8 @@ class MAPRegressor(LinearRegressor):
         return parameters.has_closed_form(self.noise)
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
-        sparse = (
-            parameters.check_option(self.prior, "prior", ("gaussian", "laplace")) == "laplace"
-        )
+        prior = parameters.check_option(self.prior, "prior", ("gaussian", "laplace"))
+        sparse = prior == "laplace"
         prior_var = parameters.check_prior_var(self.prior_var, n_terms)
         if sparse and np.ndim(prior_var) == 2:
             raise ValueError(

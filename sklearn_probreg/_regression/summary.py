@@ -90,7 +90,7 @@ class Summary:
         return self.columns.get("pruned", np.zeros(len(self.terms), dtype=bool))
 
     def _is_autocorrelated(self) -> bool:
-        """Strongly, and by more than the 2.5 standard errors that chance could give."""
+        """Whether the autocorrelation is strong, and over the 2.5 standard errors of chance."""
         figures = self.statistics
         values = [v for name, v in figures.items() if name.endswith("residual_autocorrelation")]
         highest = max(values, default=0.0)
@@ -120,7 +120,7 @@ class Summary:
 
 
 def _printable(text: str) -> str:
-    """A name must not move the terminal's cursor."""
+    """Escape control characters, so that a name cannot move the terminal's cursor."""
     return text if text.isprintable() else repr(text)[1:-1]
 
 

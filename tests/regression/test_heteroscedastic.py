@@ -214,13 +214,21 @@ def test_parameter_intervals_of_a_decay_with_proportional_noise(n, least, rng):
 def test_scoring_finds_the_penalised_student_t_maximum(rng, monkeypatch):
     monkeypatch.setattr(log_variance, "_best_prior_var", lambda *_: 0.05)
     monkeypatch.setattr(log_variance, "_SETTLED", 1e-7)
-    terms, kept, weight = rng.normal(size=(3, 80)), rng.uniform(0.5, 1, 80), np.ones(80)
+    terms, one_minus_leverage, weight = (
+        rng.normal(size=(3, 80)),
+        rng.uniform(0.5, 1, 80),
+        np.ones(80),
+    )
     errors = np.exp(terms[0] / 2) * rng.normal(size=80)
-    residuals = Residuals(errors, errors**2, errors**2, 1 - kept, kept, weight, weight)
+    residuals = Residuals(
+        errors, errors**2, errors**2, 1 - one_minus_leverage, one_minus_leverage, weight, weight
+    )
 
     def cost(point):
         scale = np.exp((point[0] + point[1:] @ terms) / 2)
-        return point[1:] @ point[1:] / 0.1 - kept @ stats.t.logpdf(errors, 8, scale=scale)
+        return point[1:] @ point[1:] / 0.1 - one_minus_leverage @ stats.t.logpdf(
+            errors, 8, scale=scale
+        )
 
     expected = optimize.minimize(cost, np.zeros(4)).x[1:]
     assert_allclose(
@@ -246,8 +254,8 @@ def test_leverage_matches_statsmodels():
     model = pr.MLERegressor().fit(X, y, sigma=sigma)._fitted
     residuals = NoiseRows(Sample(X, y[:, None], sigma=sigma), model, 30).residuals(model)
     influence = sm.OLS(y / sigma, with_ones(X) / sigma[:, None]).fit().get_influence()
-    assert_allclose(residuals.kept, 1 - influence.hat_matrix_diag)
-    assert_allclose(residuals.squares / residuals.kept, influence.resid_press**2)
+    assert_allclose(residuals.one_minus_leverage, 1 - influence.hat_matrix_diag)
+    assert_allclose(residuals.squares / residuals.one_minus_leverage, influence.resid_press**2)
 
 
 # Units, weights and containers.
@@ -413,10 +421,12 @@ def test_a_stray_value_in_a_column_does_not_take_over(stray, degree):
 
 
 def test_a_row_with_no_residual_is_never_the_quietest(rng):
-    terms, kept, weight = rng.normal(size=(1, 200)), np.ones(200), np.ones(200)
+    terms, one_minus_leverage, weight = rng.normal(size=(1, 200)), np.ones(200), np.ones(200)
     squares = np.exp(terms[0]) * rng.chisquare(1, 200)
-    terms[0, :2], kept[:2] = [-500, 500], 1e-9
-    residuals = Residuals(weight, squares, squares, 1 - kept, kept, weight, weight)
+    terms[0, :2], one_minus_leverage[:2] = [-500, 500], 1e-9
+    residuals = Residuals(
+        weight, squares, squares, 1 - one_minus_leverage, one_minus_leverage, weight, weight
+    )
     fitted = log_variance.regress_log_variance(terms, residuals).fitted
     assert_allclose(fitted[:2], [fitted[2:].min(), fitted[2:].max() + 3])
 

@@ -18,7 +18,7 @@ from ..rows.scan import scan
 from ..tolerances import NEGLIGIBLE
 from .estimate import Blend, ColumnSummary, Scatter, independent_gaussians
 from .gaussians import Gaussians
-from .missing import Conditional, Gaps
+from .missing import Conditional, MissingPattern
 from .statistic import (
     ClassStatistic,
     pool_factors,
@@ -45,10 +45,10 @@ class _ClassRows:
         self.is_weighted = part.weight is not None
         step = 4 * block_rows(len(used))
         blocks = [slice(i, i + step) for i in range(0, len(X), step)]
-        self.blocks = [(X[b], weight[b], Gaps(np.isnan(X[b]))) for b in blocks]
+        self.blocks = [(X[b], weight[b], MissingPattern(np.isnan(X[b]))) for b in blocks]
 
     def expect(self, gaussians: Gaussians, position: int) -> tuple[Moments, float]:
-        """The expected moments, and the log-likelihood of what was observed."""
+        """Return the expected moments, and the log-likelihood of what was observed."""
         mean = np.where(gaussians.used, gaussians.means[position], 0.0)
         complete = self.complete
         precision = gaussians.of_class(gaussians.precisions, position)
@@ -56,8 +56,8 @@ class _ClassRows:
         total, sums = complete.weight, complete.weight * gap
         scatter = complete.factor.T @ complete.factor + np.outer(sums, gap)
         hidden, peaks = np.zeros_like(scatter), 0.0
-        for X, weight, gaps in self.blocks:
-            given = Conditional(gaps, precision)
+        for X, weight, pattern in self.blocks:
+            given = Conditional(pattern, precision)
             residuals = given.complete(shifted(X, mean) if mean.any() else X.copy())
             total, sums = total + weight.sum(), sums + weight @ residuals
             if self.is_weighted:
@@ -77,7 +77,7 @@ class _ClassRows:
 @dataclass(frozen=True)
 class Step:
     gaussians: Gaussians
-    expected: ClassStatistic  # under `gaussians`
+    expected: ClassStatistic  # The expected statistic under `gaussians`.
     objective: float
 
 
@@ -91,11 +91,11 @@ class EM:
 
     sample: Sample
     codes: Array
-    observed: ClassStatistic  # diagonal, with the gaps skipped
+    observed: ClassStatistic  # The diagonal statistic of the values that are not missing.
     covariance: str
 
     def run(self, shrinkage: float | None) -> tuple[Step, bool]:
-        """The last step, and whether it gained a negligible amount per row."""
+        """Return the last step, and whether it gained a negligible amount per row."""
         last = -np.inf
         for step in islice(self.steps(shrinkage), _MAX_STEPS):
             if step.objective - last <= NEGLIGIBLE * step.expected.totals.sum():
@@ -104,7 +104,7 @@ class EM:
         return step, False
 
     def steps(self, shrinkage: float | None) -> Iterator[Step]:
-        """Each step after the warm-up, for ever."""
+        """Yield each step after the warm-up, without end."""
         sample, statistic = self.sample, self.observed.as_rows(shrinkage is None)
         require_covariance_room(len(statistic.totals), statistic.n_columns)
         if sample.weight is not None:
@@ -150,7 +150,7 @@ def _is_near(blend: Blend, other: Blend) -> bool:
 
 
 def _penalty(gaussians: Gaussians, blend: Blend, counts: Array) -> float:
-    """The shrinkage acts as `k` more rows per class, whose scatter is the target."""
+    """The penalty of the shrinkage: `k` more rows per class, with the target's scatter."""
     free = blend.shares < 1
     k = np.where(free, blend.shares * counts / np.where(free, 1 - blend.shares, 1), 0)
     precisions = gaussians.precisions[:, gaussians.used][:, :, gaussians.used]

@@ -41,14 +41,15 @@ class SingularClass(ValueError):
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """What the diagonals alone tell."""
+    """Each class's count, mean and squares in each column, and the pooled variances."""
 
-    counts: Array  # (classes, columns), or (classes, 1) if no value is missing
+    counts: Array  # Of shape (classes, columns), or (classes, 1) if no value is missing.
     means: Array
     squares: Array
-    rounding: Array  # of the square root of `squares`
-    used: Array  # the columns that are not constant in all the data
-    variances: Array  # pooled within the classes, and positive where used
+    rounding: Array  # The rounding error in the square root of `squares`.
+    used: Array  # The columns that are not constant in all the data.
+    # The variances pooled within the classes, which are positive where `used`.
+    variances: Array
 
     @classmethod
     def of(cls, diagonal: ColumnMoments, n_rows: float) -> ColumnSummary:
@@ -72,13 +73,28 @@ class Blend:
     """Each covariance is `(1 - share) * its own + share * target`, on the used columns."""
 
     shares: Array
-    targets: Array  # one matrix per class, or one for all
+    targets: Array  # One matrix per class, or one for all.
 
 
 def estimate(
     statistic: ClassStatistic, shrinkage: float | None, plain_evidence: bool = False
 ) -> Gaussians:
-    """`shrinkage` is None where it is to be learned."""
+    """Estimate each class's mean and covariance.
+
+    Parameters
+    ----------
+    statistic : ClassStatistic
+        The moments of the numeric columns.
+    shrinkage : float or None
+        The target's share in each covariance, or None to learn it.
+    plain_evidence : bool
+        Whether a class's constant directions count as evidence, as in stored format 1.
+
+    Returns
+    -------
+    gaussians : Gaussians
+        Its means have shape (classes, columns).
+    """
     columns = ColumnSummary.of(statistic.diagonal, statistic.tally.count)
     if statistic.covariance == "diag":
         return independent_gaussians(columns, shrinkage)
@@ -114,7 +130,7 @@ class Scatter:
         columns: ColumnSummary,
         complete: Scatter | None = None,
     ) -> None:
-        """Where gaps were filled in, only the `complete` rows can show a constant direction."""
+        """After imputation, only the `complete` rows can show a constant direction."""
         self.columns, self.used, self.complete = columns, columns.used, complete
         self.tied = len(statistic.factors) == 1
         self.means = np.where(columns.counts > 0, statistic.diagonal.mean, columns.means)
@@ -129,7 +145,7 @@ class Scatter:
         self.scatters = np.array([factor.T @ factor for factor in self.factors])
 
     def choose_blend(self, shrinkage: float | None, plain_evidence: bool = False) -> Blend:
-        """The pooled covariance leans on its diagonal, and each class on the result."""
+        """Shrink the pooled covariance to its diagonal, and each class to the result."""
         variances = self.columns.variances[self.used]
         pooled, total = self.scatters.sum(axis=0), self.counts.sum()
         learning = shrinkage is None and len(variances) > 0
@@ -148,11 +164,12 @@ class Scatter:
         return k / (total + k)
 
     def _learn_class_blend(self, target: Array, plain_evidence: bool) -> Blend:
-        """A direction in which a class is constant, for all its rows, is no Gaussian.
+        """Learn each class's shrinkage toward `target` from the evidence.
 
-        As evidence, it would drive the pseudo-count to its floor. And its variance would
-        be `k / (n + k)` of the target's, so that each redundant column would favour the
-        larger classes. It is left out of the evidence, and gets the smallest class's share.
+        A direction in which all of a class's rows are constant is not Gaussian. As evidence, it
+        would drive the pseudo-count to its floor. And its variance would be `k / (n + k)` of
+        the target's, so that each redundant column would favour the larger classes. It is left
+        out of the evidence, and gets the smallest class's share.
         """
         root = self._root(0, target)
         whitener = invert_triangle(root)
@@ -162,7 +179,7 @@ class Scatter:
         if self.complete:
             whitened = whitener.T @ self.complete.scatters @ whitener
             observed = np.linalg.eigvalsh(whitened)
-        # Far below the one row of the target that is always added, or else rounding.
+        # The limit is far below the one pseudo-row of the target that is always added.
         constant = observed < np.maximum(ROUGH, DISTINCT * dofs)
         constant &= (dofs > len(target)) & (not plain_evidence)
         k = matrix_pseudo_count(eigenvalues, self.dofs, self.counts.max(), ~constant)
@@ -195,7 +212,10 @@ class Scatter:
         return upper
 
     def _exact_root(self, position: int) -> Array:
-        """With no shrinkage to bound its condition, the scatter is never squared."""
+        """Return the covariance's factor from the rows' own, which keeps more digits.
+
+        With no shrinkage to bound its condition number, the scatter must not be squared.
+        """
         rounding = self.columns.rounding[:, self.used]
         rounding = np.linalg.norm(rounding, axis=0) if self.tied else rounding[position]
         upper = compact(self.factors[position].copy())

@@ -15,7 +15,8 @@ from ..rows.sample import Sample
 from ..tolerances import NEGLIGIBLE, ROUNDING
 from .gaussians import ColumnSum
 
-# The pseudo-counts tried, as powers of the highest. The evidence is flat near its peak.
+# These are the pseudo-counts to try, as powers of the highest. The evidence is flat near its
+# peak.
 _GRID = np.linspace(0, 1, 10)
 # The classes share one rate unless the evidence prefers their own by this many nats.
 # Smoothing the pooled rate alone gives a flag that was never set up to half of that.
@@ -31,7 +32,7 @@ class Bernoullis:
     then carries half of their one factor, so that the category is not counted twice.
     """
 
-    rates: Array  # (classes, flags)
+    rates: Array  # Of shape (classes, flags).
     complements: Array
 
     @cached_property
@@ -42,7 +43,7 @@ class Bernoullis:
         return ColumnSum(unset, np.log(self.rates) * powers - unset)
 
     def log_masses(self, X: Matrix) -> Array:
-        """Of shape (classes, rows). A value outside [0, 1] counts as the nearer end."""
+        """Return the log masses, of shape (classes, rows). Values are clipped to [0, 1]."""
         values = blocks.values_of(X)
         if values.size and not 0 <= values.min() <= values.max() <= 1:
             if np.isinf(values).any():
@@ -51,7 +52,7 @@ class Bernoullis:
         return self._log_masses(X)
 
     def draw(self, positions: Array, random: Random) -> Array:
-        """One row from each of these classes."""
+        """Draw one row from each of the classes at `positions`."""
         draws = random.random((len(positions), self.rates.shape[1])) < self.rates[positions]
         for column in np.flatnonzero(self.complements):
             draws[:, column] = ~draws[:, column - 1]
@@ -59,7 +60,7 @@ class Bernoullis:
 
 
 def estimate_rates(flags: ColumnMoments) -> Array:
-    """Each class's rate of each flag: the beta-binomial model, by empirical Bayes.
+    """Return each class's rate of each flag: the beta-binomial model, by empirical Bayes.
 
     With `p` a flag's pooled rate, each class's rate has the prior Beta(k p, k (1 - p)).
     After `s` ones in `n` rows its mean is `(s + k p) / (n + k)`. Each flag's `k` is the
@@ -79,11 +80,11 @@ def estimate_rates(flags: ColumnMoments) -> Array:
 
     step = blocks.block_rows(len(grid) * len(counts))
     rates = blocks.fill_blocks(of_block, np.empty(counts.shape[::-1]), step).T
-    return rates.clip(ROUNDING, 1 - ROUNDING)  # which only weights past 1e13 can reach
+    return rates.clip(ROUNDING, 1 - ROUNDING)  # Only weights past 1e13 reach these limits.
 
 
 def _log_evidence(grid: Array, n: Array, s: Array, p: Array) -> Array:
-    """Of shape (pseudo-counts, flags)."""
+    """Return the beta-binomial log evidence, of shape (pseudo-counts, flags)."""
     k = grid[:, None, None]
     same_counts = (n == n[:, :1]).all()
     rows = _log_rising(k, n[:, :1] if same_counts else n)
@@ -97,7 +98,10 @@ def _log_rising(start: Array, steps: Array) -> Array:
 def find_complements(
     diagonal: ColumnMoments, binary: Array, sample: Sample, rows: slice
 ) -> Array:
-    """The flags that are 1 less the one before. The sums suggest them, and the rows decide."""
+    """Return the flags that are 1 less the one before.
+
+    The sums suggest them, and the rows decide.
+    """
     found = np.zeros(len(binary), dtype=bool)
     found[1:] = binary[1:] & binary[:-1]
     if found.any():
@@ -111,10 +115,8 @@ def find_complements(
     def of_block(block: slice) -> Array:
         part = sample.part(slice(rows.start + block.start, rows.start + block.stop))
         X = part.X[:]
-        a, b = (
-            blocks.dense(blocks.take_columns(X, c)).astype(np.float64)
-            for c in (second - 1, second)
-        )
+        pair = (blocks.dense(blocks.take_columns(X, c)) for c in (second - 1, second))
+        a, b = (values.astype(np.float64) for values in pair)
         opposite = (a + b == 1) | (np.isnan(a) & np.isnan(b))
         return (opposite if part.weight is None else opposite[part.weight > 0]).all(axis=0)
 

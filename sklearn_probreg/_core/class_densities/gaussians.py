@@ -19,22 +19,23 @@ from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dense, dot, shifted, take_columns, values_of, with_values
 from ..rows.sample import rows_by_class
-from .missing import Conditional, Gaps
+from .missing import Conditional, MissingPattern
 
 # A sum whose terms reach this size still gives its log density to 1e-10.
 _LARGEST_TERMS = 1e5
 
-# Enough to place an ellipse's share to a few parts in a thousand.
+# This many draws place an ellipse's share to a few parts in a thousand.
 _RADIUS_DRAWS = 50_000
 
 
 @stored("gaussians")
 @dataclass(frozen=True)
 class Gaussians:
-    """Diagonal matrices are held as vectors, and a tied one is held once.
+    """One Gaussian per class.
 
-    `(x - mean) @ whitener` is standard normal; a matrix whitener is upper triangular.
-    The columns that are not `used` have zeros throughout.
+    Diagonal matrices are held as vectors, and a tied one is held once. `(x - mean) @ whitener`
+    is standard normal; a matrix whitener is upper triangular. The columns that are not `used`
+    have zeros throughout.
     """
 
     means: Array
@@ -72,8 +73,8 @@ class Gaussians:
         return self.column_constants.sum(axis=1) + np.zeros(len(self.means))
 
     @cached_property
-    def _together(self) -> _Polynomial | _Whitened:
-        """All classes at once, about a common centre.
+    def _all_classes(self) -> _Polynomial | _Whitened:
+        """The evaluator of all classes at once, about a common centre.
 
         That cancels digits for a class that is far from it, or very thin. Such a class
         is not marked `near`, and is computed alone.
@@ -85,7 +86,10 @@ class Gaussians:
         return _Sparse(self)
 
     def log_densities(self, X: Matrix, relative: bool = False) -> Array:
-        """Of shape (classes, rows). If `relative`, up to a constant for each row."""
+        """Return the log densities, of shape (classes, rows).
+
+        If `relative`, a constant may be left out of each row's densities.
+        """
         if self.is_diagonal and not isinstance(X, np.ndarray):
             return self._of_sparse(X)
         X = dense(X)
@@ -97,13 +101,13 @@ class Gaussians:
         return out
 
     def of_complete(self, X: Array, relative: bool = False) -> Array:
-        """The log densities, which are not finite for a row with a gap."""
-        together = self._together
-        if together.near.all():
-            return together(X, relative)
+        """Return the log densities, which are not finite for a row with a missing value."""
+        all_classes = self._all_classes
+        if all_classes.near.all():
+            return all_classes(X, relative)
         out = np.empty((len(self.means), len(X)))
-        out[together.near] = together(X, relative=False)
-        for position in np.flatnonzero(~together.near).tolist():
+        out[all_classes.near] = all_classes(X, relative=False)
+        for position in np.flatnonzero(~all_classes.near).tolist():
             distances = self.distances_of(position, shifted(X, self.means[position]).T)
             out[position] = self.constants[position] - distances / 2
         return out
@@ -114,34 +118,34 @@ class Gaussians:
             raise NonFiniteError
         X = np.where(self.used, X, np.float64(0))
         peaks, distances = np.empty((2, len(self.means), len(X)))
-        gaps = np.isnan(X)
+        missing = np.isnan(X)
         if self.is_diagonal:
-            seen = (~gaps).T.astype(np.float64)
+            seen = (~missing).T.astype(np.float64)
             filled = np.nan_to_num(X).T.copy()
             for position, mean in enumerate(self.means):
                 residuals = (filled - mean[:, None]) * seen
                 distances[position] = self.distances_of(position, residuals)
             return self.column_constants @ seen, require_finite(distances)
-        pattern = Gaps(gaps)
+        pattern = MissingPattern(missing)
         for position, mean in enumerate(self.means):
-            if position < len(self.precisions):  # tied classes share the first's
+            if position < len(self.precisions):  # Tied classes share the first's.
                 given = Conditional(pattern, self.precisions[position])
             distances[position] = self.distances_of(position, given.complete(X - mean).T)
             peaks[position] = self.constants[position] - given.log_peaks
         return peaks, require_finite(distances)
 
     def distances_of(self, position: int, residuals: Array) -> Array:
-        """Squared Mahalanobis distances in one class. Each `x - mean` is a column."""
+        """Return squared Mahalanobis distances in one class. Each `x - mean` is a column."""
         if self.is_diagonal:
             return self.precisions[position] @ np.square(residuals)
         return SquaredNorms(self.of_class(self.whiteners, position)[None])(residuals)[0]
 
     def squared_radius(self, coverage: float) -> float:
-        """The squared Mahalanobis distance within which this share of a class lies."""
+        """Return the squared Mahalanobis distance within which this share of a class lies."""
         return float(special.chdtri(self.used.sum(), 1 - coverage))
 
     def draw(self, positions: Array, random: Random) -> Array:
-        """One row from each of these classes."""
+        """Draw one row from each of the classes at `positions`."""
         return self.color(random.standard_normal((len(positions), len(self.used))), positions)
 
     def color(self, white: Array, positions: Array) -> Array:
@@ -162,24 +166,25 @@ class Gaussians:
 
 
 class _Polynomial:
-    """Diagonal or tied: the classes differ by a sum over the columns and their squares."""
+    """Diagonal or tied Gaussians, as a quadratic whose cross terms all classes share."""
 
     def __init__(self, gaussians: Gaussians) -> None:
         self.gaussians, means, precisions = gaussians, gaussians.means, gaussians.precisions
         # A centre of zero, where it is near enough, spares a pass over the rows.
         for center in (np.zeros(means.shape[1]), np.median(means, axis=0)):
-            gaps = means - center
-            sizes = (np.abs(gaps) * self._slopes(np.abs(gaps), np.abs(precisions))).sum(axis=1)
+            offsets = means - center
+            distances = np.abs(offsets)
+            sizes = (distances * self._slopes(distances, np.abs(precisions))).sum(axis=1)
             self.center, self.near = center, sizes <= _LARGEST_TERMS
             if sizes.max() <= _LARGEST_TERMS / 100:
                 break
-        slopes = self._slopes(gaps, precisions)
-        levels = gaussians.constants - (gaps * slopes).sum(axis=1) / 2
+        slopes = self._slopes(offsets, precisions)
+        levels = gaussians.constants - (offsets * slopes).sum(axis=1) / 2
         self.slopes, self.levels = slopes[self.near], levels[self.near, None]
         self.curvatures = precisions[self.near] / -2 if gaussians.is_diagonal else None
 
-    def _slopes(self, gaps: Array, precisions: Array) -> Array:
-        return gaps * precisions if self.gaussians.is_diagonal else gaps @ precisions[0]
+    def _slopes(self, offsets: Array, precisions: Array) -> Array:
+        return offsets * precisions if self.gaussians.is_diagonal else offsets @ precisions[0]
 
     def __call__(self, X: Array, relative: bool) -> Array:
         columns = shifted(X, self.center).T
@@ -194,7 +199,7 @@ class _Polynomial:
         return out
 
     def _log_odds(self, columns: Array) -> Array:
-        """Two tied classes need one product: the second against the first."""
+        """Return the second of two tied classes against the first, which takes one product."""
         out = np.zeros((2, columns.shape[1]))
         np.dot(columns.T, self.slopes[1] - self.slopes[0], out=out[1])
         out[1] += self.levels[1] - self.levels[0]
@@ -202,15 +207,18 @@ class _Polynomial:
 
 
 class _Whitened:
-    """Full: each class whitens `[1, x - center]`, whose first entry removes its mean."""
+    """Full Gaussians.
+
+    Each class whitens `[1, x - center]`, whose first entry removes its mean.
+    """
 
     def __init__(self, gaussians: Gaussians) -> None:
         whiteners = gaussians.whiteners * 0.5**0.5
         self.center = np.median(gaussians.means, axis=0)
         self.basis = Basis.raw(len(self.center))
-        gaps = (gaussians.means - self.center)[:, None]
-        self.near = (np.abs(gaps) @ np.abs(whiteners)).sum(axis=(1, 2)) <= _LARGEST_TERMS
-        roots = np.concatenate([-gaps @ whiteners, whiteners], axis=1)
+        offsets = (gaussians.means - self.center)[:, None]
+        self.near = (np.abs(offsets) @ np.abs(whiteners)).sum(axis=(1, 2)) <= _LARGEST_TERMS
+        roots = np.concatenate([-offsets @ whiteners, whiteners], axis=1)
         self.norms = SquaredNorms(roots[self.near])
         self.levels = gaussians.constants[self.near, None]
 
@@ -220,7 +228,7 @@ class _Whitened:
 
 
 class _Sparse:
-    """Diagonal: a polynomial about zero, but for columns where that would cancel digits.
+    """Diagonal Gaussians on sparse rows: a quadratic about zero, where that keeps its digits.
 
     Those are far from zero in some class, so they are hardly sparse, and are made dense.
     """
@@ -271,9 +279,9 @@ class ColumnSum:
         values = values_of(X)
         if np.isinf(values).any():
             raise NonFiniteError
-        gaps = np.isnan(values)
-        out = self._complete(with_values(X, np.where(gaps, 0.0, values)))
-        out -= dot(self.levels, with_values(X, gaps.astype(np.float64)).T)
+        missing = np.isnan(values)
+        out = self._complete(with_values(X, np.where(missing, 0.0, values)))
+        out -= dot(self.levels, with_values(X, missing.astype(np.float64)).T)
         return require_finite(out)
 
     def _complete(self, X: Matrix) -> Array:
@@ -330,32 +338,32 @@ class IndependentT:
 
     def _dense(self, X: Array) -> Array:
         columns = np.ascontiguousarray(X.T)
-        gaps, falls = np.isnan(columns), np.empty((len(self.scales), len(X)))
-        incomplete = gaps.any()
+        missing, falls = np.isnan(columns), np.empty((len(self.scales), len(X)))
+        incomplete = missing.any()
         for position, (mean, scale) in enumerate(zip(self.gaussians.means, self.scales)):
             residuals = columns - mean[:, None]
             residuals *= scale[:, None]
             if incomplete:
-                residuals[gaps] = 0.0
+                residuals[missing] = 0.0
             falls[position] = _falls(residuals).sum(axis=0)
-        peaks = self.peaks @ ~gaps if incomplete else self.peaks.sum(axis=1, keepdims=True)
+        peaks = self.peaks @ ~missing if incomplete else self.peaks.sum(axis=1, keepdims=True)
         return peaks - self.power * falls
 
     def _sparse(self, X: sparse.csr_array) -> Array:
-        """The density of a row of zeros, and the change that each stored value makes."""
+        """Return the density of a row of zeros, and the change that each stored value makes."""
         if np.isinf(X.data).any():
             raise NonFiniteError
         out, columns = np.empty((len(self.scales), X.shape[0])), X.indices.astype(np.intp)
-        gaps = np.flatnonzero(np.isnan(X.data))
+        missing = np.flatnonzero(np.isnan(X.data))
         for position, (mean, scale) in enumerate(zip(self.gaussians.means, self.scales)):
             falls = _falls((X.data - mean[columns]) * scale[columns])
-            falls[gaps] = self.peaks[position, columns[gaps]] / self.power
+            falls[missing] = self.peaks[position, columns[missing]] / self.power
             falls -= self.falls_at_zero[position, columns]
             out[position] = with_values(X, falls).sum(axis=1)
         return self.at_zero - self.power * out
 
     def squared_radius(self, coverage: float) -> float:
-        """A sum of squared t variables has no closed form."""
+        """Simulate the radius, as a sum of squared t variables has no closed form."""
         shape = _RADIUS_DRAWS, int(self.gaussians.used.sum())
         draws = np.random.default_rng(0).standard_t(self.df, shape)
         return float(np.quantile(np.square(draws).sum(axis=1), coverage))
@@ -366,12 +374,12 @@ class IndependentT:
 
 
 def _falls(residuals: Array) -> Array:
-    """`log(1 + residuals**2)`, in place."""
+    """Return `log(1 + residuals**2)`, in place."""
     return np.log1p(np.square(residuals, out=residuals), out=residuals)
 
 
 def _log_peak_ratio(df: float, d: ArrayLike) -> Array:
-    """The log of the t's density over the Gaussian's, at their centre.
+    """Return the log of the t's density over the Gaussian's, at their centre.
 
     The beta function keeps the digits that a difference of `gammaln` loses at a large `df`.
     """

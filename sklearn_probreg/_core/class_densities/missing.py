@@ -22,12 +22,13 @@ class _Group:
     """Rows that miss the same number of columns, `m`. Cells are flat indices."""
 
     rows: Array
-    which: Array  # each row's pattern: its set of missing columns
-    row_cells: Array  # (m, rows), in the block
-    matrix_cells: Array  # (m, m, patterns), in a covariance or precision
+    which: Array  # Each row's pattern: its set of missing columns.
+    row_cells: Array  # The missing cells of the block, of shape (m, rows).
+    # Their cells in a covariance or a precision, of shape (m, m, patterns).
+    matrix_cells: Array
 
 
-class Gaps:
+class MissingPattern:
     """Where a block's values are missing."""
 
     def __init__(self, missing: Array) -> None:
@@ -47,40 +48,41 @@ class Gaps:
 class Conditional:
     """The distribution of the missing values, given the others."""
 
-    def __init__(self, gaps: Gaps, precision: Array) -> None:
-        self.gaps, self.precision = gaps, precision
+    def __init__(self, pattern: MissingPattern, precision: Array) -> None:
+        self.pattern, self.precision = pattern, precision
         self.covariances = []
-        # The conditional log density at its mean. The joint, less this, is the marginal.
-        self.log_peaks = np.zeros(gaps.n_rows)
-        for group in gaps.groups:
+        # This is the conditional log density at its mean. The joint, less this, is the
+        # marginal.
+        self.log_peaks = np.zeros(pattern.n_rows)
+        for group in pattern.groups:
             covariances, log_determinants = _invert(precision.take(group.matrix_cells))
             self.covariances.append(covariances)
             peaks = (log_determinants - len(covariances) * LOG_2PI) / 2
             self.log_peaks[group.rows] = peaks[group.which]
 
     def complete(self, residuals: Array) -> Array:
-        """`x - mean` with its gaps filled by their conditional means. It may be in place."""
+        """Impute the missing values of `x - mean` by conditional means, perhaps in place."""
         residuals = np.ascontiguousarray(residuals)
         flat = residuals.reshape(-1)
-        flat[self.gaps.cells] = 0.0
+        flat[self.pattern.cells] = 0.0
         gradients = residuals @ -self.precision
-        for group, covariances in zip(self.gaps.groups, self.covariances):
+        for group, covariances in zip(self.pattern.groups, self.covariances):
             of_rows = covariances.take(group.which, axis=2)
             at_missing = gradients.take(group.row_cells)
             flat[group.row_cells] = np.einsum("ijn,jn->in", of_rows, at_missing)
         return residuals
 
     def scatter(self, weight: Array) -> Array:
-        """The weighted sum of the conditional covariances, which filling leaves out."""
+        """Return the weighted sum of the conditional covariances, which filling leaves out."""
         total = np.zeros(self.precision.size)
-        for group, covariances in zip(self.gaps.groups, self.covariances):
+        for group, covariances in zip(self.pattern.groups, self.covariances):
             amounts = covariances * np.bincount(group.which, weight[group.rows])
             total += np.bincount(group.matrix_cells.ravel(), amounts.ravel(), len(total))
         return total.reshape(self.precision.shape)
 
 
 def _distinct(patterns: Array, width: int) -> tuple[Array, Array]:
-    """The distinct columns of `patterns`, and each column's position among them."""
+    """Return the distinct columns of `patterns`, and each column's position among them."""
     if width ** len(patterns) < 2**63:
         keys = width ** np.arange(len(patterns), dtype=np.int64) @ patterns
     else:

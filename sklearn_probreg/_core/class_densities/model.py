@@ -23,7 +23,7 @@ from .statistic import ClassStatistic, require_covariance_room
 @stored("class densities")
 @dataclass(frozen=True)
 class ClassDensities:
-    binary: Array  # the columns of `bernoullis`; `gaussians` has the others
+    binary: Array  # The columns of `bernoullis`; `gaussians` has the others.
     bernoullis: Bernoullis
     gaussians: Gaussians
     df: float
@@ -44,7 +44,7 @@ class ClassDensities:
         return block_rows(n_classes + max(cells_per_row(X), made_dense))
 
     def log_densities(self, X: Matrix, relative: bool = False) -> Array:
-        """Of shape (classes, rows). If `relative`, up to a constant for each row."""
+        """Return the log densities, of shape (classes, rows), as in `Gaussians`."""
         flags, numeric = self._columns
         if not len(flags):
             return self.numeric.log_densities(X, relative)
@@ -54,7 +54,7 @@ class ClassDensities:
         return out
 
     def radii(self, X: Array, coverage: float) -> Array:
-        """Distances from each class's mean in the numeric columns, of shape (classes, rows).
+        """Return the distances from each class's mean in the numeric columns: (classes, rows).
 
         The share `coverage` of a class lies within a distance of 1.
         """
@@ -64,12 +64,12 @@ class ClassDensities:
         return np.sqrt(distances / self.numeric.squared_radius(coverage))
 
     def draw(self, positions: Array, random: Random) -> Array:
-        """One row from each of these classes.
+        """Draw one row from each of the classes at `positions`.
 
         Each block of many rows has its own generator, so that threads do not change the result.
         """
         n_classes, width = self.means.shape
-        step = block_rows(width) * (1 + n_classes // 4)  # as each class costs a few calls
+        step = block_rows(width) * (1 + n_classes // 4)  # Each class costs a few calls.
         if len(positions) <= step:
             return self._draw_block(positions, random)
         out, starts = np.empty((len(positions), width)), range(0, len(positions), step)
@@ -103,7 +103,7 @@ class ClassDensities:
         return self._join(rates * (1 - rates), numeric)
 
     def covariances(self) -> Array:
-        """Of shape (classes, columns, columns)."""
+        """Return the covariances, of shape (classes, columns, columns)."""
         n_classes, width = shape = self.means.shape
         if not (self.gaussians.is_diagonal or self.binary.any()):
             return np.broadcast_to(self.gaussians.covariances, (*shape, width))
@@ -130,24 +130,29 @@ class ClassDensities:
 @stored("gaussian settings")
 @dataclass(frozen=True)
 class Settings:
-    """None stands for "auto": what the data says."""
+    """A Gaussian estimator's checked parameters. None means "learn it from the data"."""
 
     shrinkage: float | None
     priors: Array | None
-    binary: Array | None  # a mask of the columns
+    binary: Array | None  # A mask of the columns.
     df: float
 
 
 @stored("gaussian model")
 @dataclass(frozen=True)
 class GaussianModel:
-    """Solved when first asked, so that a stream of batches pays for one solution."""
+    """A statistic with its settings.
+
+    It is solved when first asked, so that a stream pays once.
+    """
 
     statistic: ClassStatistic
     classes: Array
     settings: Settings
-    solution: ClassDensities | None = None  # if it was solved before it was stored
-    expected: ClassStatistic | None = None  # from EM, of the numeric columns
+    # It is set if the model was solved before it was stored.
+    solution: ClassDensities | None = None
+    # The numeric columns' expected statistic, if the model was fitted by EM.
+    expected: ClassStatistic | None = None
     # Format 1 took a class's constant directions as evidence, and its streams still do.
     plain_evidence: bool = False
 
@@ -181,14 +186,17 @@ class GaussianModel:
         return ClassDensities(self.binary, bernoullis, gaussians, self.settings.df)
 
     def solved(self) -> GaussianModel:
-        """With its solution, so that any error shows now."""
+        """Return the model with its solution, so that any error shows now."""
         class_prior(self.settings.priors, self.statistic.totals, self.classes)
         return replace(self, solution=self.densities)
 
     def solved_by_em(
         self, sample: Sample, codes: Array, covariance: str
     ) -> tuple[GaussianModel, bool]:
-        """From a diagonal statistic of these rows. Also says whether EM converged."""
+        """Solve by EM, from a diagonal statistic of these rows.
+
+        Also return whether it converged.
+        """
         if self.binary.all():
             return replace(self, expected=self.numeric_statistic()), True
         X = load(take_columns(sample.X[:], np.flatnonzero(~self.binary)))
@@ -198,21 +206,21 @@ class GaussianModel:
         solution = self._with_flags(step.gaussians)
         return replace(self, solution=solution, expected=step.expected), converged
 
-    def widened(self, variances: Array) -> GaussianModel:
-        """With one row of these variances added to each ignored numeric column."""
+    def with_added_scatter(self, variances: Array) -> GaussianModel:
+        """The model with one row of these variances added to each ignored numeric column."""
         squares = np.where(self.densities.gaussians.used, 0.0, variances)
         if not squares.any():
             return self
-        gaussians = self._estimate(self.numeric_statistic().widened(squares))
+        gaussians = self._estimate(self.numeric_statistic().with_added_scatter(squares))
         return replace(self, solution=replace(self.densities, gaussians=gaussians))
 
     def among(self, classes: Array) -> GaussianModel:
-        """With an empty entry for each of `classes` that it lacks."""
+        """Return the model with an empty entry for each of `classes` that it lacks."""
         statistic = self.statistic.placed(classes.searchsorted(self.classes), len(classes))
         return replace(self._with_statistic(statistic), classes=classes)
 
     def merge(self, later: GaussianModel, classes: Array) -> GaussianModel:
-        """The data of both, under the later one's settings."""
+        """Return the model of both sets of data, under the later one's settings."""
         statistic = self.among(classes).statistic.merge(later.among(classes).statistic)
         plain = self.plain_evidence or later.plain_evidence
         return GaussianModel(statistic, classes, later.settings, plain_evidence=plain)
@@ -256,11 +264,11 @@ def on_same_columns(models: list[GaussianModel]) -> list[GaussianModel]:
     pooled = ColumnMoments(*map(np.concatenate, zip(*rows)))
     n_rows = sum(model.statistic.tally.count for model in models)
     variances = ColumnSummary.of(pooled, n_rows).variances
-    return [model.widened(variances) for model in models]
+    return [model.with_added_scatter(variances) for model in models]
 
 
 def class_prior(priors: Array | None, totals: Array, classes: Array) -> Array:
-    """The given priors, once the classes are known to suit them, or the frequencies."""
+    """Return the given priors, once the classes are known to suit them, or the frequencies."""
     if priors is None:
         return totals / (totals.sum() or 1.0)
     if len(priors) != len(classes):

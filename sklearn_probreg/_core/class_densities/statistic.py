@@ -15,11 +15,11 @@ from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dense, keep_freed_blocks, load, reduce_blocks
 from ..rows.moments import ColumnMoments, Moments
-from ..rows.sample import Sample, Tally, rows_by_class
+from ..rows.sample import Sample, WeightSummary, rows_by_class
 from ..rows.scan import PILOT_ROWS, Design, scan, scan_columns
 from .flags import find_complements
 
-# Rows sorted by class at a time: this bounds the memory that their index takes.
+# Rows are sorted by class this many at a time, which bounds the memory of their index.
 _CHUNK_ROWS = 2**19
 # Up to this many cells of X and of the class indicators, one call serves all the classes.
 _SMALL_CELLS = 2**14
@@ -31,18 +31,18 @@ _UNPOOLED_CELLS = 2**23
 @stored("class statistic")
 @dataclass(frozen=True)
 class ClassStatistic:
-    """Each scatter matrix is `factor.T @ factor`. A square factor is upper triangular.
+    """Each class's moments. A scatter matrix is `factor.T @ factor`, triangular if square.
 
     `diagonal` has one row per class. Its weights have one column if no value is missing.
     """
 
-    covariance: str  # "full", "tied" or "diag"
+    covariance: str  # It is "full", "tied" or "diag".
     diagonal: ColumnMoments
-    factors: tuple[Array, ...]  # one per class, one for all, or none
-    totals: Array  # of each class's sample_weight
-    tally: Tally
-    binary: Array  # the columns that held only 0 and 1
-    complements: Array  # those among them that were always 1 less the column before
+    factors: tuple[Array, ...]  # One per class, one for all, or none.
+    totals: Array  # Each class's total `sample_weight`.
+    tally: WeightSummary
+    binary: Array  # The columns that held only 0 and 1.
+    complements: Array  # The flags that were always 1 less the column before.
 
     @property
     def n_columns(self) -> int:
@@ -50,7 +50,8 @@ class ClassStatistic:
 
     def merge(self, other: ClassStatistic) -> ClassStatistic:
         one_class = len(self.totals) == len(self.factors) == len(other.factors) == 1
-        if self.covariance != other.covariance and not one_class:  # there, tied is full
+        # With one class, tied is full.
+        if self.covariance != other.covariance and not one_class:
             raise ValueError(
                 f"Cannot combine data whose covariance is {self.covariance!r} with data whose "
                 f"covariance is {other.covariance!r}. Make them agree, or start again with fit."
@@ -66,7 +67,10 @@ class ClassStatistic:
         )
 
     def _merge_factors(self, other: ClassStatistic) -> tuple[Array, ...]:
-        """The scatter of a union is the parts' own, plus that between their means."""
+        """Merge the factors.
+
+        A union's scatter is the parts' own, plus that between their means.
+        """
         ours, theirs = self.diagonal, other.diagonal
         gaps = (theirs.origin - ours.origin) + (theirs.offset - ours.offset)
         weights = ours.weight * (theirs.weight / or_one(ours.weight + theirs.weight))
@@ -82,10 +86,10 @@ class ClassStatistic:
         return self._reweighted(factor, self.tally.scaled(factor))
 
     def as_rows(self, learning: bool) -> ClassStatistic:
-        """With the weights rescaled to the number of rows that they stand for."""
+        """Rescale the weights to the number of rows that they stand for."""
         return self._reweighted(self.tally.weight_rescaling(learning), self.tally)
 
-    def _reweighted(self, factor: float, tally: Tally) -> ClassStatistic:
+    def _reweighted(self, factor: float, tally: WeightSummary) -> ClassStatistic:
         if factor == 1:
             return self
         return replace(
@@ -97,7 +101,7 @@ class ClassStatistic:
         )
 
     def placed(self, positions: Array, n_classes: int) -> ClassStatistic:
-        """These classes at these positions among more, the others being empty."""
+        """Place these classes at `positions` among `n_classes`, and leave the others empty."""
         if n_classes == len(positions):
             return self
 
@@ -114,7 +118,7 @@ class ClassStatistic:
         return replace(self, diagonal=diagonal, factors=factors, totals=spread(self.totals))
 
     def select(self, mask: Array) -> ClassStatistic:
-        """The statistic of these columns alone."""
+        """Return the statistic of these columns alone."""
         if mask.all():
             return self
         weight, *others = _arrays(self.diagonal)
@@ -127,8 +131,8 @@ class ClassStatistic:
             complements=(self.complements & np.roll(mask, 1))[mask],
         )
 
-    def widened(self, squares: Array) -> ClassStatistic:
-        """With these added to the diagonal of each scatter matrix."""
+    def with_added_scatter(self, squares: Array) -> ClassStatistic:
+        """Return the statistic with `squares` added to the diagonal of each scatter matrix."""
         extra_rows = np.diag(np.sqrt(squares))[squares > 0]
         factors = tuple(stack_factors(rows, extra_rows) for rows in self.factors)
         diagonal = replace(self.diagonal, squares=self.diagonal.squares + squares)
@@ -136,7 +140,10 @@ class ClassStatistic:
 
 
 def _stack(first: Array, second: Array, between: Array) -> Array:
-    """The factor with more rows goes first, as updating a triangle costs least."""
+    """Stack three factors.
+
+    The one with more rows goes first, as updating a triangle costs least.
+    """
     if len(first) < len(second):
         first, second = second, first
     return stack_factors(first, second, between) if len(second) + len(between) else first
@@ -147,7 +154,7 @@ def _arrays(moments: ColumnMoments) -> tuple[Array, Array, Array, Array]:
 
 
 def stack_classes(classes: list[ColumnMoments]) -> ColumnMoments:
-    """One row per class."""
+    """Stack the moments of each class, as one row per class."""
     weight, origin, offset, squares = map(np.array, zip(*map(_arrays, classes)))
     if weight.shape[1] > 1 and (weight == weight[:, :1]).all():
         weight = weight[:, :1].copy()
@@ -165,9 +172,27 @@ def require_covariance_room(n_matrices: int, width: int) -> None:
 def scan_classes(
     sample: Sample, codes: Array, n_classes: int, covariance: str, shrunk: bool = False
 ) -> ClassStatistic:
-    """NaN is skipped under "diag". Otherwise it raises `NonFiniteError`, as infinity does.
+    """Reduce labelled rows to each class's moments.
 
-    If the covariances are to be `shrunk`, dependent flags cost no second pass.
+    Parameters
+    ----------
+    sample : Sample
+        `X` has shape (rows, columns).
+    codes : ndarray of shape (rows,)
+        Each row's class, from 0 to `n_classes - 1`.
+    n_classes : int
+        The number of classes, of which some may have no rows.
+    covariance : {"full", "tied", "diag"}
+        NaN is skipped under "diag". Otherwise it raises `NonFiniteError`, as infinity
+        does.
+    shrunk : bool
+        Whether the covariances will be shrunk. Dependent flags then cost no second
+        pass.
+
+    Returns
+    -------
+    statistic : ClassStatistic
+        It can be merged with that of other rows.
     """
     n_rows, width = sample.X.shape
     if covariance != "diag":
@@ -185,16 +210,16 @@ def scan_classes(
 
     # Splitting repeats each class's fixed cost, so it needs large classes to pay.
     split = n_rows > block_rows(width) * max(4, n_classes / 4)
-    if split:  # each class may be too short a loop to ask for itself
+    if split:  # Each class's own loop may be too short to do this.
         keep_freed_blocks(block_rows(width))
     return reduce_blocks(of_chunk, ClassStatistic.merge, n_rows, _CHUNK_ROWS, split)
 
 
 class _Sums(NamedTuple):
-    """As in `ClassStatistic`."""
+    """The fields of a `ClassStatistic` that one chunk of rows gives directly."""
 
     totals: Array
-    tally: Tally
+    tally: WeightSummary
     diagonal: ColumnMoments
     factors: tuple[Array, ...] = ()
 
@@ -209,13 +234,17 @@ def _scan_chunk(
         if np.isfinite(sums.diagonal.squares.sum()):
             return sums
     parts = [sample.subset(index) for index in rows_by_class(codes, n_classes, rows)]
-    tallies = [part.tally() for part in parts]
+    tallies = [part.weight_summary for part in parts]
     totals = np.array([tally.total for tally in tallies])
-    return _Sums(totals, reduce(Tally.merge, tallies), *_scan_parts(parts, covariance, shrunk))
+    tally = reduce(WeightSummary.merge, tallies)
+    return _Sums(totals, tally, *_scan_parts(parts, covariance, shrunk))
 
 
 def _scan_small(part: Sample, codes: Array, n_classes: int, covariance: str) -> _Sums:
-    """All the classes at once, where calls cost more than arithmetic. NaN spoils the result."""
+    """Scan all classes at once, where calls cost more than arithmetic.
+
+    NaN spoils the result.
+    """
     X, weights = load(part.X), np.zeros((n_classes, len(codes)))
     weights[codes, np.arange(len(codes))] = 1.0 if part.weight is None else part.weight
     totals = weights.sum(axis=1)
@@ -229,7 +258,7 @@ def _scan_small(part: Sample, codes: Array, n_classes: int, covariance: str) -> 
         centred *= np.sqrt(part.weight)[:, None]
     groups = weights.sum(axis=0, keepdims=True) if covariance == "tied" else weights
     factors = (compact(centred.compress(group, axis=0)) for group in groups > 0)
-    tally = part.subset().tally()
+    tally = part.subset().weight_summary
     return _Sums(totals, tally, diagonal, () if covariance == "diag" else tuple(factors))
 
 
@@ -253,11 +282,11 @@ def _scan_parts(
 
 
 def _scan_sparse(part: Sample, codes: Array, n_classes: int) -> _Sums:
-    """The two-pass formulas on the stored values, with all of a column's zeros as one term."""
+    """Scan sparse rows by the two-pass formulas, with all of a column's zeros as one term."""
     X = sparse.csr_array(part.X)
     shape, lengths, row_weights = (n_classes, X.shape[1]), np.diff(X.indptr), part.weights()
     cells = (codes.astype(np.intp) * shape[1]).repeat(lengths) + X.indices
-    totals, tally = np.bincount(codes, row_weights, n_classes), part.subset().tally()
+    totals, tally = np.bincount(codes, row_weights, n_classes), part.subset().weight_summary
     total = totals[:, None]
 
     def sums(terms: Array | None) -> Array:
@@ -266,7 +295,7 @@ def _scan_sparse(part: Sample, codes: Array, n_classes: int) -> _Sums:
     # Both sums add the same weights in the same order, so a full column has no zeros left.
     stored = sums(None if part.weight is None else row_weights.repeat(lengths))
     zeros = np.maximum(total - stored, 0)
-    if (X.data == 1).all():  # flags alone, whose counts say everything
+    if (X.data == 1).all():  # All columns are flags, so counts suffice.
         rates = stored / or_one(total)
         return _Sums(totals, tally, ColumnMoments(total, rates, np.zeros(shape), rates * zeros))
     values, weights = X.data.astype(np.float64), row_weights.repeat(lengths)
@@ -283,7 +312,7 @@ def _scan_sparse(part: Sample, codes: Array, n_classes: int) -> _Sums:
 
 
 def scan_beside_flags(part: Sample, basis: Basis, flags: Array) -> Moments:
-    """One class's moments, in one pass even if `flags` are linearly dependent.
+    """Return one class's moments, in one pass even if `flags` are linearly dependent.
 
     One-hot columns are, and `scan` would read the rows again to place that exactly. Only a
     model with no shrinkage needs it placed. The other columns keep their ten digits.
@@ -299,7 +328,7 @@ def scan_beside_flags(part: Sample, basis: Basis, flags: Array) -> Moments:
 
 
 def root_of(scatter: Array) -> Array:
-    """An upper triangular factor, by Cholesky's method with pivoting."""
+    """Return an upper triangular factor, by Cholesky's method with pivoting."""
     unit, sizes = equilibrate(scatter)
     upper, pivots, rank, _ = lapack.dpstrf(unit)
     factor = np.zeros(scatter.shape)
@@ -308,7 +337,7 @@ def root_of(scatter: Array) -> Array:
 
 
 def pool_factors(factors: Iterable[Array]) -> Array:
-    """One factor of the summed scatters, holding only a few of the factors at a time."""
+    """Return one factor of the summed scatters, holding only a few of the factors at a time."""
     waiting, n_cells = [], 0
     for factor in factors:
         waiting.append(factor)

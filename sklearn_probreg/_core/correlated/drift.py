@@ -12,26 +12,29 @@ import numpy as np
 from ..common import Array, Random
 from ..records import stored
 
-# The variance of the mean slope of a walk that starts from rest and lasts one span.
+# This is the variance of the mean slope of a walk that starts from rest and lasts one span.
 _MEAN_SLOPE_VARIANCE = 1 / 3
 
 
 @stored("drift")
 @dataclass(frozen=True)
 class Drift:
-    """Its methods measure time in spans, and are for a slope of unit variance per span."""
+    """The drift's basis.
+
+    Time is measured in spans, and the slope gains unit variance per span.
+    """
 
     start: float
     span: float
     n_waves: int
-    has_line: bool  # without one, the drift's mean slope over the span is zero
+    has_line: bool  # Without a line, the drift's mean slope over the span is zero.
 
     @property
     def n_terms(self) -> int:
         return self.n_waves + int(self.has_line)
 
     def terms(self, times: Array) -> Array:
-        """Of shape (terms, rows): the waves, which go straight on outside, and any line.
+        """Return the waves, which go straight on outside the span, and any line: (terms, rows).
 
         Each averages zero over the span, which leaves the level to the intercept.
         """
@@ -48,7 +51,7 @@ class Drift:
         return np.vstack([waves, (place - 0.5) * _MEAN_SLOPE_VARIANCE**0.5])
 
     def outside_variance(self, times: Array) -> Array:
-        """Of what the terms leave out, which is nothing within the span."""
+        """Return the variance of what the terms leave out, which is zero within the span."""
         horizon = self._horizons(times).sum(axis=0)
         return horizon**2 * (horizon / 3 + self._unseen_slope_variance())
 
@@ -60,7 +63,7 @@ class Drift:
         return out
 
     def outside_draws(self, times: Array, random: Random, n_draws: int) -> Array:
-        """Of shape (rows, draws)."""
+        """Draw what the terms leave out, of shape (rows, draws)."""
         out = np.zeros((len(times), n_draws))
         for horizon in self._horizons(times):
             rows = np.flatnonzero(horizon)
@@ -73,17 +76,17 @@ class Drift:
         return np.pi * np.arange(1, self.n_waves + 1)
 
     def _horizons(self, times: Array) -> Array:
-        """How far each time is before the span, and how far after it: (2, rows)."""
+        """Return how far each time is before the span, and how far after it: (2, rows)."""
         place = (times - self.start) / self.span
         return np.maximum([-place, place - 1], 0)
 
     def _unseen_slope_variance(self) -> float:
-        """What the faster waves add to the slope at either end. All of them make 1/3."""
+        """Return what the faster waves add to the slope at either end. All of them make 1/3."""
         return float(1 / 3 - (2 / self._frequencies() ** 2).sum())
 
 
 def _integrated_walk(times: Array, starts: Array, random: Random) -> Array:
-    """Draws of the integral of a standard Brownian motion, at sorted positive times."""
+    """Draw the integral of a standard Brownian motion, at sorted positive times."""
     gaps = np.diff(times, prepend=0)[:, None]
     turns, wobbles = random.standard_normal((2, len(times), len(starts))) * np.sqrt(gaps)
     # Given its two ends, the slope's mean over a gap is their mean, with variance gap / 12.

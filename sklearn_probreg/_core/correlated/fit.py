@@ -20,7 +20,7 @@ from ..linear.coefficients import Features
 from ..linear.model import LinearModel
 from ..rows.basis import Basis
 from ..rows.moments import Moments
-from ..rows.sample import Sample, Tally
+from ..rows.sample import Sample, WeightSummary
 from ..rows.scan import scan
 from ..tolerances import CONVERGED, NEGLIGIBLE, ROUGH, ROUNDING
 from .drift import Drift
@@ -49,9 +49,9 @@ _TIME_PRIOR_POWER = 0.5
 _START_ODDS = (-2.0, 2.0)
 _START_SHARES = (0.2, 0.6)
 _NATS = 0.05
-_LOG_BOUND = 25.0  # beyond it, one part of the noise is lost in the other's rounding
+_LOG_BOUND = 25.0  # Beyond this, one part of the noise is lost in the other's rounding.
 
-# The drift's variances that are tried, as the ratio of its squares to one row's noise.
+# These are the drift's variances to try, as the ratio of its squares to one row's noise.
 _LOG_GAINS = np.arange(-7, 28, 0.4)
 _GAINS = np.exp(_LOG_GAINS)
 # The bare evidence often peaks at no drift, however much the data still allow. So the
@@ -61,7 +61,22 @@ _LARGEST_DRIFT = 1e4
 
 
 def fit_serial(plain: LinearModel, series: Series, drifts: bool) -> SerialModel:
-    """Learn the noise's variances, and condition on the rows. The times are not all equal."""
+    """Learn the variances of correlated noise, and condition on the rows.
+
+    Parameters
+    ----------
+    plain : LinearModel
+        A model of the same rows and one target, under independent noise.
+    series : Series
+        The rows in order of time. The times are not all equal.
+    drifts : bool
+        Whether the trend may drift.
+
+    Returns
+    -------
+    model : SerialModel
+        The fit by generalised least squares, with what its predictions need.
+    """
     gaps = np.diff(series.times)
     gaps = gaps[gaps > 0]
     step, part = float(np.median(gaps)), series.part(searched_rows(len(series)))
@@ -87,9 +102,10 @@ def fit_serial(plain: LinearModel, series: Series, drifts: bool) -> SerialModel:
 
 
 def _make_drift(plain: LinearModel, series: Series, n_gaps: int) -> Drift:
-    """If the terms hold a line in time, its coefficient is the mean slope over the span.
+    """Choose the drift's basis.
 
-    Otherwise the drift brings its own line.
+    If the terms hold a line in time, its coefficient is the mean slope over the span. Otherwise
+    the drift brings its own line.
     """
     start, span = float(series.times[0]), float(series.times[-1] - series.times[0])
     line = (series.times - start) / span - 0.5
@@ -124,7 +140,7 @@ class Whitened:
         log_determinant = self.log_determinant + np.log(np.abs(of_drift.diagonal())).sum()
         statistic, root = self.plain.statistic, float(rest[0, 0])
         moments = Moments(root**2, statistic.moments.origin, rest[0, 1:] / root, rest[1:, 1:])
-        tally = Tally(len(self.series), len(self.series), float(log_determinant))
+        tally = WeightSummary(len(self.series), len(self.series), float(log_determinant))
         filtered = replace(statistic, moments=moments, tally=tally, unfiltered=statistic)
         linear = LinearModel(filtered, self.plain.settings, y_is_1d=True)
         linear = linear.solved(linear.posteriors)
@@ -138,7 +154,10 @@ def _columns(plain: LinearModel, series: Series, drift: Drift | None) -> Array:
 
 
 def _used(plain: LinearModel, columns: Array, n_drift: int) -> Array:
-    """Without an intercept, the columns are about zero again, and the ones are dropped."""
+    """Return the columns that the model uses.
+
+    Without an intercept, they are uncentred again.
+    """
     if plain.settings.intercept:
         return columns
     origin, ones = plain.statistic.moments.origin, columns[n_drift]
@@ -146,13 +165,13 @@ def _used(plain: LinearModel, columns: Array, n_drift: int) -> Array:
 
 
 def _factor(columns: Array) -> Array:
-    """A square root of their Gram matrix, from the scan that every linear fit uses."""
+    """Return a square root of their Gram matrix, from the scan that every linear fit uses."""
     moments = scan(Sample(columns.T), Basis.raw(len(columns)))
     return stack_factors(moments.factor, math.sqrt(moments.weight) * moments.mean[None])
 
 
 def searched_rows(n_rows: int) -> Array:
-    """All the rows, or of a long series some runs, and single rows spread between them.
+    """Return all the rows, or of a long series some runs, and single rows spread between them.
 
     The runs show the short time scales, and the single rows the long ones.
     """
@@ -166,7 +185,7 @@ def searched_rows(n_rows: int) -> Array:
 
 
 class ProcessSearch:
-    """Its coordinates are the logs of two ratios, which the data tell apart well.
+    """The search for the serial process, over the logs of two ratios that the data tells apart.
 
     The `odds` are the variance that one typical step of time renews, over a typical
     row's white noise. The `steps` are the time scale, over that step.
@@ -177,7 +196,7 @@ class ProcessSearch:
         self.gaps, self.white = np.diff(series.times), series.white
         self.span = float(series.times[-1] - series.times[0])
         self.unit = float(np.median(series.white))
-        if evidence.noise_var is not None:  # which may be nothing beside the residuals
+        if evidence.noise_var is not None:  # A given variance may be far below the residuals'.
             self.unit = max(self.unit, evidence.residual_var / evidence.noise_var)
         self.counts = np.ones(len(series))
 
@@ -209,7 +228,7 @@ class ProcessSearch:
 
 
 def orthonormalised(columns: Array, n_drift: int) -> Array:
-    """`[drift's terms | terms | y]` as `[a basis of the terms | drift's terms | residual]`.
+    """Map `[drift's terms | terms | y]` to `[a basis of the terms | drift's terms | residual]`.
 
     The evidence is the same but for a constant, and a Gram matrix of these is safe.
     """
@@ -221,15 +240,15 @@ def orthonormalised(columns: Array, n_drift: int) -> Array:
 
 @dataclass(frozen=True)
 class Evidence:
-    """It is called with whitened columns, in the order that `orthonormalised` gives."""
+    """The restricted likelihood of whitened columns, in the order of `orthonormalised`."""
 
-    n_drift: int  # terms
-    dof: float  # rows, less the rank of the estimator's terms
-    noise_var: float | None  # None to learn it
-    residual_var: float  # about the least-squares fit
+    n_drift: int  # The number of the drift's terms.
+    dof: float  # Rows, less the rank of the estimator's terms.
+    noise_var: float | None  # None if it is to be learned.
+    residual_var: float  # The residual variance of the least-squares fit.
 
     def __call__(self, columns: Array) -> tuple[float, float]:
-        """The log evidence, up to a constant, and the drift's variance.
+        """Return the log evidence, up to a constant, and the drift's variance.
 
         That variance is summed over, and what is returned is its posterior's geometric mean.
         """
@@ -258,7 +277,7 @@ class Evidence:
 
 
 def _eliminate(gram: Array, rank: int) -> tuple[float, Array]:
-    """The leading block's log determinant, and the Gram matrix of what it leaves."""
+    """Return the leading block's log determinant, and the Gram matrix of what it leaves."""
     if not rank:
         return 0.0, gram
     upper, solved, _ = lapack.dposv(gram[:rank, :rank], gram[:rank, rank:])

@@ -1,8 +1,8 @@
 """A linear model with correlated noise: its predictions, given the residuals nearby.
 
 This is universal kriging (Rasmussen and Williams, *Gaussian Processes for Machine
-Learning*, section 2.7). A column's `surprise` is its value, less what the noise would
-predict of it from the training rows. The coefficients act on the surprises alone.
+Learning*, section 2.7). A column's innovation is its value, less what the noise would
+predict of it from the training rows. The coefficients act on the innovations alone.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from ..rows.sample import Sample
 from .drift import Drift
 from .process import SerialProcess, Smoother
 
-_BEYOND_CHANCE = 10  # times as often
+_BEYOND_CHANCE = 10  # Copies are this many times as common as chance agreements.
 
 
 @stored("series")
@@ -35,7 +35,7 @@ class Series:
     times: Array
     X: Matrix
     y: Array
-    white: Array  # each row's sigma**2
+    white: Array  # Each row's sigma**2.
 
     @classmethod
     def of(cls, sample: Sample, times: Array) -> Series:
@@ -55,7 +55,7 @@ class Series:
         return Series(self.times[rows], self.X[rows], self.y[rows], self.white[rows])
 
     def columns(self, features: Features, drift: Drift | None, level: float) -> Array:
-        """`[drift's terms | 1 | terms | y - level]`, with one row per column."""
+        """Return `[drift's terms | 1 | terms | y - level]`, with one row per column."""
         width = (drift.n_terms if drift else 0) + features.basis.n_terms + 2
         remedy = "Use fewer terms, or average the rows over longer steps of time."
         what = f"Correlated noise on {len(self):,} rows of {features.basis.n_terms:,} terms"
@@ -71,7 +71,7 @@ class Series:
 
 
 def _without_copies(X: Table, y: Array, times: Array, order: Array) -> Array:
-    """Identical rows are copies, and count once, unless chance explains them.
+    """Drop identical rows from `order` as copies, unless chance explains them.
 
     As separate readings they would prove that there is no white noise. Readings that agree
     by chance, as counts do, agree about as often with one of the time before.
@@ -81,7 +81,7 @@ def _without_copies(X: Table, y: Array, times: Array, order: Array) -> Array:
     first, second = order[tied], order[tied + 1]
     n_differences = np.ravel((X[first] != X[second]).sum(axis=1))
     identical = (y[first] == y[second]) & (n_differences == 0)
-    readings = steps + 1j * y[order]  # pairs that `isin` can compare
+    readings = steps + 1j * y[order]  # Complex numbers are pairs that `isin` can compare.
     chance = np.isin(readings, readings + 1).mean()
     if identical.all() or identical.mean() > _BEYOND_CHANCE * chance:
         return np.delete(order, tied[identical] + 1)
@@ -89,12 +89,12 @@ def _without_copies(X: Table, y: Array, times: Array, order: Array) -> Array:
 
 
 def regressors(features: Features, drift: Drift | None, X: Matrix, times: Array) -> Array:
-    """`[drift's terms | 1 | terms]`, with one row per column."""
+    """Return `[drift's terms | 1 | terms]`, with one row per column."""
     return np.vstack([drift.terms(times), features(X)]) if drift else features(X)
 
 
 def map_columns(function: Callable[[Array], Array], columns: Array) -> Array:
-    """Apply it in place, to a few columns at a time, so that long ones are held once."""
+    """Apply `function` in place, a few columns at a time, so that long ones are held once."""
     step = max(BLOCK_CELLS // columns.shape[1], 1)
     for start in range(0, len(columns), step):
         columns[start : start + step] = function(columns[start : start + step])
@@ -119,14 +119,17 @@ class TimedTable:
 @stored("serial model")
 @dataclass(frozen=True)
 class SerialModel(AdditiveModel):
-    """Its function is all but the white noise. New rows come as a `TimedTable`."""
+    """A linear model with correlated noise. Its function is everything but the white noise.
 
-    linear: LinearModel  # by generalised least squares
+    New rows come as a `TimedTable`.
+    """
+
+    linear: LinearModel  # The fit by generalised least squares.
     series: Series
     process: SerialProcess
     drift: Drift | None
-    drift_variance: float  # of the slope per span, with time in spans
-    # The drift's rows of the factor of `[drift's terms | 1 | terms | y]`, where those
+    drift_variance: float  # The variance that the slope gains per span, with time in spans.
+    # These are the drift's rows of the factor of `[drift's terms | 1 | terms | y]`, where its
     # terms are scaled so that their coefficients have the variance of the white noise.
     drift_factor: Array
 
@@ -186,7 +189,7 @@ class SerialModel(AdditiveModel):
             variance += self.drift_variance * self.drift.outside_variance(times)
 
         def of_block(rows: slice) -> Array:
-            of_drift, of_terms = self._surprises(X[rows], times[rows], smoothed)
+            of_drift, of_terms = self._innovations(X[rows], times[rows], smoothed)
             of_noise = self.noise_var * (variance[rows] + column_squares(of_drift))
             return of_noise + predictive_variances([self._belief], of_terms)[0]
 
@@ -194,7 +197,7 @@ class SerialModel(AdditiveModel):
 
     def function_covariance(self, X: Table) -> Array:
         times = _times(X)
-        of_drift, of_terms = self._surprises(X[:], times, self._smoothed_regressors)
+        of_drift, of_terms = self._innovations(X[:], times, self._smoothed_regressors)
         covariance = self._smoother.chain(times).covariance() + of_drift.T @ of_drift
         if self.drift:
             covariance += self.drift_variance * self.drift.outside_covariance(times)
@@ -209,7 +212,7 @@ class SerialModel(AdditiveModel):
         coef = self._belief.deviations(random, n_draws)
 
         def of_block(rows: slice) -> Array:
-            of_drift, of_terms = self._surprises(X[rows], times[rows], smoothed)
+            of_drift, of_terms = self._innovations(X[rows], times[rows], smoothed)
             of_noise = self.noise_var**0.5 * (noise[rows] + of_drift.T @ drift_coef)
             return of_noise + of_terms.T @ coef
 
@@ -231,7 +234,7 @@ class SerialModel(AdditiveModel):
 
     @cached_property
     def _drift_root(self) -> Array:
-        """Of the covariance of the drift's coefficients, given the estimator's."""
+        """A root of the covariance of the drift's coefficients, given the estimator's."""
         upper = self.drift_factor[:, : len(self.drift_factor)]
         return self.drift_variance**0.5 * invert_triangle(upper)
 
@@ -263,8 +266,8 @@ class SerialModel(AdditiveModel):
         columns = self.series.columns(self.linear.features, self.drift, 0.0)[:-1]
         return map_columns(self._smoother.filter.smooth, columns)
 
-    def _surprises(self, X: Matrix, times: Array, smoothed: Array) -> tuple[Array, Array]:
-        """Of the drift, along independent directions, and of `[1 | terms]`."""
+    def _innovations(self, X: Matrix, times: Array, smoothed: Array) -> tuple[Array, Array]:
+        """The innovations of the drift, along independent directions, and of `[1 | terms]`."""
         columns = regressors(self.linear.features, self.drift, X, times)
         columns -= self._smoother.interpolate(smoothed, times)
         n_drift = len(self.drift_factor)

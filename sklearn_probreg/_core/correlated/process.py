@@ -30,7 +30,7 @@ class SerialProcess:
         return np.exp(gaps / -self.time_scale)
 
     def renewal(self, gaps: Array) -> Array:
-        """The variance that is new after each gap: `variance * (1 - decay**2)`."""
+        """Return the variance that is new after each gap: `variance * (1 - decay**2)`."""
         return -self.variance * np.expm1(gaps * (-2 / self.time_scale))
 
 
@@ -54,14 +54,14 @@ class SerialFilter:
         return float(sample_weight @ np.log(self.pivots)) / 2
 
     def smooth(self, values: Array) -> Array:
-        """The process's mean at each row, if the noise was seen to be `values`."""
+        """Return the process's mean at each row, if the noise was seen to be `values`."""
         differenced = self._differenced(values).T
         solved = lapack.dpttrs(self.pivots, self.multipliers, differenced, True)[0].T
         solved[..., :-1] -= self.decay * solved[..., 1:]
         return values - self.white * solved
 
     def filtered_variances(self) -> Array:
-        """The process's variance at each row, given the rows up to that one."""
+        """Return the process's variance at each row, given the rows up to that one."""
         return self.white * np.maximum(1 - self.white / self.pivots, 0)
 
     def _differenced(self, values: Array) -> Array:
@@ -71,7 +71,7 @@ class SerialFilter:
 
 
 def run_recursion(gains: Array, values: Array) -> Array:
-    """`out[i + 1] = values[i + 1] + gains[i] * out[i]`, along the last axis.
+    """Compute `out[i + 1] = values[i + 1] + gains[i] * out[i]`, along the last axis.
 
     This is a bidiagonal solve. `values` may be overwritten.
     """
@@ -89,7 +89,7 @@ class Smoother:
         self.filtered = np.pad(self.filter.filtered_variances(), 1)
 
     def interpolate(self, smoothed: Array, times: Array) -> Array:
-        """The mean at these times, from that at the training rows (the last axis)."""
+        """Return the mean at these times, from that at the training rows (the last axis)."""
         process, left = self.process, self._left_of(times)
         before, after = times - self.times[left], self.times[left + 1] - times
         bridge = process.renewal(before + after)
@@ -99,7 +99,7 @@ class Smoother:
         return from_left * left_values + from_right * smoothed.take(left, axis=-1, mode="clip")
 
     def chain(self, times: Array) -> Chain:
-        """The deviations from that mean, jointly."""
+        """Return the deviations from that mean, jointly."""
         order = np.argsort(times, kind="stable")
         times = times[order]
         left = self._left_of(times)
@@ -118,7 +118,7 @@ class Smoother:
         return np.searchsorted(self.times, times, side="right") - 1
 
     def _backward(self, times: Array, filtered: Array) -> tuple[Array, Array]:
-        """The gain and the smoothed variance at each of these times but the last."""
+        """Return the gain and the smoothed variance at each of these times but the last."""
         gaps, filtered = np.diff(times), filtered[:-1]
         decay, renewal = self.process.decay(gaps), self.process.renewal(gaps)
         share = filtered / or_one(decay**2 * filtered + renewal)
@@ -130,8 +130,8 @@ class Smoother:
 class Chain:
     """A Gaussian Markov chain of mean zero. Its results are in the order of the rows."""
 
-    order: Array  # the rows, by time
-    gains: Array  # the regression of each value on the next
+    order: Array  # The rows, by time.
+    gains: Array  # The regression of each value on the next.
     sorted_variances: Array
 
     def variances(self) -> Array:
@@ -142,7 +142,7 @@ class Chain:
         return self._by_row(self._by_row(lower + np.tril(lower, -1).T).T)
 
     def draw(self, random: Random, n_draws: int) -> Array:
-        """Of shape (rows, draws)."""
+        """Draw the chain, of shape (rows, draws)."""
         own = self.sorted_variances.copy()
         own[:-1] -= self.gains**2 * self.sorted_variances[1:]
         steps = random.standard_normal((n_draws, len(own))) * np.sqrt(np.maximum(own, 0))

@@ -144,7 +144,7 @@ class Distribution(ABC):
             draws = self.rvs((min(step, n_draws - start), *self.shape), random)
             values = np.asarray(func(draws), dtype=np.float64)
             if start == 0:
-                origin = values[0]  # sums about one of the values lose no digits
+                origin = values[0]  # Sums about one of the values lose no digits.
             sums = sums + (values - origin).sum(axis=0)
             squares = squares + ((values - origin) ** 2).sum(axis=0)
         variance = np.abs(squares - sums**2 / n_draws) / (n_draws - 1)
@@ -158,7 +158,7 @@ class Distribution(ABC):
         return upper - lower
 
     def _at_score(self, score: Array) -> Array:
-        """The quantile at a normal score, which can name levels that round to 1."""
+        """Return the quantile at a normal score, which can name levels that round to 1."""
         return self.ppf(ndtr(score))
 
     def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
@@ -166,7 +166,7 @@ class Distribution(ABC):
         return None
 
     def _observations(self, y: ArrayLike) -> Array:
-        """`y` as numbers. One value per row pairs with the rows, as a column or not."""
+        """Return `y` as numbers. One value per row pairs with the rows, as a column or not."""
         values = as_numbers(y, "y").astype(np.float64, copy=False)
         if np.isnan(values).any():
             raise ValueError("y contains NaN.")
@@ -185,8 +185,8 @@ def as_levels(q: ArrayLike, name: str = "A quantile's level") -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Foreign(Distribution):
-    """It needs `ppf`, and beyond that only the methods that get called."""
+class ExternalDistribution(Distribution):
+    """Another library's distribution. It needs `ppf`, and otherwise only the methods in use."""
 
     inner: Any
 
@@ -224,4 +224,4 @@ class Foreign(Distribution):
 
 
 def as_distribution(dist: object) -> Distribution:
-    return dist if isinstance(dist, Distribution) else Foreign(dist)
+    return dist if isinstance(dist, Distribution) else ExternalDistribution(dist)

@@ -29,7 +29,7 @@ MIN_RESIDUALS = 3
 # A Pareto tail through `exp` has no moments. As the tails are only a guess, moments through
 # a target map hold them still from this share of the least level that was observed.
 _TAIL_CUT = 0.01
-_OUTWARD = np.array([-1.0, 1.0])  # for the lower tail and the upper
+_OUTWARD = np.array([-1.0, 1.0])  # The direction of the lower tail, and of the upper.
 
 
 @stored("residual_shape")
@@ -38,13 +38,13 @@ class ResidualShape:
     """One target's noise. The mass at `x` past an extreme is `(1 + x / scale) ** -power`."""
 
     count: int
-    quantiles: Array  # at `levels`, from the least residual to the greatest
-    tail_scales: Array  # lower and upper
+    quantiles: Array  # The quantiles at `levels`, from the least residual to the greatest.
+    tail_scales: Array  # The scales of the lower and the upper tail.
     tail_power: int
 
     @classmethod
     def fit(cls, residuals: Array, weights: Array, count: int) -> Self:
-        """The weights are shares of `count` residuals."""
+        """Fit the shape to `residuals`, whose `weights` are shares of `count` residuals."""
         order = np.argsort(residuals)
         ordered, cumulative = residuals[order], np.cumsum(weights[order])
         cumulative *= count / cumulative[-1]
@@ -92,7 +92,7 @@ class ResidualShape:
         return float(body + self.levels[0] * tails.sum())
 
     def logpdf(self, z: Array) -> Array:
-        """At a point mass, the log of that mass, as through a target map."""
+        """Return the log density or, at a point mass, the log of that mass."""
         piece, distance, scale = self._locate(z)
         with np.errstate(divide="ignore"):
             body = -np.log(self._slopes[piece])
@@ -102,7 +102,7 @@ class ResidualShape:
         return np.where(mass > 0, np.log(or_one(mass)), np.where(distance > 0, tail, body))
 
     def _point_mass(self, z: Array) -> Array:
-        """The span of the levels whose quantile is `z`, but for rounding."""
+        """Return the span of the levels whose quantile is `z`, but for rounding."""
         slack = ROUNDING * np.ptp(self.ppf(np.array([0.25, 0.75])))
         first = np.searchsorted(self.quantiles[:-1], z - slack)
         last = np.searchsorted(self.quantiles[1:], z + slack, side="right")
@@ -133,7 +133,7 @@ class ResidualShape:
         return z
 
     def crps(self, z: Array) -> Array:
-        """Its derivative is `2 cdf - 1`, integrated from the nearest quantile below."""
+        """Integrate the CRPS's derivative, `2 cdf - 1`, from the nearest quantile below."""
         piece, distance, scale = self._locate(z)
         inside = np.clip(z, self.quantiles[0], self.quantiles[-1])
         slope = self.levels[piece] + np.interp(inside, self.quantiles, self.levels) - 1
@@ -153,11 +153,11 @@ class ResidualShape:
         return first + np.append(0, np.cumsum(widths * (1 - sf[1:] - sf[:-1])))
 
     def _locate(self, z: Array) -> tuple[Array, Array, Array]:
-        """The piece that holds each `z`, and what `_beyond` says of it."""
+        """Return the piece that holds each `z`, and what `_beyond` says of it."""
         return np.searchsorted(self.quantiles[1:-1], z, side="right"), *self._beyond(z)
 
     def _beyond(self, z: Array) -> tuple[Array, Array]:
-        """How far each `z` is past the extremes, and the scale of the tail on its side."""
+        """Return how far each `z` is past the extremes, and the scale of that tail."""
         excess = z - np.clip(z, self.quantiles[0], self.quantiles[-1])
         return np.abs(excess), np.where(excess < 0, self.tail_scales[0], self.tail_scales[1])
 
@@ -167,7 +167,7 @@ class ResidualShape:
 
 
 def _tail_scales(extremes: Array, deviation: float) -> Array:
-    """From each side's `k + 1` most extreme residuals, the outermost first.
+    """The tails' scales, from each side's `k + 1` most extreme residuals, outermost first.
 
     If the tail is exponential, a new residual passes the extreme by `t` times the sum of
     the `k` excesses with probability `prod(1 + t i / (i + 1) for i in 1..k) ** -1`. The
@@ -175,12 +175,12 @@ def _tail_scales(extremes: Array, deviation: float) -> Array:
     """
     k = extremes.shape[1] - 1
     total = (extremes - extremes[:, -1:]).sum(axis=1)
-    floor = max(ROUGH * k * deviation, SMALLEST)  # tied extremes rule out nothing beyond
+    floor = max(ROUGH * k * deviation, SMALLEST)  # Tied extremes rule out nothing beyond.
     return np.maximum(total * (k + 1) ** (1 / k), floor)
 
 
 def _knots(ordered: Array, cumulative: Array, count: int) -> Array:
-    """Ranks evenly spread in normal score, as many as a histogram would have bins.
+    """Return ranks evenly spread in normal score, as many as a histogram would have bins.
 
     A value that many residuals share is a point mass, so it gets a knot at each end.
     """
@@ -193,7 +193,7 @@ def _knots(ordered: Array, cumulative: Array, count: int) -> Array:
 
 
 def _monotone_cubic(x: Array, y: Array, end_slopes: Array) -> CubicHermiteSpline:
-    """Slopes are harmonic means of secants (Butland, 1980), so at most twice each."""
+    """Interpolate, with slopes that are harmonic means of the secants (Butland, 1980)."""
     secants = np.diff(y) / np.diff(x)
     before, after = secants[:-1], secants[1:]
     inner = 2 * before * (after / or_one(before + after))
@@ -203,10 +203,10 @@ def _monotone_cubic(x: Array, y: Array, end_slopes: Array) -> CubicHermiteSpline
 
 @dataclass(frozen=True, eq=False)
 class EmpiricalNoise:
-    """Each entry follows the shape of its own target."""
+    """Empirical noise of several targets. Each entry follows the shape of its own target."""
 
     shapes: tuple[ResidualShape, ...]
-    targets: Array  # the number of each entry's target
+    targets: Array  # The number of each entry's target.
 
     @property
     def mean(self) -> Array:

@@ -14,13 +14,13 @@ from ..tolerances import DISTINCT, ROUNDING
 from .base import Distribution, Index, as_levels
 from .quadrature import adaptive_integrals
 
-# Stands in for an infinite end of a bracket.
+# This stands in for an infinite end of a bracket.
 _HUGE = 1e150
-# Enough to bisect the widest bracket down to rounding, at every other step.
+# These steps can bisect the widest bracket down to rounding, at every other step.
 _MAX_STEPS = 200
-# The integrand of the CRPS is the square of a tail's probability: rounding, at this level.
+# The CRPS integrates the square of a tail's probability, which is rounding at this level.
 _FAR_LEVEL = 1e-8
-# Rows whose integrals are worked on together, at about a hundred points each.
+# The integrals of this many rows are worked on together, at about a hundred points each.
 _ROWS_AT_ONCE = 1024
 
 
@@ -122,7 +122,7 @@ class Mixture(Distribution):
         return np.asarray(sum(weight * value for weight, value in zip(self.weights, values)))
 
     def _solve(self, q: Array, start: Array, low: Array, high: Array, upper: bool) -> Array:
-        """Newton's method on the normal score of the cdf, which is nearly straight.
+        """Find quantiles by Newton's method on the cdf's normal score, which is near linear.
 
         A step that leaves the bracket, or follows one that did not halve the error, is
         replaced by bisection on a logarithmic scale, since tails may be very heavy.
@@ -138,7 +138,7 @@ class Mixture(Distribution):
                 newton = y - error * np.exp(-(score**2 + LOG_2PI) / 2 - dist.logpdf(y))
             low, high = np.where(error < 0, y, low), np.where(error < 0, high, y)
             inside = (low <= newton) & (newton <= high)
-            converged = inside & (np.abs(error) < DISTINCT)  # the step squares the error
+            converged = inside & (np.abs(error) < DISTINCT)  # The step squares the error.
             result[rows] = np.where(converged, newton, high)
             going = ~converged & (high - low > ROUNDING * np.maximum(np.abs(y), unit))
             if not going.any():
@@ -187,7 +187,7 @@ def _select[Kind: Distribution](dist: Kind, places: Array, shape: tuple[int, ...
 
 
 def _middle(low: Array, high: Array, unit: Array) -> Array:
-    """Halfway on a scale that is linear over about `unit`, and logarithmic beyond."""
+    """Bisect on a scale that is linear over about `unit`, and logarithmic beyond."""
     origin = np.clip(0, low, high)
     unit = np.maximum(unit, np.abs(origin))
     ends = np.arcsinh((np.array([low, high]) - origin) / unit)

@@ -21,7 +21,7 @@ from ..solvers.rowwise import Expansion, Optimum, Rowwise
 from ..tolerances import ROUGH, SMALLEST
 from .quadrature import crps_from_quantiles
 
-type ScipyDistribution = Any  # SciPy does not export the type of a frozen one
+type ScipyDistribution = Any  # SciPy does not export the type of a frozen one.
 
 # A learned df keeps the variance finite, and stops where the noise is as good as Gaussian.
 _LEAST_DF, MOST_DF = 2.1, 1000.0
@@ -61,9 +61,9 @@ class Noise(ABC):
     array([0.8])
     """
 
-    has_closed_form = False  # whether least squares fits it, from the statistic alone
-    is_smooth = True  # whether the optimum is a bowl, and not a corner
-    default_cov_type = "model"  # what cov_type="auto" stands for
+    has_closed_form = False  # Whether least squares fits it, from the statistic alone.
+    is_smooth = True  # Whether the loss is differentiable at the optimum.
+    default_cov_type = "model"  # What cov_type="auto" stands for.
 
     @property
     @abstractmethod
@@ -129,7 +129,7 @@ class Noise(ABC):
         family = type(type(self).__name__, (stats.rv_continuous,), methods)
         return family(a=self.lower)(loc, scale)
 
-    # What the estimators ask of a family. The defaults suit any smooth one.
+    # The estimators call the methods below. Their defaults suit any smooth family.
 
     @property
     def initial(self) -> Noise:
@@ -183,14 +183,14 @@ class Widened(Noise):
     dof: float
 
     def __reduce__(self) -> tuple[Callable[[float], Noise], tuple[float]]:
-        return self.base.widened, (self.dof,)  # which names no private class
+        return self.base.widened, (self.dof,)  # Which names no private class.
 
     def derivatives(self, z: Array) -> tuple[Array, Array]:
         raise ValueError(f"{self} describes a prediction. To fit, use noise={self.base}.")
 
 
 def inverse_chi_draws(random: Random, dof: float, size: tuple[int, ...]) -> Array:
-    """The true scale over one that was learned from a sum of `dof` squares."""
+    """Return the true scale over one that was learned from a sum of `dof` squares."""
     return np.ones(size) if dof == math.inf else np.sqrt(dof / random.chisquare(dof, size))
 
 
@@ -241,7 +241,7 @@ class Gaussian(Noise):
 
 
 def gaussian_or_t(df: float) -> Noise:
-    """The predictive family of Gaussian noise whose variance has `df` behind it."""
+    """Return the predictive family of Gaussian noise whose variance has `df` behind it."""
     return StudentT(df) if 0 < df < math.inf else Gaussian()
 
 
@@ -301,7 +301,7 @@ class StudentT(Noise):
         return special.stdtr(self._df, -z)
 
     def ppf(self, q: Array) -> Array:
-        if np.ndim(q) == 0 and 0 < float(q) < 1:  # as in every interval
+        if np.ndim(q) == 0 and 0 < float(q) < 1:  # This is the fast path of every interval.
             return special.stdtrit(self._df, q)
         ends = np.where(q == 0, -np.inf, np.inf)
         return np.where((q == 0) | (q == 1), ends, special.stdtrit(self._df, q))

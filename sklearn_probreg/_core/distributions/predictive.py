@@ -101,7 +101,7 @@ class LocationScale[Family: Standard](Distribution):
         return self._at(self.noise.draw(random, shape))
 
     def _interquartile_range(self) -> Array:
-        """Without `loc`, whose size could cost it all its digits."""
+        """Compute it without `loc`, whose size could cost it all its digits."""
         return self.scale * (self.noise.ppf(np.array(0.75)) - self.noise.ppf(np.array(0.25)))
 
     def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
@@ -113,7 +113,7 @@ class LocationScale[Family: Standard](Distribution):
         return False
 
     def _at(self, z: ArrayLike) -> Array:
-        """`loc + scale * z`, where zero times infinity is zero."""
+        """Return `loc + scale * z`, where zero times infinity is zero."""
         z = np.asarray(z)
         if not z.ndim and 0 < abs(float(z)) < np.inf:
             return self.loc + self.scale * z
@@ -168,7 +168,8 @@ class Predictive(LocationScale[Noise]):
 
     def interval(self, confidence: ArrayLike = 0.95) -> tuple[Array, Array]:
         tail = (1 - as_levels(confidence, "The coverage")[()]) / 2
-        lower, upper = self.noise.ppf(np.array([tail, 1 - tail]))  # one call costs less
+        # One call costs less than two.
+        lower, upper = self.noise.ppf(np.array([tail, 1 - tail]))
         return self._at(lower), self._at(upper)
 
     def mode(self) -> Array:

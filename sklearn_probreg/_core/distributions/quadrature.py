@@ -19,18 +19,18 @@ from ..tolerances import CONVERGED, EPS
 
 # An integral whose last shell holds more than this share depends on where it is cut.
 _CUT_SHARE = 0.01
-# The shells that must count: to a level of 1e-9 for a moment, and to the square root of
-# that for the CRPS, which weighs a tail by its probability once more.
+# Shells count at least to a level of 1e-9 for a moment, and to the square root of that for the
+# CRPS, which weighs a tail by its probability once more.
 _MOMENT_SHELLS, _CRPS_SHELLS = 6, 4
 
 _NODES, _WEIGHTS = roots_sh_legendre(6)
-# Narrow where the mass is, since a quantile function may have kinks and steps.
+# Panels are narrow where the mass is, since a quantile function may have kinks and steps.
 _EDGES = np.concatenate([np.arange(0, 2, 0.25), [2, 2.5], np.arange(3, 15)])
 _BOTH_EDGES = np.concatenate([-_EDGES[:0:-1], _EDGES])
 
 
 def _panels(start: Array, stop: Array) -> tuple[Array, Array]:
-    """Scores and weights for an expectation between scores, on a new first axis."""
+    """Return scores and weights for an expectation between scores, on a new first axis."""
     scores = start + np.multiply.outer(_NODES, stop - start)
     density = np.exp(-(scores**2 + LOG_2PI) / 2)
     return scores, np.multiply.outer(_WEIGHTS, stop - start) * density
@@ -48,7 +48,7 @@ _SHELLS = [_shell(k) for k in range(int(_EDGES[-1]))]
 def expectation(
     integrand: Callable[[Array], Array], shape: tuple[int, ...], n_shells: int = _MOMENT_SHELLS
 ) -> Array:
-    """`E[integrand(s)]` for a standard normal `s`, or inf where the far tails decide it.
+    """Return `E[integrand(s)]` for a standard normal `s`, or inf where the far tails decide it.
 
     `integrand` gets scores on a first axis, ahead of those of `shape`.
     """
@@ -70,7 +70,7 @@ def expectation(
 def _sums(
     integrand: Callable[[Array], Array], scores: Array, weights: Array, shape: tuple[int, ...]
 ) -> tuple[Array, Array]:
-    """A rule's sum of the integrand, and of its absolute value."""
+    """Return a rule's sum of the integrand, and of its absolute value."""
     total, size = np.zeros((2, *shape))
     step = max(BLOCK_CELLS // max(total.size, 1), 1)
     for start in range(0, len(scores), step):
@@ -82,7 +82,7 @@ def _sums(
 
 
 def crps_from_quantiles(ppf: Callable[[Array], Array], level: Array, y: Array) -> Array:
-    """Twice the pinball loss over all levels (Laio and Tamea, 2007).
+    """Return twice the pinball loss over all levels (Laio and Tamea, 2007).
 
     The loss has a kink at `level = cdf(y)`. Moving it down to a panel's edge lets all
     rows share their levels, and one panel per row makes up the difference.
@@ -118,7 +118,7 @@ _PANEL_ERROR = 1e-7
 def adaptive_integrals(
     integrand: Callable[[Array, Array], Array], start: Array, stop: Array, size: Array
 ) -> Array:
-    """Each row's integral, halving a panel until its error is negligible beside `size`.
+    """Return each row's integral, halving a panel until its error is negligible beside `size`.
 
     `integrand(rows, t)` gets a row number for each column of `t`. The nodes include a
     panel's ends, so that no step in the integrand goes unseen.

@@ -38,7 +38,7 @@ class Laplace(Noise):
     quantile: float = 0.5
     point = 0.0
     is_smooth = False
-    default_cov_type = "robust"  # it is chosen for its quantile, and not from belief
+    default_cov_type = "robust"  # It is chosen for its quantile, and not from belief.
 
     def __post_init__(self) -> None:
         if not 0 < self.quantile < 1:
@@ -67,7 +67,7 @@ class Laplace(Noise):
         return self._slope(z), np.full(np.shape(z), curvature)
 
     def _tail(self, z: Array) -> Array:
-        """The mass beyond `z`, on its side of zero."""
+        """Return the mass beyond `z`, on its side of zero."""
         return np.abs(self.quantile - (z >= 0)) * np.exp(-self._slope(z) * z)
 
     def cdf(self, z: Array) -> Array:
@@ -156,7 +156,7 @@ class WidenedLaplace(Widened):
         return squared_scale * (self.base.variance + self.base.mean**2) - self.mean**2
 
     def _equivalent(self, z: Array) -> Array:
-        """The point of the base family that has the same tail."""
+        """Return the point of the base family that has the same tail."""
         reach = self.dof / self.base._slope(z)
         return reach * np.log1p(z / reach)
 
@@ -176,7 +176,7 @@ class WidenedLaplace(Widened):
             return reach * np.expm1(z / reach)
 
     def crps(self, z: Array) -> Array:
-        if self.dof < 2:  # the closed form has a pole at 1
+        if self.dof < 2:  # The closed form has a pole at 1.
             return super().crps(z) if self.dof > 0.5 else np.full(np.shape(z), np.inf)
         dof, below, above = self.dof, self.base.quantile, 1 - self.base.quantile
         mass = np.where(z < 0, below, above)
@@ -228,7 +228,7 @@ class Rayleigh(Noise):
         return stats.rayleigh(loc, scale)
 
     def widened(self, dof: float) -> Noise:
-        if dof <= 2:  # too few to show that the noise is one-sided
+        if dof <= 2:  # So few rows cannot show that the noise is one-sided.
             return StudentT(dof) if dof else self
         return WidenedRayleigh(self, dof) if dof < math.inf else self
 
@@ -294,7 +294,7 @@ class WidenedRayleigh(Widened):
             return np.where(q < self._share, tail, self._burr_ppf(q))
 
     def _log_fall(self, z: Array) -> Array:
-        """Of the cdf, from the knee down to `z`."""
+        """Return the change in the log cdf from the knee down to `z`."""
         return -self.dof * np.log1p(np.maximum(self._knee - z, 0) / (self._decay * self.dof))
 
     def _burr_logsf(self, z: Array) -> Array:
@@ -307,7 +307,7 @@ class WidenedRayleigh(Widened):
         return np.sqrt(self.dof * np.expm1(-2 / self.dof * np.log1p(-q)))
 
     def _burr_moment(self, order: int) -> float:
-        """The part of it that lies right of the knee."""
+        """Return the part of a moment that lies right of the knee."""
         a, b = 1 + order / 2, (self.dof - order) / 2
         whole = self.dof**a / 2 * special.beta(a, b)
         return whole * special.betaincc(a, b, self._knee**2 / (self.dof + self._knee**2))

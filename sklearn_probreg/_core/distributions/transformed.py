@@ -18,7 +18,7 @@ from .noise import Noise
 from .predictive import Predictive
 from .quadrature import expectation
 
-# Distances from a point inside the map's domain, in units of that point's size.
+# These are distances from a point inside the map's domain, in units of that point's size.
 _LADDER = np.append(0, 2 ** np.arange(-40, 140, 0.25))
 # Each zoom narrows a bracket 64 times, and each bisection twice: both end at rounding.
 _ZOOMS, _ZOOM_POINTS, _BISECTIONS = 9, 129, 60
@@ -29,7 +29,10 @@ _STILL_GROWING = 1.2
 
 
 class TargetMap(Protocol):
-    """Both directions take tables with a column per target, and give NaN where undefined."""
+    """A map of the target.
+
+    Its methods take a column per target, and give NaN where undefined.
+    """
 
     @property
     def n_targets(self) -> int: ...
@@ -48,10 +51,10 @@ class MonotoneMap:
     """
 
     functions: TargetMap
-    anchor: Array  # (n_targets,): a z inside the stretch
-    sign: Array  # (n_targets,): 1 where y rises with z, and -1 where it falls
-    ends: Array  # (2, n_targets): the least and the greatest z
-    limits: Array  # (2, n_targets): y at those ends, which is infinite at a pole
+    anchor: Array  # A z inside the stretch, of shape (targets,).
+    sign: Array  # 1 where y rises with z, and -1 where it falls, of shape (targets,).
+    ends: Array  # The least and the greatest z, of shape (2, targets).
+    limits: Array  # The y at those ends, which is infinite at a pole, of shape (2, targets).
 
     @classmethod
     def around(cls, functions: TargetMap, z: Array) -> Self:
@@ -88,13 +91,16 @@ class MonotoneMap:
         return first, last, slope
 
     def _step(self, z: Array, targets: Array, spread: Array) -> Array:
-        """Small beside the spread of `z` and the way to an end, but large beside rounding."""
+        """A step that is small beside the spread and the way to an end, but above rounding."""
         low, high = self.ends[:, targets]
         size = np.clip(spread, _STEP * np.abs(z), np.maximum(np.abs(z), 1))
         return _STEP * np.minimum(or_one(size), np.minimum(z - low, high - z))
 
     def _stretch(self, y: Array, targets: Array) -> Array:
-        """Both ends of the `z` that give `y`, by bisection. They are infinite past a limit."""
+        """Return both ends of the `z` that give `y`, by bisection.
+
+        They are infinite past a limit.
+        """
         pairs, copies = np.unique(np.stack([y, targets]), axis=1, return_inverse=True)
         y, targets = pairs[0], pairs[1].astype(np.intp)
         sign, anchor = self.sign[targets], self.anchor[targets]
@@ -113,7 +119,7 @@ class MonotoneMap:
 
 
 def affine_slope(functions: TargetMap, z: Array) -> Array | None:
-    """Each target's `dy/dz`, if the map is a straight line far around `z`."""
+    """Return each target's `dy/dz`, if the map is a straight line far around `z`."""
     reach = (np.abs(z) + 1) / DISTINCT
     steps = np.outer([-1, -_STEP, -DISTINCT, 0, DISTINCT, _STEP, 1], reach)
     images = functions.inverse(z + steps)
@@ -142,7 +148,10 @@ def _elementwise(
 
 
 def _inside(functions: TargetMap, z: Array) -> Array:
-    """A `z` that some `y` maps to. A prediction need not be one: it can be a negative root."""
+    """Return a `z` that some `y` maps to.
+
+    A prediction need not be one: it can be a negative root.
+    """
     guesses = np.vstack([functions.inverse(z[None]), np.outer([1, 0.5, -1], np.ones(len(z)))])
     found = functions.forward(guesses)
     usable = np.isfinite(found)
@@ -152,7 +161,7 @@ def _inside(functions: TargetMap, z: Array) -> Array:
 
 
 def _survey(functions: TargetMap, anchor: Array, j: int) -> tuple[float, Array, Array]:
-    """The sign, the ends and the limits of target `j`."""
+    """Return the sign, the ends and the limits of target `j`."""
 
     def image(z: Array) -> Array:
         return _elementwise(functions.inverse, z, np.array(j), anchor)
@@ -191,14 +200,28 @@ def _walk(
 
 
 def _turn(values: Array) -> int | None:
-    """The position of the peak before the values first fall or are NaN, if they do."""
+    """Return the position of the peak before the values first fall or are NaN, if they do."""
     peaks = np.maximum.accumulate(values)
     rising = (values == peaks) | (values >= peaks - NEGLIGIBLE * np.abs(peaks))
     return None if rising.all() else int(np.argmax(values[: max(rising.argmin(), 1)]))
 
 
 def transform(base: Distribution, target_map: TargetMap) -> Distribution:
-    """The distribution of `target_map.inverse(z)`, for `z` from `base`."""
+    """Map a predictive distribution back to the units of the target.
+
+    Parameters
+    ----------
+    base : Distribution
+        The distribution of `z`, of shape (rows,) or (rows, targets).
+    target_map : TargetMap
+        A monotone map of each target alone.
+
+    Returns
+    -------
+    dist : Distribution
+        The distribution of `target_map.inverse(z)`, in closed form if the map is
+        affine.
+    """
     typical = _typical(base, target_map)
     slope = affine_slope(target_map, typical)
     if slope is not None and (exact := base._affine(target_map.inverse, slope)) is not None:
@@ -227,7 +250,7 @@ class Transformed(Distribution):
 
     base: Distribution
     map: MonotoneMap
-    targets: Array  # the number of each entry's target
+    targets: Array  # The number of each entry's target.
 
     @classmethod
     def of(cls, base: Distribution, map: MonotoneMap, targets: Array) -> Self:
@@ -303,7 +326,10 @@ class Transformed(Distribution):
 
 @Predictive.register
 class TransformedPredictive(Transformed):
-    """`loc` and `scale` are on the scale that the model was fitted on."""
+    """A transformed `Predictive`.
+
+    `loc` and `scale` are on the scale that the model was fitted on.
+    """
 
     base: Predictive
 

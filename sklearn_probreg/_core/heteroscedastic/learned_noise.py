@@ -24,22 +24,23 @@ from .residuals import NoiseRows, fit_tails, inflation
 _MAX_TERMS = 2000
 # The noise is learned from this many rows at most, which costs 0.001 nats per 100 terms.
 _MAX_ROWS, _MAX_CELLS = 50_000, 2**25
-_LEAST_DOF = 10.0  # learning from fewer residuals costs more coverage than it can gain
+_LEAST_DOF = 10.0  # Learning from fewer residuals costs more coverage than it can gain.
 # Later rounds add little likelihood, and make a wrong function fit its noisy rows worse.
 _ROUNDS = 3
 # The fit takes its error bars as known, so on few rows their uncertainty counts extra: twice
 # at this many residuals. That keeps a decay's parameter intervals near 90% on 20 rows.
 _FEW_DOF = 30.0
-_SETTLED = 0.1  # the typical change in a log variance that ends the rounds: 5% of the noise
+_SETTLED = 0.1  # The typical change in a log variance that ends the rounds: 5% of the noise.
 
 
 @stored("learned noise")
 @dataclass(frozen=True)
 class LearnedNoise:
     log_variance: LogVariance
-    has_sigma: bool  # whether the learned error bars multiply the user's
-    stretch: float = 1.0  # the factor on every error bar that the held-out errors ask for
-    df: float | None = None  # of the Student-t noise; None keeps the regressor's own family
+    has_sigma: bool  # Whether the learned error bars multiply the user's.
+    stretch: float = 1.0  # The factor on every error bar that the held-out errors ask for.
+    # The Student-t noise's degrees of freedom. None keeps the regressor's own family.
+    df: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class HeteroscedasticModel:
     """A `FittedModel`: the weighted fit's, with the learned error bar at each row."""
 
     noise: LearnedNoise
-    fit: AdditiveModel  # whose function the noise follows
-    predictor: FittedModel  # that fit, or its plug-in form, or an average that includes it
+    fit: AdditiveModel  # The weighted fit, whose function the noise follows.
+    predictor: FittedModel  # The same fit, or its plug-in form, or an average that includes it.
 
     @property
     def target_shape(self) -> tuple[int, ...]:
@@ -56,13 +57,13 @@ class HeteroscedasticModel:
 
     def _with_error_bars(self, rows: Sample) -> Sample:
         if rows.sigma is None and self.noise.has_sigma:
-            return rows  # which the predictor refuses, in its own words
+            return rows  # The predictor refuses these rows, and says why.
         sigma = self.noise.log_variance.sigma(rows.X, self.fit.function(rows.X)[:, 0])
         sigma *= self.noise.stretch
         return replace(rows, sigma=sigma if rows.sigma is None else sigma * rows.sigma)
 
     def _family(self, rows: Sample) -> StudentT | None:
-        """None where the predictor's own family holds."""
+        """Return the learned Student-t, or None where the predictor's own family holds."""
         is_noise_free = rows.sigma is not None and not rows.sigma.any()
         return None if self.noise.df is None or is_noise_free else StudentT(self.noise.df)
 
@@ -71,7 +72,7 @@ class HeteroscedasticModel:
         return np.sqrt(variance * (1 if self.noise.df is None else inflation(self.fit)))
 
     def mean(self, rows: Sample) -> Array:
-        """Only one-sided noise moves the mean."""
+        """The point prediction, which depends on the error bars only for one-sided noise."""
         rows = self._with_error_bars(rows) if self.fit.noise.point else rows
         return self.predictor.mean(rows)
 
@@ -98,7 +99,23 @@ class HeteroscedasticModel:
 def learn_noise(
     sample: Sample, degree: int, fit: Callable[[Array | None], AdditiveModel]
 ) -> LearnedNoise:
-    """`fit(sigma)` fits the regressor to the sample. Its last call is the one to keep."""
+    """Learn how the noise's size varies, by fitting the regressor and the noise in turn.
+
+    Parameters
+    ----------
+    sample : Sample
+        `X` has shape (rows, inputs), and `y` (rows, 1).
+    degree : int
+        The degree of the log variance's polynomial.
+    fit : callable
+        `fit(sigma)` fits the regressor with these error bars, of shape (rows,). Its
+        last call leaves the fit to keep.
+
+    Returns
+    -------
+    noise : LearnedNoise
+        The log variance, and the width and tails that suit the leave-one-out errors.
+    """
     most_rows = _most_rows(sample.X.shape[1], degree)
     model, has_sigma = fit(sample.sigma), sample.sigma is not None
     subset = sample.subset()
@@ -142,7 +159,7 @@ def _most_rows(n_columns: int, degree: int) -> int:
 
 
 def _error_bars(subset: Sample, learned: Array) -> Array:
-    """For all the rows, from what was learned for those with any weight."""
+    """Return every row's `sigma`, from the factors learned for the rows that have weight."""
     sigma = np.ones(subset.X.shape[0]) if subset.sigma is None else subset.sigma.copy()
     sigma[slice(None) if subset.index is None else subset.index] *= learned
     return sigma

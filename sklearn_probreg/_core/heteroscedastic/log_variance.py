@@ -24,7 +24,7 @@ from ..solvers.outliers import weighted_quantiles
 from ..tolerances import CONVERGED, NEGLIGIBLE, ROUGH
 from .residuals import NoiseRows, Residuals
 
-_FAR = 10.0  # a column whose range is this many standard deviations has stray values
+_FAR = 10.0  # A column whose range is this many standard deviations has stray values.
 _N_KNOTS = 33
 _ORDERS = np.arange(1, 7)
 # All terms share one prior, so their sizes say what is expected: that the noise follows
@@ -32,16 +32,17 @@ _ORDERS = np.arange(1, 7)
 _VALUE_SCALE = 2.0
 _RANK_SCALES = np.sqrt(2 * _ORDERS + 1) / _ORDERS**1.5
 
-_DF = 8.0  # on real tables, anything from 4 up does about as well
-# Of one row about its log variance. It is the same everywhere, so one factorisation serves.
+_DF = 8.0  # On real tables, anything from 4 up does about as well.
+# This is one row's Fisher information about its log variance. It is constant, so one
+# factorisation serves every step.
 _INFORMATION = _DF / (_DF + 3) / 2
-_MEAN_LOG_SQUARE = -1.27  # of a standard normal variable
-_MOST_PRIOR_VAR = 100.0  # a term then changes the noise by a factor of 150
-_SETTLED = 0.02  # in any row's log variance: 1% of its noise
+_MEAN_LOG_SQUARE = -1.27  # The mean log square of a standard normal variable.
+_MOST_PRIOR_VAR = 100.0  # A term then changes the noise by a factor of 150.
+_SETTLED = 0.02  # Scoring stops once no row's log variance changes by this: 1% of its noise.
 _MAX_STEPS = 50
-_INFORMED = 0.1  # the share of a degree of freedom with which a row's residual counts
-_OUTLIER = 5.0  # in units of the row's own scale
-_HEADROOM = 3.0  # in the log variance: a factor of 4.5 in the noise
+_INFORMED = 0.1  # The share of a degree of freedom with which a row's residual counts.
+_OUTLIER = 5.0  # A residual this many times its row's scale is an outlier.
+_HEADROOM = 3.0  # The room above the usual rows' log variance: a factor of 4.5 in the noise.
 # Past these, the quadratic approximation says too little about a row to be followed.
 _MOST_VARIANCE, _LEAST_SHARE = 4.0, 0.1
 
@@ -59,7 +60,7 @@ class ColumnTerms:
 
     @classmethod
     def of(cls, X: Matrix, weight: Array, degree: int) -> ColumnTerms:
-        """A column of two values is scaled as if they were equally common.
+        """Standardise the columns. One of two values is scaled as if they were equally common.
 
         Its own spread would give a rare level a far wider prior than a common one.
         """
@@ -84,7 +85,7 @@ class ColumnTerms:
         return count_terms(len(self.center), self.degree)
 
     def __call__(self, X: Matrix) -> Array:
-        """Of shape (terms, rows)."""
+        """Return the terms, of shape (terms, rows)."""
         terms = np.empty((self.n_terms, X.shape[0]))
         if self.degree:
             columns = terms[: len(self.center)]
@@ -101,11 +102,14 @@ class CurveTerms:
     """The fitted value, and Legendre polynomials of its rank, as straight between knots."""
 
     knots: Array
-    at_knots: Array  # of shape (terms, knots)
+    at_knots: Array  # The terms at the knots, of shape (terms, knots).
 
     @classmethod
     def of(cls, fitted: Array, weight: Array, tolerance: float) -> CurveTerms:
-        """Fitted values within `tolerance` are tied, so that rounding never ranks them."""
+        """Place the knots.
+
+        Fitted values within `tolerance` are tied, so rounding never ranks them.
+        """
         knots = _quantiles(fitted, weight, np.linspace(0, 1, _N_KNOTS))
         knots = knots[np.diff(knots, prepend=-np.inf) > tolerance]
         value = (knots - knots.mean()) / (knots.std() or 1.0)
@@ -113,7 +117,7 @@ class CurveTerms:
         return cls(knots, np.vstack([_VALUE_SCALE * value, (_RANK_SCALES * polynomials).T]))
 
     def __call__(self, fitted: Array) -> Array:
-        """Of shape (terms, rows)."""
+        """Return the terms, of shape (terms, rows)."""
         return np.array([np.interp(fitted, self.knots, values) for values in self.at_knots])
 
 
@@ -124,7 +128,7 @@ def _mean_and_spread(values: Array, weight: Array) -> tuple[Array, Array]:
 
 
 def _fenced(column: Array, weight: Array) -> Array:
-    """Clipped at one width of the central 90% beyond it, unless that width is zero."""
+    """Clip a column at fences that lie one width of its central 90% outside that range."""
     low, high = _quantiles(column, weight, np.array([0.05, 0.95]))
     return column.clip(2 * low - high, 2 * high - low) if low < high else column
 
@@ -138,12 +142,12 @@ def _quantiles(values: Array, weight: Array, levels: Array) -> Array:
 @stored("log variance")
 @dataclass(frozen=True)
 class LogVariance:
-    """Relative to a typical row's. It never leaves `bounds`, which the training rows set."""
+    """The log variance, relative to a typical row's. It stays within `bounds`."""
 
     columns: ColumnTerms
     coef: Array
-    knots: Array  # fitted values
-    curve: Array  # what is added at each of them
+    knots: Array  # Fitted values of the regressor.
+    curve: Array  # What is added at each of them.
     bounds: Array
 
     @classmethod
@@ -151,7 +155,7 @@ class LogVariance:
         return cls(ColumnTerms.none(), np.zeros(0), np.zeros(1), np.zeros(1), np.zeros(2))
 
     def sigma(self, X: Table, fitted: Array) -> Array:
-        """Each row's noise, as a multiple of a typical row's."""
+        """Return each row's noise, as a multiple of a typical row's."""
 
         def of_block(rows: slice) -> Array:
             log_variance = np.dot(self.coef, self.columns(X[rows]))
@@ -169,39 +173,54 @@ class VarianceFit:
     intercept: float
     coef: Array
     bounds: Array
-    fitted: Array  # `intercept + coef @ terms`, clipped to the bounds
-    variances: Array  # of each of those, under the posterior
-    left_out: Array  # what each would be, had its row not been seen
+    fitted: Array  # `intercept + coef @ terms`, clipped to the bounds.
+    variances: Array  # The posterior variance of each fitted value.
+    left_out: Array  # Each row's leave-one-out fitted value.
 
 
 def regress_log_variance(terms: Array, residuals: Residuals) -> VarianceFit:
-    """`terms` has a column per row, and no residual is 0."""
+    """Regress the log variance on some terms.
+
+    Parameters
+    ----------
+    terms : ndarray of shape (terms, rows)
+        They are scaled so that one prior suits them all.
+    residuals : Residuals
+        None of their squares is 0.
+
+    Returns
+    -------
+    fit : VarianceFit
+        The coefficients, and the log variance at each row.
+    """
     squares, dof = residuals.detrended_squares, residuals.dof
     rotation, information, components = _decorrelate(terms, dof)
     slopes, prior_var, log_variance = _fisher_scoring(components, information, squares, dof)
     coef = rotation @ slopes
     intercept = -float(np.average(coef @ terms, weights=dof))
     fitted = intercept + coef @ terms
-    bounds = _supported_range(fitted, residuals.kept, np.log(squares) - log_variance)
+    log_ratios = np.log(squares) - log_variance
+    bounds = _supported_range(fitted, residuals.one_minus_leverage, log_ratios)
     fitted = fitted.clip(*bounds)
 
     slope_vars, level_var = 1 / (information + 1 / prior_var), 1 / (_INFORMATION * dof.sum())
     variances = np.minimum(slope_vars @ components**2 + level_var, _MOST_VARIANCE)
     # Leaving a row out is one scoring step away.
-    own_dof = residuals.own_weight * residuals.kept
+    own_dof = residuals.own_weight * residuals.one_minus_leverage
     others_share = np.maximum(1 - _INFORMATION * own_dof * variances, _LEAST_SHARE)
     influence = own_dof * _score(squares, log_variance) * variances / others_share
     return VarianceFit(intercept, coef, bounds, fitted, variances, fitted - influence)
 
 
-def _supported_range(fitted: Array, kept: Array, log_ratios: Array) -> Array:
-    """Nothing holds back the log variance of an outlier, or of a row that is fitted exactly.
+def _supported_range(fitted: Array, one_minus_leverage: Array, log_ratios: Array) -> Array:
+    """Return the range of log variances that the rows support.
 
-    With stray values in its columns, such a row could take all the weight of the next fit.
-    So it is never taken to be quieter than the other rows, and only so much noisier.
-    `log_ratios` are those of each row's squared residual to its squared scale.
+    Nothing holds back the log variance of an outlier, or of a row that is fitted exactly. With
+    stray values in its columns, such a row could take all the weight of the next fit. So it is
+    never taken to be quieter than the other rows, and only so much noisier. `log_ratios` are
+    those of each row's squared residual to its squared scale.
     """
-    candidates = kept >= _INFORMED * kept.max()
+    candidates = one_minus_leverage >= _INFORMED * one_minus_leverage.max()
     is_usual = log_ratios <= max(2 * math.log(_OUTLIER), log_ratios[candidates].min())
     informed = fitted[candidates & is_usual]
     return np.array([informed.min(), min(fitted.max(), informed.max() + _HEADROOM)])
@@ -210,7 +229,7 @@ def _supported_range(fitted: Array, kept: Array, log_ratios: Array) -> Array:
 def _fisher_scoring(
     components: Array, information: Array, squares: Array, dof: Array
 ) -> tuple[Array, float, Array]:
-    """The slopes, their prior variance, and the log of each row's squared scale."""
+    """Return the slopes, their prior variance, and the log of each row's squared scale."""
 
     def cost(slopes: Array, log_variance: Array) -> float:
         return dof @ _loss(squares, log_variance) + slopes @ slopes / (2 * prior_var)
@@ -236,7 +255,7 @@ def _fisher_scoring(
 
 
 def _decorrelate(terms: Array, dof: Array) -> tuple[Array, Array, Array]:
-    """The slopes' principal directions, and the information and the terms along each."""
+    """Return the slopes' principal directions, and the information and the terms along each."""
     centred = terms - (terms @ dof / dof.sum())[:, None]
     weighted = centred * np.sqrt(_INFORMATION * dof)
     if len(terms) <= len(dof):
@@ -249,13 +268,13 @@ def _decorrelate(terms: Array, dof: Array) -> tuple[Array, Array, Array]:
 
 
 def _loss(squares: Array, log_variance: Array) -> Array:
-    """Minus the Student-t log density, up to a constant."""
+    """Return minus the Student-t log density, up to a constant."""
     misfit = np.logaddexp(0, np.log(squares / _DF) - log_variance)
     return (log_variance + (_DF + 1) * misfit) / 2
 
 
 def _score(squares: Array, log_variance: Array) -> Array:
-    """Minus the slope of `_loss`. It is bounded, which limits an outlier's influence."""
+    """Return minus the slope of `_loss`. It is bounded, which limits an outlier's influence."""
     return ((_DF + 1) * expit(np.log(squares / _DF) - log_variance) - 1) / 2
 
 
@@ -269,7 +288,7 @@ def _best_prior_var(information: Array, signals: Array) -> float:
 def fit_log_variance(
     rows: NoiseRows, columns: ColumnTerms, residuals: Residuals
 ) -> tuple[LogVariance, VarianceFit]:
-    """The log variance as a function, and at these rows."""
+    """Regress the log variance on its terms. Return it as a function, and at these rows."""
     curve = CurveTerms.of(residuals.fitted, rows.weight, rows.ties(residuals.fitted))
     terms = np.vstack([columns(rows.sample.X[:]), curve(residuals.fitted)])
     fit = regress_log_variance(terms, residuals)

@@ -17,31 +17,34 @@ from ..rows.sample import Sample
 from ..solvers.outliers import weighted_quantiles
 from ..tolerances import CONVERGED, DISTINCT, ROUGH
 
-# Limits on the least squared residual, as shares of the mean one.
+# These limit the least squared residual, as shares of the mean one.
 _LEAST_FLOOR, _MOST_FLOOR = 1e-8, 1e-2
 # A trend with less than this share of the squares costs under 0.001 nats if it is left in.
 _WEAK_TREND = 0.02
 
-_LEAST_DF = 2.5  # the variance stays finite
-_MOST_LOG_STRETCH = 20.0  # it only keeps the search from overflowing
+_LEAST_DF = 2.5  # The variance stays finite.
+_MOST_LOG_STRETCH = 20.0  # It only keeps the search from overflowing.
 _WITHIN_ONE_STD = 0.68
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Variances here are in units of the user's own error bars, if there are any."""
+    """A fit's residuals.
+
+    Variances are in units of the user's own error bars, if there are any.
+    """
 
     fitted: Array
-    squares: Array  # over `kept`, so that each is the row's noise variance on average
-    detrended_squares: Array  # the same, of the part that is unrelated to the fitted value
+    squares: Array  # Divided by `one_minus_leverage`, so that each is unbiased for its noise.
+    detrended_squares: Array  # The squares of the part that is unrelated to the fitted value.
     function_vars: Array
-    kept: Array  # 1 - leverage
+    one_minus_leverage: Array  # The share of a row's noise that its residual shows.
     weight: Array
-    own_weight: Array  # what leaving a row out takes: one repeat, or all of a relative weight
+    own_weight: Array  # What leaving a row out takes: one repeat, or all of a relative weight.
 
     @property
     def dof(self) -> Array:
-        return self.weight * self.kept
+        return self.weight * self.one_minus_leverage
 
     def floored(self, floor: Array) -> Residuals:
         squares, detrended = np.maximum([self.squares, self.detrended_squares], floor)
@@ -53,30 +56,30 @@ class NoiseRows:
 
     def __init__(self, sample: Sample, model: AdditiveModel, most: int) -> None:
         self.picked = slice(None) if len(sample) <= most else _pick(sample, model, most)
-        self.sample, tally = sample.part(self.picked), sample.tally()
+        self.sample, tally = sample.part(self.picked), sample.weight_summary
         assert self.sample.y is not None
         self.y = self.sample.y[:, 0].astype(np.float64)
         self.weight = self.sample.weights() * tally.weight_rescaling(learns_variance=True)
         self.own_weight = self.weight if tally.is_relative else np.ones(len(self.y))
 
     def residuals(self, model: AdditiveModel, learned: Array | float = 1.0) -> Residuals:
-        """Of a model that was fitted with these `learned` error bars."""
+        """Return the residuals of a model that was fitted with these `learned` error bars."""
         fitted, variance = (part[:, 0] for part in model.function_and_variance(self.sample.X))
         whiten = self.sample.whitening.whiten
         function_vars = whiten(whiten(variance))
-        with np.errstate(divide="ignore", invalid="ignore"):  # the noise may be 0, or unknown
+        with np.errstate(divide="ignore", invalid="ignore"):  # The noise may be 0, or unknown.
             leverage = self.own_weight * function_vars / (model.noise_vars * learned**2)
-        kept = np.fmax(1 - leverage, DISTINCT)
+        one_minus_leverage = np.fmax(1 - leverage, DISTINCT)
         errors = whiten(self.y - fitted)
-        if (noise := model.noise).point:  # one-sided noise has a mean, which is not variance
+        if (noise := model.noise).point:  # One-sided noise has a mean, which is not variance.
             errors -= noise.point * learned * np.sqrt(model.noise_vars / noise.variance)
         trend = self._trend(errors, fitted, function_vars, learned)
         return Residuals(
             fitted=fitted,
-            squares=errors**2 / kept,
-            detrended_squares=(errors - trend) ** 2 / kept,
+            squares=errors**2 / one_minus_leverage,
+            detrended_squares=(errors - trend) ** 2 / one_minus_leverage,
             function_vars=function_vars,
-            kept=kept,
+            one_minus_leverage=one_minus_leverage,
             weight=self.weight,
             own_weight=self.own_weight,
         )
@@ -99,14 +102,17 @@ class NoiseRows:
         return trend if weight @ trend**2 > _WEAK_TREND * (weight @ errors**2) else 0.0
 
     def ties(self, fitted: Array) -> float:
-        """The difference between fitted values that rounding alone could make."""
+        """Return the difference between fitted values that rounding alone could make."""
         return DISTINCT * self.spread(self.y - fitted) + CONVERGED * np.abs(fitted).max()
 
     def is_fitted_exactly(self, residuals: Residuals) -> bool:
         return np.abs(self.y - residuals.fitted).max() <= CONVERGED * np.abs(self.y).max()
 
     def floor(self, residuals: Residuals) -> Array:
-        """The variance of rounding `y`. Without it, a group of equal values would have none."""
+        """Return the variance of rounding `y`.
+
+        Without it, a group of equal values would have none.
+        """
         step = np.diff(np.unique(self.y)).min(initial=np.ptp(self.y))
         rounding = self.sample.whitening.whiten(np.full(len(self.y), step)) ** 2 / 12
         typical = np.average(residuals.squares, weights=residuals.dof)
@@ -120,7 +126,10 @@ class NoiseRows:
 
 
 def _pick(sample: Sample, model: AdditiveModel, most: int) -> Array:
-    """A tenth are the rows of highest leverage, so that rare groups are kept whole."""
+    """Pick `most` rows.
+
+    A tenth are those of highest leverage, so that rare groups are kept whole.
+    """
     variance = model.function_and_variance(sample.X)[1][:, 0]
     precision = sample.total_precision()
     leverage = variance if precision is None else variance * precision
@@ -137,12 +146,12 @@ def inflation(model: AdditiveModel) -> float:
 def fit_tails(
     model: AdditiveModel, residuals: Residuals, log_variance: Array
 ) -> tuple[float, float]:
-    """The likeliest factor on the error bars, and degrees of freedom of a Student-t.
+    """Return the likeliest factor on the error bars, and degrees of freedom of a Student-t.
 
     Each row's `log_variance` was learned without it.
     """
-    usable = residuals.kept > ROUGH  # each of the rest decides a parameter alone
-    units = (residuals.kept * model.noise_vars * np.exp(log_variance))[usable]
+    usable = residuals.one_minus_leverage > ROUGH  # Each of the rest decides a parameter alone.
+    units = (residuals.one_minus_leverage * model.noise_vars * np.exp(log_variance))[usable]
     errors = np.sqrt(residuals.squares[usable] / units / inflation(model))
     function_vars = residuals.function_vars[usable] / units
     shares = residuals.weight[usable] / residuals.weight[usable].sum()

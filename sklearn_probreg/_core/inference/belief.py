@@ -31,14 +31,15 @@ class NullSpace:
     directions of the last parameters: a linear model's level, the first, is always seen.
     """
 
-    root: Array  # of the prior's shape; a vector stands for a diagonal matrix
-    span: Array  # orthonormal columns
-    variance: float  # infinite for a flat prior
-    tolerance: float = DISTINCT  # the share of a gradient that must lie in it, to count
+    root: Array  # A root of the prior's shape. A vector stands for a diagonal matrix.
+    span: Array  # Orthonormal columns.
+    variance: float  # The prior's variance, which is infinite for a flat prior.
+    # A gradient moves along this space if more than this share of it lies there.
+    tolerance: float = DISTINCT
 
     @classmethod
     def spanned_by(cls, directions: Array, tolerance: float) -> NullSpace:
-        """The one made of these columns, under a flat prior."""
+        """Return the null space that these columns span, under a flat prior."""
         sizes = np.abs(directions).max(axis=1)
         span = linalg.null_space((directions / or_one(sizes)[:, None]).T)
         return cls(sizes, span, math.inf, tolerance)
@@ -47,12 +48,12 @@ class NullSpace:
         return through(self.root.T, gradients[-len(self.root) :])
 
     def component(self, gradients: Array) -> Array:
-        """The part of each column that lies in this space, in whitened coordinates."""
+        """Return the part of each column that lies in this space, in whitened coordinates."""
         whitened = self._whitened(gradients)
         return whitened - self.span @ (self.span.T @ whitened)
 
     def squared_norms(self, gradients: Matrix) -> tuple[Array, Array]:
-        """Of each whitened column, and of its `component`."""
+        """Return the squared norm of each whitened column, and of its `component`."""
         whitened = self._whitened(gradients)
         whole = (whitened**2).sum(axis=0)
         inside = whole - ((self.span.T @ whitened) ** 2).sum(axis=0)
@@ -61,7 +62,7 @@ class NullSpace:
         return whole, inside
 
     def moves(self, gradients: Matrix) -> Array:
-        """Which of the functions change along it."""
+        """Return which of the functions change along it."""
         whole, inside = self.squared_norms(gradients)
         seen = (dense(gradients[: -len(self.root)]) ** 2).sum(axis=0)
         return inside > self.tolerance**2 * (whole + seen)
@@ -83,7 +84,7 @@ class ParameterBelief:
 
     mean: Array
     directions: Array
-    variances: Array  # along each of the directions
+    variances: Array  # The variance along each of the directions.
     dof: float = math.inf
     null_spaces: tuple[NullSpace, ...] = ()
 
@@ -107,11 +108,11 @@ class ParameterBelief:
         return [space for space in self.null_spaces if space.variance < math.inf]
 
     def variance(self, gradients: Matrix) -> Array:
-        """Of each function, in the identified directions."""
+        """Return each function's variance, in the identified directions."""
         return variances_of([self], gradients)[0]
 
     def covariance(self, gradients: Array) -> Array:
-        """Between the functions, in the identified directions."""
+        """Return the covariance between the functions, in the identified directions."""
         if self.is_infinite:
             return np.diag(np.full(gradients.shape[1], np.inf))
         parts = [np.sqrt(self.variances)[:, None] * (self.directions.T @ gradients)]
@@ -120,7 +121,7 @@ class ParameterBelief:
         return root.T @ root
 
     def unidentified(self, gradients: Matrix) -> Array:
-        """Which of the functions neither the data nor the prior pins down."""
+        """Return which of the functions neither the data nor the prior pins down."""
         flags = np.zeros(gradients.shape[1], dtype=bool)
         for space in self.null_spaces:
             if space.variance == math.inf:
@@ -128,7 +129,7 @@ class ParameterBelief:
         return flags
 
     def deviations(self, random: Random, n_draws: int) -> Array:
-        """Gaussian draws about the mean, of shape (parameters, draws)."""
+        """Return Gaussian draws about the mean, of shape (parameters, draws)."""
         normal = random.standard_normal((len(self.variances), n_draws))
         normal *= np.sqrt(self.variances)[:, None]
         draws = self.directions @ normal
@@ -138,7 +139,7 @@ class ParameterBelief:
 
 
 def variances_of(beliefs: Sequence[ParameterBelief], gradients: Matrix) -> Array:
-    """Each belief's `variance`. They are sums of squares, and so never negative."""
+    """Return each belief's `variance`. They are sums of squares, and so never negative."""
     out = np.empty((len(beliefs), gradients.shape[1]))
     sharing: dict[int, list[int]] = {}
     for i, belief in enumerate(beliefs):
@@ -159,7 +160,7 @@ def variances_of(beliefs: Sequence[ParameterBelief], gradients: Matrix) -> Array
 
 
 def predictive_variances(beliefs: Sequence[ParameterBelief], gradients: Matrix) -> Array:
-    """The same, but infinite for a function that is not identified."""
+    """Return `variances_of`, but infinity for a function that is not identified."""
     out = variances_of(beliefs, gradients)
     for variances, belief in zip(out, beliefs):
         if belief.null_spaces:

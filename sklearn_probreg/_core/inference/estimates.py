@@ -18,11 +18,11 @@ from ..tolerances import DISTINCT
 from .belief import ParameterBelief
 from .prediction import FittedModel
 
-# A number for the whole fit, an array with one per target, or None to leave it out.
+# Each figure is a number for the whole fit, an array with one per target, or None to omit it.
 type Figures = dict[str, float | Array | None]
 
-# In standard errors. Long steps suit a linear function, whose only error is its rounding,
-# and short ones a curved function.
+# The steps are in standard errors. Long ones suit a linear function, whose only error is its
+# rounding, and short ones a curved function.
 _STEPS = 16.0 ** np.arange(1, -5, -1)
 
 _ALL_ROWS = 10_000
@@ -37,15 +37,15 @@ class Estimates:
     errors: Array
     identified: Array
     dof: float
-    bounds: Array | None = None  # of shape (2, estimates): no interval crosses them
-    pruned: Array | None = None  # which were set to zero, if the model selects its terms
-    shifts: Array | float = 0.0  # how far each of those would move if it were kept
+    bounds: Array | None = None  # No interval crosses these, of shape (2, estimates).
+    pruned: Array | None = None  # Which were set to zero, if the model selects its terms.
+    shifts: Array | float = 0.0  # How far each of those would move if it were kept.
 
     def tests(self) -> dict[str, Array]:
         """Two-sided t-tests against zero."""
         with np.errstate(divide="ignore"):
             t = self.values / np.where(self.values == 0, 1.0, self.errors)
-        if self.bounds is not None:  # a fixed parameter was not estimated
+        if self.bounds is not None:  # A fixed parameter was not estimated.
             t = np.where(self.bounds[0] == self.bounds[1], np.nan, t)
         return {"t": t, "p_value": 2 * gaussian_or_t(self.dof).sf(np.abs(t))}
 
@@ -69,19 +69,19 @@ class ParametricModel(FittedModel, Protocol):
         """Whether it has no prior, so that p values and AIC have a meaning."""
 
     def estimates(self) -> Estimates:
-        """The parameters, as the user states them."""
+        """Return the parameters, as the user states them."""
 
     def derived(self, function: Callable[[Array], Array]) -> Sequence[Estimates]:
         """A function of the user's parameters, for each set of them that was fitted apart."""
 
     def figures(self) -> Figures:
-        """What describes the whole fit."""
+        """Return what describes the whole fit."""
 
 
 def information_criteria(
     log_likelihood: float | Array, n_parameters: float, n_rows: float
 ) -> Figures:
-    """As in statsmodels, the noise's scale is not counted as a parameter."""
+    """Return AIC, AICc and BIC. As in statsmodels, the noise's scale is not counted."""
     aic, spare = 2 * n_parameters - 2 * log_likelihood, n_rows - n_parameters - 1
     return {
         "log_likelihood": log_likelihood,
@@ -92,7 +92,10 @@ def information_criteria(
 
 
 def goodness_of_fit(residual_squares: Array, total_squares: Array, dof: float) -> Figures:
-    """Both sums are weighted, and the second is about the mean. A constant `y` has no R²."""
+    """Return R² from weighted sums of squares, the second about the mean.
+
+    A constant `y` has none.
+    """
     r_squared = 1 - residual_squares / total_squares if total_squares.all() else None
     return {"r_squared": r_squared, "residual_dof": dof}
 
@@ -106,7 +109,20 @@ def chi_squared_test(chi_squared: float | Array, dof: float) -> Figures:
 
 
 def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) -> Estimates:
-    """`function` takes the belief's own parameters, and returns a flat array."""
+    """Find the errors of a function of the parameters, from its gradient (Oehlert, 1992).
+
+    Parameters
+    ----------
+    function : callable
+        It maps the belief's parameters, of shape (parameters,), to a flat array.
+    belief : ParameterBelief
+        The parameters' mean and covariance.
+
+    Returns
+    -------
+    estimates : Estimates
+        One entry for each of the function's values.
+    """
     values, size = function(belief.mean), len(belief.mean)
     diagonal = np.arange(size)
     errors = np.sqrt(belief.variance(square_matrix(size, np.ones(size), diagonal, diagonal)))
@@ -125,27 +141,31 @@ def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) ->
 def _differences(
     function: Callable[[Array], Array], params: Array, j: int, unit: float, n_values: int
 ) -> Array:
-    """Central differences in one parameter, of shape (steps, values)."""
+    """Return central differences in one parameter, of shape (steps, values)."""
     slopes = np.full((len(_STEPS), n_values), np.nan)
     for slope, step in zip(slopes, unit * _STEPS):
         ahead, behind = params.copy(), params.copy()
         ahead[j] += step
         behind[j] -= step
-        with suppress(ValueError, ArithmeticError):  # a long step may leave the domain
+        with suppress(ValueError, ArithmeticError):  # A long step may leave the domain.
             slope[:] = (function(ahead) - function(behind)) / (ahead[j] - behind[j])
     return slopes
 
 
 def _steadiest(slopes: Array) -> Array:
-    """Of the successive steps along the first axis, the one that changed the slope least."""
+    """Pick, among the step sizes along the first axis, the one that changed the slope least."""
     changes = np.abs(np.diff(slopes, axis=0) / slopes[1:])
     best = np.where(np.isnan(changes), np.inf, changes)[::-1].argmin(axis=0)
     return np.take_along_axis(slopes[::-1], best[None], axis=0)[0]
 
 
 def gaussian_log_likelihood(scatter: Array, noise_cov: Array, n_rows: float) -> float:
-    """Both matrices are (targets, targets), of whitened rows. An exact fit has no bound."""
-    if len(noise_cov) == 1 and (variance := noise_cov.item()) > 0:  # far quicker than LAPACK
+    """Return the log-likelihood of whitened rows, which is infinite for an exact fit.
+
+    `scatter` and `noise_cov` have shape (targets, targets).
+    """
+    # This is far quicker than LAPACK.
+    if len(noise_cov) == 1 and (variance := noise_cov.item()) > 0:
         return -(n_rows * (LOG_2PI + math.log(variance)) + scatter.item() / variance) / 2
     sign, log_determinant = np.linalg.slogdet(noise_cov)
     if sign <= 0:
@@ -155,7 +175,7 @@ def gaussian_log_likelihood(scatter: Array, noise_cov: Array, n_rows: float) -> 
 
 
 def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -> Array:
-    """Of each target's residuals, in row order."""
+    """Return the autocorrelation of each target's residuals, in row order."""
     rows, n_runs = _runs(len(sample))
     part = sample.part(rows)
     assert part.y is not None
@@ -164,13 +184,13 @@ def lag_one_autocorrelation(sample: Sample, predict: Callable[[Table], Array]) -
 
 
 def autocorrelation_of(residuals: Array) -> Array:
-    """The same, from whitened residuals of shape (targets, rows)."""
+    """Return the lag-one autocorrelation of whitened residuals, of shape (targets, rows)."""
     rows, n_runs = _runs(residuals.shape[1])
     return np.array([_lag_one(row[rows], n_runs) for row in residuals])
 
 
 def _runs(n_rows: int) -> tuple[slice | Array, int]:
-    """Long data is judged on evenly spaced runs of rows, so that a fit stays one pass."""
+    """Pick evenly spaced runs of rows from long data, so that a fit stays one pass."""
     if n_rows <= _ALL_ROWS:
         return slice(None), 1
     starts = np.arange(_RUNS) * (n_rows - _RUN_ROWS) // (_RUNS - 1)

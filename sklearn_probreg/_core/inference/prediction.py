@@ -43,19 +43,19 @@ class FittedModel(Protocol):
         """The shape of one row of `y`."""
 
     def mean(self, rows: Sample) -> Array:
-        """The point prediction, of shape (rows, targets)."""
+        """Return the point prediction, of shape (rows, targets)."""
 
     def mean_and_std(self, rows: Sample) -> tuple[Array, Array]:
-        """The same, and the standard deviation of a new observation."""
+        """Return the point prediction, and the standard deviation of a new observation."""
 
     def predictive(self, rows: Sample) -> Distribution:
-        """The distribution of a new observation at each row."""
+        """Return the distribution of a new observation at each row."""
 
     def covariance(self, rows: Sample) -> Array:
-        """Between new observations, of shape (rows, rows, targets)."""
+        """Return the covariance between new observations, of shape (rows, rows, targets)."""
 
     def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
-        """Joint draws of new observations, of shape (rows, targets, draws)."""
+        """Return joint draws of new observations, of shape (rows, targets, draws)."""
 
 
 class AdditiveModel(ABC):
@@ -77,7 +77,7 @@ class AdditiveModel(ABC):
 
     @property
     def point_noise_vars(self) -> Array:
-        """Its point estimate, which a user sees. Maximum likelihood makes this smaller."""
+        """The noise variances that a user sees, which maximum likelihood makes smaller."""
         return self.noise_vars
 
     @property
@@ -88,7 +88,7 @@ class AdditiveModel(ABC):
     @property
     @abstractmethod
     def function_dof(self) -> float:
-        """Those behind the function's variance."""
+        """The degrees of freedom behind the function's variance."""
 
     @property
     @abstractmethod
@@ -102,19 +102,19 @@ class AdditiveModel(ABC):
 
     @abstractmethod
     def function(self, X: Table) -> Array:
-        """Of shape (rows, targets)."""
+        """Return the fitted function, of shape (rows, targets)."""
 
     @abstractmethod
     def function_and_variance(self, X: Table) -> tuple[Array, Array]:
-        """Both of shape (rows, targets)."""
+        """Return the fitted function and its variance, both of shape (rows, targets)."""
 
     @abstractmethod
     def function_covariance(self, X: Table) -> Array:
-        """Of shape (targets, rows, rows)."""
+        """Return the function's covariance, of shape (targets, rows, rows)."""
 
     @abstractmethod
     def function_deviations(self, X: Table, random: Random, n_draws: int) -> Array:
-        """Gaussian draws about the function, of shape (rows, targets, draws)."""
+        """Return Gaussian draws about the function, of shape (rows, targets, draws)."""
 
     def correlate(self, draws: Array) -> Array:
         """Give independent draws of the noise their correlations between targets."""
@@ -167,13 +167,13 @@ class AdditiveModel(ABC):
         return self.shaped(self._point(function, rows)[..., None] + draws)
 
     def noise_at(self, noise_vars: Array, rows: Sample) -> Array:
-        """The noise variance of each row, with its weight or error bar."""
+        """Return the noise variance of each row, with its weight or error bar."""
         if rows.sigma is None and self.has_sigma:
             raise ValueError(_NEEDS_SIGMA)
         return rows.whitening.variances(noise_vars)
 
     def _point(self, function: Array, rows: Sample) -> Array:
-        """The function, plus the noise's mean if it is one-sided."""
+        """Return the function, plus the noise's mean if it is one-sided."""
         noise = self.noise
         if not noise.point:
             return function
@@ -181,13 +181,13 @@ class AdditiveModel(ABC):
         return function + noise.point * np.sqrt(variances / noise.variance)
 
     def _basis_of_spread(self, rows: Sample) -> tuple[Noise, float]:
-        """The family that shapes the spread, and its degrees of freedom."""
+        """Return the family that shapes the spread, and its degrees of freedom."""
         if rows.sigma is not None and not rows.sigma.any():
             return Gaussian(), self.function_dof
         return self.noise, self.noise_dof
 
     def _point_and_scale(self, rows: Sample) -> tuple[Array, Array, Noise]:
-        """The noise's family, stretched to hold the function's variance too."""
+        """Return the noise's family, stretched to hold the function's variance too."""
         noise_vars = self.noise_at(self.noise_vars, rows)
         function, variance = self.function_and_variance(rows.X)
         noise, dof = self._basis_of_spread(rows)
@@ -197,7 +197,7 @@ class AdditiveModel(ABC):
         return self._point(function, rows), np.sqrt(variance, out=variance), noise.widened(dof)
 
     def _point_and_std(self, rows: Sample) -> tuple[Array, Array, float]:
-        """With the factor by which a learned scale inflates every variance."""
+        """Return the point, its spread, and the variances' factor for a learned scale."""
         point, scale, family = self._point_and_scale(rows)
         if family.variance != 1:
             np.multiply(scale, family.variance**0.5, out=scale, where=scale > 0)
@@ -279,7 +279,7 @@ class ModelAverage:
         return Mixture([model.predictive(rows) for model in self.models], self.probabilities)
 
     def covariance(self, rows: Sample) -> Array:
-        """Within the models, plus between them."""
+        """Return the covariance within the models, plus that between them."""
         mean = self.mean(rows)
 
         def about_the_mean(model: FittedModel) -> Array:

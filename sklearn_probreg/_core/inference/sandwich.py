@@ -22,16 +22,33 @@ from .belief import ParameterBelief
 
 @dataclass(frozen=True)
 class Sandwich:
-    """`root @ root.T` is the bread, with each row weighted by `rescaling * sample_weight`."""
+    """A sandwich estimator. `root @ root.T` is its bread, the inverse Hessian of the loss.
 
-    sample: Sample  # with no row of zero weight
+    In that Hessian, each row is weighted by `rescaling * sample_weight`.
+    """
+
+    sample: Sample  # It has no row of zero weight.
     root: Array
     rescaling: float
 
     def belief(
         self, belief: ParameterBelief, scores: Callable[[slice], Array]
     ) -> ParameterBelief:
-        """`scores(rows)` is `root.T @` the gradient of each row's own, unweighted, loss."""
+        """Replace a belief's covariance by the sandwich estimate.
+
+        Parameters
+        ----------
+        belief : ParameterBelief
+            The belief under the noise family.
+        scores : callable
+            It takes a slice of rows, and returns `root.T` times the gradient of each row's
+            unweighted loss, of shape (directions, rows).
+
+        Returns
+        -------
+        belief : ParameterBelief
+            With the same mean, and the sandwich's covariance and degrees of freedom.
+        """
         if self.clusters is None:
             n_rows = self._weight.sum()
             meat, dof = self._meat_of_rows(scores), n_rows - self.root.shape[1]
@@ -46,16 +63,20 @@ class Sandwich:
         linearized: Callable[[slice], tuple[Array, Array]],
         noise_var: float,
     ) -> ParameterBelief:
-        """`linearized(rows)` gives the function's gradients and the residuals, whitened."""
+        """The sandwich belief of a least-squares fit, with HC3's correction for leverage.
+
+        `linearized(rows)` gives the function's gradients and the residuals, both whitened.
+        """
 
         def scores(rows: slice) -> Array:
             gradients, residuals = linearized(rows)
             loadings = self.root.T @ gradients
             if self.clusters is None:
-                kept = 1 - self.leverages(loadings, rows)
+                one_minus_leverage = 1 - self.leverages(loadings, rows)
                 # A row that alone decides a parameter has no residual to show its noise.
-                pivotal = kept < NEGLIGIBLE
-                residuals = np.where(pivotal, noise_var**0.5, residuals / (kept + pivotal))
+                pivotal = one_minus_leverage < NEGLIGIBLE
+                left_out = residuals / (one_minus_leverage + pivotal)
+                residuals = np.where(pivotal, noise_var**0.5, left_out)
             loadings *= residuals
             return loadings
 
@@ -80,8 +101,9 @@ class Sandwich:
 
     @cached_property
     def _own_weight(self) -> Array:
-        """Of one observation. A row whose weight is a count is several of them."""
-        return self._weight if self.sample.tally().is_relative else np.ones(len(self.sample))
+        """The weight of one observation. A row whose weight is a count is several of them."""
+        is_relative = self.sample.weight_summary.is_relative
+        return self._weight if is_relative else np.ones(len(self.sample))
 
     def _meat_of_rows(self, scores: Callable[[slice], Array]) -> Array:
         factors = np.sqrt(self._weight * self._own_weight)
@@ -95,7 +117,7 @@ class Sandwich:
     def _meat_of_clusters(
         self, scores: Callable[[slice], Array], clusters: Array
     ) -> tuple[Array, float]:
-        """With the small-sample factor of Stata and statsmodels, and the degrees of freedom."""
+        """Return the meat, with Stata's small-sample factor, and its degrees of freedom."""
         sizes = np.bincount(clusters)
         n_clusters, n_parameters = np.count_nonzero(sizes), self.root.shape[1]
         if n_clusters < 2:

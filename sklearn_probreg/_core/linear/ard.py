@@ -15,7 +15,7 @@ from ..linalg import column_norms, invert_triangle, triangle
 from ..tolerances import EPS, NEGLIGIBLE
 
 _MAX_ROUNDS = 500
-_NEGLIGIBLE_GAIN = NEGLIGIBLE / 10  # in nats
+_NEGLIGIBLE_GAIN = NEGLIGIBLE / 10  # This is in nats.
 _LOOK_AHEAD = 5
 
 
@@ -26,20 +26,20 @@ class Selection:
     ratios: Array
     noise_var: float
     objective: float
-    sparsity: Array  # the data's precision for each coefficient, given the others
-    quality: Array  # that precision, times the coefficient's estimate
+    sparsity: Array  # The data's precision for each coefficient, given the others.
+    quality: Array  # That precision, times the coefficient's estimate.
 
     def best_ratios(self) -> Array:
         excess = np.maximum(self.quality**2 / self.noise_var - self.sparsity, 0)
         return excess / or_one(self.sparsity**2) * (self.sparsity > 0)
 
     def gain(self, ratios: Array) -> Array:
-        """The log evidence that each term adds at its ratio, with the others held."""
+        """Return the log evidence that each term adds at its ratio, with the others held."""
         spread = ratios * self.sparsity
         return (self.quality**2 / self.noise_var * ratios / (1 + spread) - np.log1p(spread)) / 2
 
     def if_kept(self, ratio: float) -> Array:
-        """Each coefficient's mean and standard deviation, if it alone had this ratio."""
+        """Return each coefficient's mean and standard deviation, if it alone had this ratio."""
         precision = self.sparsity + 1 / ratio
         return np.array([self.quality / precision, np.sqrt(self.noise_var / precision)])
 
@@ -63,7 +63,7 @@ class Relevance:
         self.n_usable = int(self.usable.sum())
 
     def learn(self, start: float) -> Selection:
-        """A local maximum, starting from one shared ratio."""
+        """Return a local maximum, starting from one shared ratio."""
         tall = self.dof > 2 * self.n_usable
         state = self._evaluate(np.where(self.usable, start if tall else 0.0, 0.0))
         for _ in range(_MAX_ROUNDS):
@@ -113,7 +113,7 @@ class Relevance:
         return None
 
     def _evaluate(self, ratios: Array) -> Selection:
-        """One QR of the ridge problem, with the unused terms carried along."""
+        """Evaluate the ratios by one QR of the ridge problem, with the unused terms in it."""
         active = ratios > 0
         k, roots = int(active.sum()), np.sqrt(ratios[active])
         design = self.design

@@ -25,15 +25,31 @@ from .solve import make_ridges, solve_candidates
 from .statistic import SufficientStatistic
 
 # Closed-form leave-one-out divides by `1 - leverage`, and keeps eight digits above this.
-_LEAST_KEPT = 1e-7
+_LEAST_ONE_MINUS_LEVERAGE = 1e-7
 
-type Criterion = Callable[[Noise, Array, Array], Array]  # of the residuals and the variances
+# It scores residuals, given their variances.
+type Criterion = Callable[[Noise, Array, Array], Array]
 
 
 def fit_candidates(
     statistic: SufficientStatistic, candidates: Sequence[Settings], y_is_1d: bool
 ) -> list[LinearModel]:
-    """Candidates whose priors differ by a factor alone share one decomposition."""
+    """Fit many models. Those whose priors differ only by a factor share one decomposition.
+
+    Parameters
+    ----------
+    statistic : SufficientStatistic
+        The data, in the basis that all the candidates use.
+    candidates : sequence of Settings
+        Each candidate's prior and noise.
+    y_is_1d : bool
+        Whether predictions drop the axis of the targets.
+
+    Returns
+    -------
+    models : list of LinearModel
+        One solved model per candidate.
+    """
     groups: dict[tuple[float, object], list[int]] = {}
     for i, settings in enumerate(candidates):
         rescaling = statistic.tally.weight_rescaling(settings.learns_variance)
@@ -107,7 +123,7 @@ CRITERIA: dict[str, Criterion] = {
 def held_out_scores(
     models: Sequence[LinearModel], criterion: Criterion, sample: Sample
 ) -> Array:
-    """On rows that the models have not seen."""
+    """Return each model's mean score on rows that it has not seen."""
     scoring = _Scoring(models, criterion)
 
     def of_block(rows: slice) -> Array:
@@ -121,7 +137,10 @@ def held_out_scores(
 def leave_one_out_scores(
     models: Sequence[LinearModel], criterion: Criterion, sample: Sample
 ) -> Array:
-    """On the models' own rows, each taken back in closed form: one repeat, if it has many."""
+    """Return each model's mean leave-one-out score.
+
+    A row with repeats leaves out one of them.
+    """
     scoring = _Scoring(models, criterion)
     rescalings = np.array([[model.rescaling] for model in models])
     rescalings = rescalings.repeat(sample.n_targets, axis=0)
@@ -132,10 +151,11 @@ def leave_one_out_scores(
         part = sample.part(rows)
         residuals, variances, noise = scoring.errors(part)
         own = rescalings * part.weights() if is_relative else 1.0
-        kept = 1 - own * variances / or_one(noise)
-        scores = scoring.scores(residuals / kept, variances / kept + noise)
-        if kept.min() < _LEAST_KEPT:
-            lost = scoring.by_model(kept).min(axis=1) < _LEAST_KEPT
+        one_minus_leverage = 1 - own * variances / or_one(noise)
+        variances = variances / one_minus_leverage + noise
+        scores = scoring.scores(residuals / one_minus_leverage, variances)
+        if one_minus_leverage.min() < _LEAST_ONE_MINUS_LEVERAGE:
+            lost = scoring.by_model(one_minus_leverage).min(axis=1) < _LEAST_ONE_MINUS_LEVERAGE
             pivotal.update({rows.start + i: lost[:, i] for i in lost.any(axis=0).nonzero()[0]})
             scores[lost] = 0.0
         return scores @ part.weights()
@@ -152,32 +172,32 @@ def _by_refitting(
     sample: Sample,
     pivotal: dict[int, Array],
 ) -> Array:
-    """The total scores of rows that alone decide a coefficient of the marked models."""
+    """Return the total scores of rows that alone decide a coefficient of the marked models."""
     first, totals = models[0], np.zeros(len(models))
     degree, shifted = first.basis.degree, first.settings.intercept
     index = np.arange(len(sample)) if sample.index is None else sample.index
     rows = sorted(pivotal)
     others = replace(sample, index=np.delete(index, rows))
     rest = SufficientStatistic.of(others, degree, shifted)
-    few = sample.part(np.array(rows))
+    deciding = sample.part(np.array(rows))
     for i, row in enumerate(rows):
-        weight, marked = few.weights().copy(), pivotal[row].nonzero()[0].tolist()
+        weight, marked = deciding.weights().copy(), pivotal[row].nonzero()[0].tolist()
         weight[i] = 0 if first.statistic.tally.is_relative else weight[i] - 1
-        all_but_one = SufficientStatistic.of(replace(few, weight=weight), degree, shifted)
+        all_but_one = SufficientStatistic.of(replace(deciding, weight=weight), degree, shifted)
         statistic = rest.merge(all_but_one)
         refits = fit_candidates(statistic, [models[m].settings for m in marked], first.y_is_1d)
-        alone = few.part(slice(i, i + 1))
+        alone = deciding.part(slice(i, i + 1))
         totals[marked] += held_out_scores(refits, criterion, alone) * alone.weights()
     return totals
 
 
 def _means(totals: Array, sample: Sample) -> Array:
-    """A candidate that cannot predict some row at all ranks last."""
-    return np.where(np.isnan(totals), -np.inf, totals / sample.tally().total)
+    """Divide by the total weight. A candidate that cannot predict some row ranks last."""
+    return np.where(np.isnan(totals), -np.inf, totals / sample.weight_summary.total)
 
 
 class _Scoring:
-    """Arrays here have a row for each target of each model, and a column per row of data."""
+    """Scores models together. Arrays have shape (models * targets, rows)."""
 
     def __init__(self, models: Sequence[LinearModel], criterion: Criterion) -> None:
         self.models, self.criterion = models, criterion
@@ -192,7 +212,7 @@ class _Scoring:
         return values.reshape(len(self.models), -1, values.shape[1])
 
     def errors(self, part: Sample) -> tuple[Array, Array, Array]:
-        """The residuals, the function's variances, and the noise's."""
+        """Return the residuals, the function's variances, and the noise's."""
         assert part.y is not None
         features = self.models[0].features(part.X)
         residuals = np.tile(part.y.T, (len(self.models), 1)) - self.working_coef @ features
@@ -200,7 +220,7 @@ class _Scoring:
         return residuals, predictive_variances(self.beliefs, features), noise
 
     def scores(self, residuals: Array, variances: Array) -> Array:
-        """One row per model: the mean over its targets."""
+        """Return each model's score at each row, as the mean over its targets."""
         out, distinct = np.empty_like(residuals), set(self.dofs.tolist())
         for dof in distinct:
             members = slice(None) if len(distinct) == 1 else self.dofs == dof

@@ -26,16 +26,17 @@ class Features:
 
     basis: Basis
     origin: Array
-    is_offset: bool = False  # whether some term's mean dwarfs its spread, as a timestamp's does
+    # Whether some term's mean dwarfs its spread, as a timestamp's does.
+    is_offset: bool = False
 
     def __call__(self, X: Matrix) -> Array:
-        """Of shape (1 + terms, rows)."""
+        """Return the features, of shape (1 + terms, rows)."""
         if not self.basis.degree:
-            require_finite(dense(X))  # no term would reveal NaN
+            require_finite(dense(X))  # No term would reveal NaN.
         return self.basis.features(dense(X), self.origin)
 
     def combine(self, working_coef: Array, X: Table) -> Array:
-        """The function that each row of `working_coef` stands for, as a column."""
+        """Return the function that each row of `working_coef` stands for, as a column."""
         out = np.empty((X.shape[0], len(working_coef)))
         step = block_rows(working_coef.shape[1])
         # Offset terms are centred first, or their products would cancel the intercept's digits.
@@ -52,7 +53,7 @@ class Features:
     def mean_and_variance(
         self, beliefs: Sequence[ParameterBelief], X: Table
     ) -> tuple[Array, Array]:
-        """Of the function under each belief, as a column."""
+        """Return the function's mean and variance, both of shape (rows, beliefs)."""
         working_coef = np.array([belief.mean for belief in beliefs])
         mean, variance = np.empty((2, X.shape[0], len(beliefs)))
 
@@ -84,7 +85,7 @@ class Features:
         return raw.map_to(basis) - shift
 
     def raw(self, working_coef: Array) -> Array:
-        """Rows of working coefficients as rows of `[intercept, coef]`."""
+        """Return rows of working coefficients as rows of `[intercept, coef]`."""
         if self.basis.degree > 1:
             return (self.to_raw @ working_coef.T).T
         raw = working_coef.copy()
@@ -100,17 +101,20 @@ def _splits(belief: ParameterBelief) -> bool:
 
 
 def _triangular(root: Array) -> tuple[float, SquaredNorms]:
-    """Those two parts. A triangular root saves a fifth or more of a long prediction."""
+    """Return the level's variance, and a triangular factor of the slopes' covariance.
+
+    A triangular factor saves a fifth or more of a long prediction.
+    """
     upper = np.zeros((len(root) - 1,) * 2)
     # QR from the last term to the first leaves the zeros where they are skipped.
-    with serial_blas():  # idle threads would spin through the loop that follows
+    with serial_blas():  # Idle threads would spin through the loop that follows.
         factor = triangle(root[:0:-1].T.copy())
     upper[: len(factor)] = factor
     return float(root[0] @ root[0]), SquaredNorms(upper.T[None, ::-1, ::-1].copy())
 
 
 class CoefficientUncertainty:
-    """Arrays have one row per target, and one column for the intercept and each term."""
+    """The uncertainty of the raw coefficients. Arrays have shape (targets, 1 + terms)."""
 
     def __init__(
         self, features: Features, posteriors: Sequence[Posterior], intercept: bool
@@ -130,7 +134,7 @@ class CoefficientUncertainty:
         return np.sqrt(variances)
 
     def covariances(self) -> Array:
-        """Of the terms alone."""
+        """The covariance of the terms' coefficients, of shape (targets, terms, terms)."""
         n_terms = self.features.basis.n_terms
         remedy = "Use coef_std_, or draw from the posterior."
         what = f"The covariance of {n_terms:,} coefficients"
@@ -139,7 +143,7 @@ class CoefficientUncertainty:
         return np.array([belief.covariance(gradients) for belief in self.beliefs])
 
     def deviations(self, random: Random, n_draws: int) -> Array:
-        """Gaussian draws about the mean, of shape (targets, 1 + terms, draws)."""
+        """Draw Gaussian deviations from the mean, of shape (targets, 1 + terms, draws)."""
         if not self.beliefs[0].dof or self._unidentified().any():
             raise ValueError(
                 "The posterior is improper: the data cannot identify every coefficient "
@@ -153,7 +157,8 @@ class CoefficientUncertainty:
     def _deviations_of(self, belief: ParameterBelief, random: Random, n_draws: int) -> Array:
         if belief.null_spaces:
             return self.features.to_raw @ belief.deviations(random, n_draws)
-        root = self.features.to_raw @ belief.root  # one product with the draws, not three
+        # This takes one product with the draws, and not three.
+        root = self.features.to_raw @ belief.root
         return root @ random.standard_normal((root.shape[1], n_draws))
 
     def estimates(self) -> Estimates:
@@ -191,7 +196,7 @@ class CoefficientUncertainty:
 
 
 def _with_pruned_terms(posterior: Posterior) -> ParameterBelief:
-    """A pruned term is not known to be zero: it has the variance that it would if kept."""
+    """Give each pruned term the variance that it would have if kept, as it may not be zero."""
     belief = posterior.belief
     if posterior.if_kept is None:
         return belief

@@ -31,13 +31,17 @@ from .statistic import SufficientStatistic
 @stored("linear model")
 @dataclass(frozen=True)
 class LinearModel(AdditiveModel):
-    """Without a `solution`, it is solved when first asked, so that a stream pays once."""
+    """A fitted linear model.
+
+    Without a `solution` it solves when asked, so a stream pays once.
+    """
 
     statistic: SufficientStatistic
     settings: Settings
     y_is_1d: bool
     solution: tuple[Posterior, ...] | None = None
-    autocorrelation: Array | None = None  # of the residuals, if the rows were at hand
+    # The residuals' autocorrelation, if the rows were at hand.
+    autocorrelation: Array | None = None
 
     @cached_property
     def problem(self) -> ReducedLeastSquares:
@@ -73,20 +77,20 @@ class LinearModel(AdditiveModel):
 
     def solved(self, solution: tuple[Posterior, ...]) -> LinearModel:
         model = LinearModel(self.statistic, self.settings, self.y_is_1d, solution)
-        vars(model)["problem"] = self.problem  # the same, and costly to find again
+        vars(model)["problem"] = self.problem  # It is the same, and costly to find again.
         return model
 
-    def settled(self) -> LinearModel:
-        """With its solution, unless the coefficients follow from a fixed formula."""
+    def solved_if_needed(self) -> LinearModel:
+        """The model with its posterior, unless one solve gives the coefficients without it."""
         return self.solved(self.posteriors) if self._direct_estimate is None else self
 
     def with_autocorrelation(self, autocorrelation: Array) -> LinearModel:
-        model = copy(self)  # with all that it has cached
+        model = copy(self)  # The copy keeps all that is cached.
         vars(model)["autocorrelation"] = autocorrelation
         return model
 
     def merge(self, other: LinearModel) -> LinearModel:
-        """With the settings of `other`, the later one."""
+        """The model of both sets of data, with the settings of `other`, the later one."""
         self.require_mergeable()
         return LinearModel(self.statistic.merge(other.statistic), other.settings, self.y_is_1d)
 
@@ -150,13 +154,13 @@ class LinearModel(AdditiveModel):
     def is_exact(self) -> bool:
         if self.settings.noise_var is not None:
             return False
-        if not self.noise.has_closed_form:  # whose fill values would set the rounding
+        if not self.noise.has_closed_form:  # Fill values would set the targets' rounding.
             return self.noise_dof > 0 and math.inf in self.log_likelihoods()
         spreads = np.sqrt(self.noise_vars * max(self.noise_dof, 1))
         return bool((spreads <= 100 * self.problem.target_rounding).any())
 
     def residual_covariance(self) -> Array:
-        """The mean products of the targets' residuals."""
+        """Return the mean products of the targets' residuals."""
         problem = self.problem
         residuals = problem.targets - problem.reduced @ self.working_coef[:, 1:].T
         return residuals.T @ residuals / problem.n_rows
@@ -169,7 +173,7 @@ class LinearModel(AdditiveModel):
 
     @cached_property
     def working_coef(self) -> Array:
-        """Of shape (targets, 1 + terms)."""
+        """The coefficients of `features`, of shape (targets, 1 + terms)."""
         mean = self._direct_estimate
         return np.array([belief.mean for belief in self.beliefs]) if mean is None else mean
 
@@ -197,7 +201,7 @@ class LinearModel(AdditiveModel):
         return CoefficientUncertainty(self.features, self.posteriors, self.settings.intercept)
 
     def draw_coefficients(self, random: Random, n_draws: int) -> Array:
-        """Of shape (draws, targets, 1 + terms)."""
+        """Draw from the posterior, with the shape (draws, targets, 1 + terms)."""
         self.warn_if_exact()
         draws = self.uncertainty.deviations(random, n_draws)
         if self.noise_dof < math.inf:
@@ -271,7 +275,7 @@ class LinearModel(AdditiveModel):
 
 
 def with_robust_errors(model: LinearModel, sample: Sample) -> tuple[Posterior, ...]:
-    """The model has Gaussian noise and a flat prior."""
+    """Return the posteriors of a least-squares fit with sandwich errors, from one more pass."""
     return tuple(_of_target(model, sample.subset(), t) for t in range(sample.n_targets))
 
 

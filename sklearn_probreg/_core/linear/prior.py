@@ -21,19 +21,22 @@ from ..tolerances import NEGLIGIBLE, ROUNDING
 from .problem import PriorVar, ReducedLeastSquares, Settings
 from .statistic import ANYWHERE, FLAG
 
-INDICATOR_STD = 0.5  # that of a flag which is on in half the rows
-_SLIGHT = 0.1  # of a column's range [0, 1]
+INDICATOR_STD = 0.5  # This is the standard deviation of a flag that is on in half the rows.
+_SLIGHT = 0.1  # A spline or a bump is faint if its root mean square is under this.
 
 
 def prior_scale(prior_var: PriorVar) -> float | None:
-    """The factor on the prior's shape, or None if it is to be learned."""
+    """Return the factor on the prior's shape, or None if it is to be learned."""
     if isinstance(prior_var, str):
         return None
     return prior_var if isinstance(prior_var, float) and prior_var < np.inf else 1.0
 
 
 def candidate_priors(problem: ReducedLeastSquares, settings: Settings) -> list[Prior]:
-    """The shapes that the prior may have. Numbers share one, and differ in `prior_scale`."""
+    """Return the shapes that the prior may have.
+
+    Numbers share one, and differ in `prior_scale`.
+    """
     basis, prior_var = problem.basis, settings.prior_var
     mean = settings.prior_mean + np.zeros(problem.n_terms)
     if not problem.n_terms:
@@ -50,7 +53,7 @@ def candidate_priors(problem: ReducedLeastSquares, settings: Settings) -> list[P
 
 
 def _in_basis(basis: Basis, raw: Prior) -> Prior:
-    """The mean is in working coordinates already."""
+    """Restate a prior on the raw coefficients in `basis`. Its mean is in that basis already."""
     if basis.degree <= 1:
         return raw
     root = None if raw.root is None else _working_root(basis, raw.root)
@@ -65,10 +68,11 @@ def _from_raw(basis: Basis) -> Array:
 
 
 def _working_root(basis: Basis, root: Array) -> Array:
-    """Far from the origin, raw monomials are nearly parallel and of wild sizes.
+    """Return a well-conditioned root, in working coordinates, of a prior on raw coefficients.
 
-    Rotating the root leaves the prior as it is, and pivoted QR finds the rotation that
-    leaves well-separated columns, which then differ in size alone.
+    Far from the origin, raw monomials are nearly parallel and differ hugely in size. Rotating
+    the root leaves the prior as it is, and pivoted QR finds the rotation that leaves
+    well-separated columns, which then differ in size alone.
     """
     rows = times(_from_raw(basis), root).T
     rows = rows[np.argsort(-np.abs(rows).max(axis=1))]
@@ -84,12 +88,12 @@ def _working_flat(basis: Basis, flat: Array) -> tuple[Array, float]:
 
 
 def own_scales(problem: ReducedLeastSquares) -> Array:
-    """What scales each term to unit variance; 0 for a constant one."""
+    """Return what scales each term to unit variance; 0 for a constant one."""
     return _inverse(problem.sizes / math.sqrt(problem.total_precision))
 
 
 def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
-    """With indicators in their natural units, if there are any, and then in their own."""
+    """The terms' scales with any indicators in their natural units, and then standardised."""
     problem = problem.unfiltered or problem
     scales, supports = own_scales(problem), problem.statistic.supports
     if supports is None or supports.min() == ANYWHERE or not problem.n_terms:
@@ -108,7 +112,7 @@ def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
 
 
 def _with_std(problem: ReducedLeastSquares, columns: Array, std: float) -> Array:
-    """The scales, if these columns had this spread, independently of the others."""
+    """The terms' scales if these columns had this spread, independently of the others."""
     basis = problem.basis
     spreads = problem.sizes / math.sqrt(problem.total_precision)
     if basis.degree == 1:
@@ -127,7 +131,7 @@ def _inverse(spreads: Array) -> Array:
 
 
 def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
-    """Those in [0, 1] that are near 0 in half the rows or more."""
+    """Mark the columns in [0, 1] that are near 0 in half the rows or more."""
     is_sparse = inputs.mean**2 <= inputs.mean_squares / 2 * (1 + NEGLIGIBLE)
     # The mean of a flag that a stream has long forgotten is all rounding.
     is_forgotten = (supports == FLAG) & (inputs.mean <= ROUNDING)
@@ -135,7 +139,7 @@ def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
 
 
 def find_tails(graded: Array, inputs: ColumnMoments) -> Array:
-    """Among indicators that are not flags, the splines and bumps that the rows barely reach.
+    """Mark the splines and bumps that the rows barely reach, among the `graded` indicators.
 
     They are faint, beside others that show [0, 1] to be in use.
     """

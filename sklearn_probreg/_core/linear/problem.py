@@ -18,7 +18,7 @@ from ..tolerances import SMALLEST
 from .statistic import SufficientStatistic
 
 LEARNED_PRIORS = ("auto", "isotropic", "ard")
-# A name from LEARNED_PRIORS, a number, a vector or a covariance matrix.
+# It is a name from LEARNED_PRIORS, a number, a vector or a covariance matrix.
 type PriorVar = str | float | Array
 
 
@@ -27,14 +27,14 @@ type PriorVar = str | float | Array
 class Settings:
     prior_var: PriorVar
     prior_mean: float | Array
-    noise_var: Array | None  # one per target, or None to learn them
+    noise_var: Array | None  # One variance per target, or None to learn them.
     intercept: bool
     noise: Noise = Gaussian()  # noqa: RUF009 (it is immutable)
     sparse_prior: bool = False
     maximum_likelihood: bool = False
     plug_in: bool = False
-    pruned_is_zero: bool = False  # known exactly, with no error, as in stored format 1
-    cov_type: str = "model"  # or "robust", or "clustered"
+    pruned_is_zero: bool = False  # Whether a pruned term has no error, as in stored format 1.
+    cov_type: str = "model"  # It may also be "robust" or "clustered".
 
     @property
     def learns_variance(self) -> bool:
@@ -78,16 +78,16 @@ class ReducedLeastSquares:
 
     statistic: SufficientStatistic
     intercept: bool
-    reduced: Array | CentredRows  # the design, which stays sparse if the data is wide
+    reduced: Array | CentredRows  # The design, which stays sparse if the data is wide.
     targets: Array
-    sizes: Array  # the norm of each column of the design; 0 for a constant term
-    rounding: Array  # the rounding error of each column of the design
+    sizes: Array  # The norm of each column of the design; 0 for a constant term.
+    rounding: Array  # The rounding error of each column of the design.
     target_rounding: Array
-    origin: Array  # the terms' mean is origin + offset
+    origin: Array  # The terms' mean is origin + offset.
     offset: Array
-    levels: Array  # the targets' means
-    total_precision: float  # the sum of sample_weight / sigma**2
-    n_rows: float  # the sum of sample_weight
+    levels: Array  # The targets' means.
+    total_precision: float  # The sum of sample_weight / sigma**2.
+    n_rows: float  # The sum of sample_weight.
     log_sigma: float
     unfiltered: ReducedLeastSquares | None
 
@@ -145,14 +145,14 @@ class ReducedLeastSquares:
         return len(self.sizes)
 
     def total_squares(self) -> Array:
-        """Of each target about its mean: 0 where that is rounding alone."""
+        """Each target's sum of squares about its mean, or 0 where that is only rounding."""
         moments = self.statistic.moments
         rescaling = self.total_precision / (moments.weight or 1)
         squares = moments.squares[self.n_terms :] * rescaling
         return np.where(squares > self.target_rounding**2, squares, 0.0)
 
     def working_coef(self, coef: Array, target: int) -> Array:
-        """The coefficients of `Basis.features`: the level at the origin comes first."""
+        """Return the coefficients of `Basis.features`: the level at the origin comes first."""
         return np.concatenate([[self.levels[target] - self.offset @ coef], coef])
 
 
@@ -167,6 +167,6 @@ def _warn_if_few(n_rows: float, count: float, n_terms: int) -> None:
 
 
 def _require_range(levels: Array) -> None:
-    """Of the targets that look constant: tiny ones do, as their squares underflow."""
+    """Refuse targets that look constant only because their squares underflow."""
     if ((levels != 0) & (np.abs(levels) < SMALLEST)).any():
         raise ValueError("y is too small for float64: its squares underflow. Rescale it.")

@@ -35,14 +35,15 @@ _LOST_RANK = (
 @stored("posterior")
 @dataclass(frozen=True)
 class Posterior:
-    belief: ParameterBelief  # about the coefficients of `Basis.features`
-    noise_var: float  # as all uncertainty uses it: unbiased, for Gaussian noise
-    noise_dof: float  # the degrees of freedom behind noise_var: infinite if given
-    n_effective: float  # parameters that the data determined, the intercept included
+    belief: ParameterBelief  # The belief about the coefficients of `Basis.features`.
+    # The variance that all uncertainty uses, which is unbiased for Gaussian noise.
+    noise_var: float
+    noise_dof: float  # The degrees of freedom behind noise_var: infinite if given.
+    n_effective: float  # Parameters that the data determined, the intercept included.
     residual_squares: float
-    prior_scale: float | Array = 1.0  # the factor on the prior's shape
-    term_scales: Array | None = None  # the root of that shape, if it is diagonal
-    if_kept: Array | None = None  # the mean and deviation that each pruned term would have
+    prior_scale: float | Array = 1.0  # The factor on the prior's shape.
+    term_scales: Array | None = None  # The root of that shape, if it is diagonal.
+    if_kept: Array | None = None  # The mean and deviation that each pruned term would have.
     log_evidence: float | None = None
     # Gaussian noise needs neither of these, which then follow from `residual_squares`.
     point_noise_var: float | None = None
@@ -51,7 +52,10 @@ class Posterior:
 
 @dataclass(frozen=True)
 class FlatPart:
-    """`design @ directions` is orthonormal: `left`, or the leading rows if None."""
+    """The flat-prior directions.
+
+    `design @ directions` is `left`, or the leading rows if None.
+    """
 
     directions: Array
     log_determinant: float
@@ -91,7 +95,7 @@ class FlatPart:
         return self.directions.shape[1]
 
     def fit(self, columns: Array) -> tuple[Array, Array]:
-        """Each column's minimum-norm coefficients, and its residual."""
+        """Return each column's minimum-norm coefficients, and its residual."""
         if self.left is not None:
             along = self.left.T @ columns
             return self.directions @ along, columns - self.left @ along
@@ -100,7 +104,7 @@ class FlatPart:
 
 
 def _lost_to_rounding(values: Array, right: Array, rounding: float) -> bool:
-    """Exact collinearity leaves a gap in the spectrum; here it fades into the rounding."""
+    """Whether the spectrum fades into the rounding. Exact collinearity leaves a gap instead."""
     dropped = (right[:, values == 0] ** 2).sum(axis=1)
     fading = (right[:, (values > 0) & (values * DISTINCT < rounding)] ** 2).sum(axis=1)
     return bool((np.minimum(dropped, fading) > ROUGH).any())
@@ -119,17 +123,21 @@ def is_regular(problem: ReducedLeastSquares) -> bool:
 class Variances(NamedTuple):
     prior_scale: float
     noise_var: float
-    noise_dof: float = math.inf  # behind the noise variance, if it was learned
+    # The degrees of freedom behind the noise variance, if it was learned.
+    noise_dof: float = math.inf
 
 
-class Shrunk(NamedTuple):
-    """The ridge part of solutions along `directions`. The rest may have a row for each."""
+class RidgeSolution(NamedTuple):
+    """The ridge part of solutions along `directions`.
 
-    directions: Array  # laid out by `Ridge._with_flat`
+    Other fields may have a row per solution.
+    """
+
+    directions: Array  # They are laid out by `Ridge._with_flat`.
     coordinates: Array
     variances: Array
     log_determinant: Array
-    squared_norm: Array  # of the coefficients, in the prior's whitened coordinates
+    squared_norm: Array  # The coefficients' squared norm, in the prior's whitened coordinates.
     residual_squares: Array
     n_effective: Array
 
@@ -157,7 +165,7 @@ class Ridge:
 
     @cached_property
     def design(self) -> Array:
-        """In the prior's whitened coordinates."""
+        """The design in the prior's whitened coordinates."""
         return linalg.times(self.problem.design, self.root)
 
     def _remove(self, flat: FlatPart) -> None:
@@ -170,11 +178,11 @@ class Ridge:
         self.root = (np.diag(self.root) if self.root.ndim == 1 else self.root) - absorbed
 
     def start_of(self, target: int) -> Array:
-        """The coefficients before the ridge part: the prior's mean, and the flat fit."""
+        """Return the coefficients before the ridge part: the prior's mean, and the flat fit."""
         return self.start[:, target if self.flat else 0]
 
     def _with_flat(self, directions: Array) -> Array:
-        """The level, the flat directions and these, in working coefficients."""
+        """Return the level, the flat directions and `directions`, as working coefficients."""
         n_flat, n_terms = self.n_flat, self.problem.n_terms
         out = np.zeros((n_terms + 1, n_flat + directions.shape[1]))
         if self.problem.intercept:
@@ -223,7 +231,7 @@ class Ridge:
         return Variances(*spectrum.learn(prior_scale, noise_var, centred), noise_dof)
 
     def posteriors(self, target: int, candidates: Sequence[Variances]) -> list[Posterior]:
-        """One target's, for each pair of variances."""
+        """Return one target's posterior for each pair of variances."""
         columns = candidates[0] if len(candidates) == 1 else np.array(candidates).T[..., None]
         prior_scales, noise_vars, _ = columns
         shrunk = self.shrink(target, prior_scales, noise_vars)
@@ -233,24 +241,24 @@ class Ridge:
 
     def shrink(
         self, target: int, prior_scale: float | Array, noise_var: float | Array
-    ) -> Shrunk:
-        """The variances are numbers, or columns of them."""
+    ) -> RidgeSolution:
+        """Solve for one target. The variances are numbers, or columns of candidates."""
         values, _, along, residuals = self._decomposition
         if not len(values):
             zeros = np.zeros(np.size(prior_scale))
             squares = zeros + residuals[target]
-            return Shrunk(self.directions, values, values, zeros, zeros, squares, zeros)
+            return RidgeSolution(self.directions, values, values, zeros, zeros, squares, zeros)
         signal, projection = prior_scale * values**2, along[:, target]
         total = signal + noise_var
         if total.all() and total.sum() < math.inf:
             kept_share, lost_share = signal / total, noise_var / total
-        else:  # with no noise, or nothing known of it, each direction is all kept or all lost
+        else:  # With a noise of zero or infinity, each direction is all kept or all lost.
             regular = (total > 0) & (total < math.inf)
             kept_share = np.divide(signal, total, out=np.zeros_like(total), where=regular)
             lost_share = np.divide(noise_var, total, out=np.ones_like(total), where=regular)
         coordinates = kept_share * (projection / or_one(values))
         missed = lost_share * projection
-        return Shrunk(
+        return RidgeSolution(
             directions=self.directions,
             coordinates=coordinates,
             variances=prior_scale * lost_share,
@@ -261,7 +269,7 @@ class Ridge:
         )
 
     def direct_posteriors(self, variances: Variances) -> list[Posterior]:
-        """Every target's, by Cholesky where that is safe and pays."""
+        """Return every target's posterior, by Cholesky where that is safe and faster."""
         targets, upper = range(self.targets.shape[1]), None
         penalty = variances.noise_var / variances.prior_scale
         if len(self.targets) >= self.root.shape[-1] > SMALL_ORDER:
@@ -271,7 +279,7 @@ class Ridge:
         inverse, each = linalg.invert_triangle(upper), np.ones(len(targets))
         coordinates = inverse.T @ (self.design.T @ self.targets)
         coef = inverse @ coordinates
-        shrunk = Shrunk(
+        shrunk = RidgeSolution(
             directions=self._with_flat(inverse),
             coordinates=coordinates.T,
             variances=np.full(coordinates.T.shape, variances.noise_var),
@@ -285,11 +293,11 @@ class Ridge:
     def _assemble(
         self,
         targets: Sequence[int],
-        shrunk: Shrunk,
+        shrunk: RidgeSolution,
         candidates: Sequence[Variances],
         span: Array | None,
     ) -> list[Posterior]:
-        """One posterior per row of `shrunk`. `span` is what wide data saw of the prior."""
+        """Build a posterior from each row of `shrunk`. `span` is the row space of wide data."""
         coordinates, variances = np.zeros((2, len(targets), shrunk.directions.shape[1]))
         coordinates[:, self.n_flat :] = shrunk.coordinates
         variances[:, self.n_flat :] = shrunk.variances
@@ -319,7 +327,7 @@ class Ridge:
             )
         return posteriors
 
-    def _log_evidence(self, shrunk: Shrunk, row: int, variances: Variances) -> float:
+    def _log_evidence(self, shrunk: RidgeSolution, row: int, variances: Variances) -> float:
         prior_scale, noise_var, _ = variances
         if noise_var == 0:
             return math.inf
@@ -342,7 +350,7 @@ def suits_sparse(problem: ReducedLeastSquares, settings: Settings, prior: Prior)
 
 
 class SparseRidge(Ridge):
-    """The prior is diagonal and has no flat part.
+    """The ridge problem of wide sparse data, under a diagonal prior with no flat part.
 
     Its directions are `RowCombinations`, which a belief multiplies as it would an array.
     """
@@ -351,12 +359,8 @@ class SparseRidge(Ridge):
     def _decomposition(self) -> tuple[Array, Array, Array, Array]:
         left, values, right = (cast(CentredRows, self.problem.reduced) * self.root).svd()
         along = left.T @ self.targets
-        return (
-            values,
-            cast(Array, right),
-            along,
-            linalg.column_squares(self.targets - left @ along),
-        )
+        residuals = linalg.column_squares(self.targets - left @ along)
+        return values, cast(Array, right), along, residuals
 
     def _with_flat(self, directions: Array) -> Array:
         level = np.full((1, self.n_flat), self.problem.total_precision**-0.5)

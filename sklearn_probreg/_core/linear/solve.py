@@ -18,8 +18,8 @@ from .prior import candidate_priors, prior_scale
 from .problem import ReducedLeastSquares, Settings
 from .ridge import Posterior, Ridge, SparseRidge, Variances, is_regular, suits_sparse
 
-# In nats: how much better a later shape of prior must explain the data than the first.
-# This is "strong" evidence on the scale of Kass and Raftery (1995).
+# A later shape of prior must explain the data better than the first by this many nats. This is
+# "strong" evidence on the scale of Kass and Raftery (1995).
 _STRONG_EVIDENCE = 3.0
 
 type Fit = tuple[Ridge, Posterior]
@@ -29,14 +29,28 @@ _SERIAL_ORDER = 1000
 
 
 def make_ridges(problem: ReducedLeastSquares, settings: Settings) -> list[Ridge]:
-    """The problem under each shape that the prior may have."""
+    """Return the problem under each shape that the prior may have."""
     priors = candidate_priors(problem, settings)
     kinds = [SparseRidge if suits_sparse(problem, settings, p) else Ridge for p in priors]
     return [kind(problem, prior) for kind, prior in zip(kinds, priors)]
 
 
 def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, ...]:
-    """The posteriors under Gaussian noise."""
+    """Find the posterior under Gaussian noise, and learn any variance that is not given.
+
+    Parameters
+    ----------
+    problem : ReducedLeastSquares
+        Its design has shape (reduced rows, terms), and its targets (reduced rows,
+        targets).
+    settings : Settings
+        The prior and the noise.
+
+    Returns
+    -------
+    posteriors : tuple of Posterior
+        One per target.
+    """
     ridges = make_ridges(problem, settings)
     scale, noise_var = prior_scale(settings.prior_var), settings.noise_var
     if scale is not None and noise_var is not None and (noise_var == noise_var[0]).all():
@@ -50,7 +64,7 @@ def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, 
 
 
 def solve_ridges(ridges: Sequence[Ridge], settings: Settings) -> list[Fit]:
-    """Each target's choice among `ridges`, and its fit."""
+    """Return each target's choice among `ridges`, and its fit."""
     n_targets = ridges[0].targets.shape[1]
     return [solve_candidates(ridges, [settings], target)[0] for target in range(n_targets)]
 
@@ -58,7 +72,7 @@ def solve_ridges(ridges: Sequence[Ridge], settings: Settings) -> list[Fit]:
 def solve_candidates(
     ridges: Sequence[Ridge], candidates: Sequence[Settings], target: int
 ) -> list[Fit]:
-    """One target's fit under each of the candidates, which share their shapes of prior."""
+    """Return one target's fit under each candidate. They share their shapes of prior."""
 
     def fits_under(ridge: Ridge) -> list[Fit]:
         given = [(prior_scale(c.prior_var), c.noise_of(target)) for c in candidates]
@@ -82,7 +96,7 @@ def _choose(default: Fit, rival: Fit) -> Fit:
 
 
 def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
-    """The posterior under one variance per term, starting from the `shared` one."""
+    """Return the posterior under one variance per term, starting from the `shared` one."""
     if not (0 < shared.noise_var < math.inf and shared.prior_scale and ridge.problem.n_terms):
         return shared
     known = shared.noise_var if shared.noise_dof == math.inf else None
@@ -103,25 +117,22 @@ def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:
 
 
 def prior_deviations(prior: Prior, posterior: Posterior) -> Array:
-    """Each coefficient's standard deviation under a diagonal prior."""
+    """Return each coefficient's standard deviation under a diagonal prior."""
     root = np.zeros(len(prior.mean)) if prior.root is None else prior.root
     deviations = root * np.sqrt(posterior.prior_scale)
     return deviations if prior.flat is None else np.where(prior.flat, np.inf, deviations)
 
 
 def _lasso_mode(ridge: Ridge, gaussian: Posterior, target: int) -> Posterior:
-    """The mode under Laplace priors with the variances of the Gaussian ones."""
+    """Return the mode under Laplace priors with the variances of the Gaussian ones."""
     if ridge.prior.root is None or not 0 < gaussian.noise_var < math.inf:
         return gaussian
     problem, deviations = ridge.problem, prior_deviations(ridge.prior, gaussian)
     coef = lasso_coef(problem, target, ridge.prior.mean, deviations, gaussian.noise_var)
     residual = problem.targets[:, target] - problem.design @ coef
-    return replace(
-        gaussian,
-        belief=replace(gaussian.belief, mean=problem.working_coef(coef, target)),
-        residual_squares=float(residual @ residual),
-        log_evidence=None,
-    )
+    belief = replace(gaussian.belief, mean=problem.working_coef(coef, target))
+    squares = float(residual @ residual)
+    return replace(gaussian, belief=belief, residual_squares=squares, log_evidence=None)
 
 
 def direct_estimate(problem: ReducedLeastSquares, settings: Settings) -> Array | None:
@@ -160,7 +171,7 @@ def _at_given_variances(
 
 
 def _ridge_shifts(problem: ReducedLeastSquares, mean: Array, penalties: Array) -> Array | None:
-    """From the prior's mean, by one Cholesky solve in the columns or, if fewer, the rows."""
+    """The shifts from the prior's mean, by Cholesky in the columns or, if fewer, the rows."""
     if len(set(penalties.tolist())) > 1:
         return None
     design = problem.design
@@ -174,7 +185,7 @@ def _ridge_shifts(problem: ReducedLeastSquares, mean: Array, penalties: Array) -
 
 
 def _solve_penalised(gram: Array, penalty: float, right: Array) -> Array | None:
-    """One solution per row. `gram` is overwritten."""
+    """Solve the ridge equations, with one solution per row. `gram` is overwritten."""
     upper = ridge_cholesky(gram, penalty)
     return None if upper is None else lapack.dpotrs(upper, right)[0].T
 
@@ -182,7 +193,7 @@ def _solve_penalised(gram: Array, penalty: float, right: Array) -> Array | None:
 def lasso_coef(
     problem: ReducedLeastSquares, target: int, mean: Array, deviations: Array, noise_var: float
 ) -> Array:
-    """The mode under Laplace priors. A deviation of 0 pins a coefficient to its mean."""
+    """Return the mode under Laplace priors. A deviation of 0 pins a coefficient to its mean."""
     coef, free = mean.copy(), deviations > 0
     gap = problem.targets[:, target] - problem.design @ mean
     penalties = noise_var * math.sqrt(2) / deviations[free]

@@ -11,12 +11,12 @@ from ..records import stored
 from ..rows.basis import Basis, count_terms
 from ..rows.blocks import block_rows, dense, reduce_blocks
 from ..rows.moments import ColumnMoments, Moments
-from ..rows.sample import Sample, Tally
+from ..rows.sample import Sample, WeightSummary
 from ..rows.scan import scan, scan_columns
 from ..rows.wide import SparseMoments, is_wide_and_sparse
 from ..tolerances import NEGLIGIBLE, ROUNDING
 
-# Where a column's values lie: its support. That of merged data is the larger one.
+# A column's support says where its values lie. That of merged data is the larger one.
 FLAG, UNIT_INTERVAL, ANYWHERE = range(3)
 
 
@@ -31,17 +31,35 @@ class SufficientStatistic:
 
     basis: Basis
     moments: Moments | SparseMoments
-    tally: Tally
+    tally: WeightSummary
     shifted: bool
     has_sigma: bool
-    supports: Array | None = None  # of each input (see `indicators`), if any can be one
-    # Of the same rows as they came, if these were filtered in time. It scales the prior.
+    supports: Array | None = None  # Each input's support, if any input may be an indicator.
+    # This is the statistic of the same rows before any filter in time. It scales the prior.
     unfiltered: SufficientStatistic | None = None
 
     @classmethod
     def of(
         cls, sample: Sample, degree: int, shifted: bool, with_supports: bool = True
     ) -> SufficientStatistic:
+        """Reduce the rows to their statistic.
+
+        Parameters
+        ----------
+        sample : Sample
+            `X` has shape (rows, inputs), and `y` (rows, targets).
+        degree : int
+            The polynomial's total degree.
+        shifted : bool
+            Whether the basis may be centred, as it may if there is an intercept.
+        with_supports : bool
+            Whether to find which columns lie in [0, 1], as a learned prior needs.
+
+        Returns
+        -------
+        statistic : SufficientStatistic
+            It can be merged with that of other rows.
+        """
         sample = sample.subset()
         n_inputs, inputs = sample.X.shape[1], None
         stays_sparse = degree == 1 and len(sample) > 0 and is_wide_and_sparse(sample.X)
@@ -56,7 +74,8 @@ class SufficientStatistic:
         supports = None
         if with_supports and degree and (inputs or may_be_indicators(moments, basis.n_terms)):
             supports = find_supports(sample, inputs or _inputs(basis, moments))
-        return cls(basis, moments, sample.tally(), shifted, sample.sigma is not None, supports)
+        has_sigma = sample.sigma is not None
+        return cls(basis, moments, sample.weight_summary, shifted, has_sigma, supports)
 
     @property
     def n_targets(self) -> int:
@@ -93,7 +112,7 @@ class SufficientStatistic:
         return replace(self, moments=moments, tally=tally)
 
     def truncated(self, degree: int) -> SufficientStatistic:
-        """The statistic of a lower degree: its terms are the leading ones."""
+        """Return the statistic of a lower degree: its terms are the leading ones."""
         if degree == self.basis.degree:
             return self
         basis, moments = self.basis, _dense(self.moments)
@@ -130,7 +149,7 @@ class SufficientStatistic:
 
 
 def _moved(moments: Moments, old: Basis, new: Basis) -> Moments:
-    """The same data's moments, in another basis."""
+    """Return the same data's moments, in another basis."""
     terms = slice(new.n_terms)
     rows: Array = np.zeros((new.n_terms + 1, len(moments.factor) + 1))
     rows[0, 0], rows[1:, 0] = 1.0, moments.mean[terms]
@@ -150,7 +169,7 @@ def _dense(moments: Moments | SparseMoments) -> Moments:
 
 
 def _inputs(basis: Basis, moments: Moments | SparseMoments) -> ColumnMoments:
-    """The moments of `X` itself, read off the linear terms."""
+    """Return the moments of `X` itself, read off the linear terms."""
     mean, squares = moments.mean[: basis.n_inputs], moments.squares[: basis.n_inputs]
     if basis.degree > 1:
         mean, squares = mean * basis.scale, squares * basis.scale**2
@@ -164,12 +183,12 @@ def _require_statistic_room(n_rows: int, width: int) -> None:
 
 
 def may_be_indicators(moments: Moments | SparseMoments, n_inputs: int) -> bool:
-    """A quick first test of linear terms: no column in [0, 1] has a variance over 1/4."""
+    """Test linear terms quickly: no column in [0, 1] has a variance over 1/4."""
     return bool(moments.squares[:n_inputs].min() <= moments.weight / 4 * (1 + NEGLIGIBLE))
 
 
 def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
-    """The moments settle most columns, as `x * x <= x` holds only in [0, 1]."""
+    """Return each input's support. The moments decide most, and the rows decide the others."""
     signs = inputs.unit_range_sign()
     supports = np.where(signs, ANYWHERE, FLAG).astype(np.int8)
     (unsettled,) = np.nonzero(signs > 0)
@@ -179,14 +198,15 @@ def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
 
 
 def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
-    """Up to rounding, which a scaler or a spline may leave at either end."""
+    """Mark the columns in [0, 1], up to the rounding that a scaler or a spline leaves."""
     width = sample.X.shape[1]
 
     def reach(rows: slice) -> Array:
-        """How far each column goes below zero, and above."""
+        """Return how far each column goes below zero, and above."""
         block = sample.part(rows).X[:]
         block = block if len(columns) == width else block[:, columns]
-        if block.min() >= 0 and block.max() <= 1:  # far quicker than column by column
+        # This is far quicker than going column by column.
+        if block.min() >= 0 and block.max() <= 1:
             return np.zeros((2, len(columns)))
         return np.array([-dense(block).min(axis=0), dense(block).max(axis=0)], dtype=np.float64)
 

@@ -22,7 +22,23 @@ from .uncertainty import assess
 
 
 def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bool]:
-    """The solved model, and whether every target converged."""
+    """Solve a linear model under non-Gaussian noise, one target at a time.
+
+    Parameters
+    ----------
+    model : LinearModel
+        The unsolved model. Its Gaussian fit gives the start, and any prior that is
+        learned.
+    sample : Sample
+        The rows behind its statistic.
+
+    Returns
+    -------
+    model : LinearModel
+        With the Laplace approximation at each target's mode as its solution.
+    converged : bool
+        Whether every target converged.
+    """
     sample, settings = sample.subset(), model.settings
     gaussians = solve_ridges(make_ridges(model.problem, settings), settings)
     problems = [
@@ -39,14 +55,17 @@ def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bo
 
 
 def _choose_noise(noise: Noise, problems: list[TargetProblem]) -> Noise:
-    """The residuals of an exact, a crowded or a tied fit say nothing of the noise's shape."""
+    """Learn any parameter of the noise family, from the targets whose residuals can show it.
+
+    The residuals of an exact, a crowded or a tied fit say nothing of the noise's shape.
+    """
     if noise.initial is noise:
         return noise
-    telling = [p for p in problems if not (p.has_no_scale or p.is_crowded or p.check.is_tied)]
-    if not telling:
+    usable = [p for p in problems if not (p.has_no_scale or p.is_crowded or p.check.is_tied)]
+    if not usable:
         return noise.initial
-    leverage = max(1 - p.unspent / p.model.problem.n_rows for p in telling)
-    return noise.choose(lambda family: sum(p.cost(family) for p in telling), leverage)
+    leverage = max(1 - p.residual_dof / p.model.problem.n_rows for p in usable)
+    return noise.choose(lambda family: sum(p.cost(family) for p in usable), leverage)
 
 
 def _with_clipped_start(problem: TargetProblem) -> TargetProblem:
@@ -100,13 +119,13 @@ def _posterior(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Poster
     gaussian, axes, reduced = problem.gaussian, problem.axes, problem.model.problem
     # A Laplace prior has no curvature, so a Gaussian one of its variance stands in.
     precision = np.diag(axes.deviations**-2.0)
-    residual_dof = problem.unspent if problem.learns_scale else None
+    residual_dof = problem.residual_dof if problem.learns_scale else None
     too_few_residuals = problem.has_prior and problem.is_crowded
     trusts_noise = problem.model.settings.cov_type == "model" or too_few_residuals
     sandwich_of = None if trusts_noise else problem.sample
     assessment = assess(problem.check, noise, optimum, precision, residual_dof, sandwich_of)
     scale = assessment.scale
-    noise_dof = problem.unspent if problem.learns_scale else gaussian.noise_dof
+    noise_dof = problem.residual_dof if problem.learns_scale else gaussian.noise_dof
     belief = ParameterBelief.of_root(
         axes.working_coef(optimum.b),
         axes.directions @ assessment.root,
@@ -129,7 +148,7 @@ def _posterior(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Poster
 
 
 def _without_scale(problem: TargetProblem) -> Posterior:
-    """Every family has the Gaussian fit, at which the likelihood has no bound."""
+    """Return the posterior of an exact fit, which is the Gaussian one under every family."""
     gaussian = problem.gaussian
     interpolates = problem.model.is_maximum_likelihood and not gaussian.noise_dof
     variance = 0.0 if interpolates else gaussian.noise_var
@@ -137,7 +156,7 @@ def _without_scale(problem: TargetProblem) -> Posterior:
 
 
 def _moved(gaussian: ParameterBelief, mode: Array) -> ParameterBelief:
-    """The Gaussian fit's belief, widened to be about another mode.
+    """Return the Gaussian fit's belief about another mode, with the move added to its errors.
 
     So few rows neither show the noise's shape nor repay a fit that relies on it. The level
     stands for another point of the noise, so its change is no error.
@@ -149,7 +168,7 @@ def _moved(gaussian: ParameterBelief, mode: Array) -> ParameterBelief:
 
 
 def _residual_squares(problem: ReducedLeastSquares, working_coef: Array, target: int) -> float:
-    """From the statistic: those about the best level, plus the distance from that level."""
+    """Return the residuals' sum of squares, from the statistic alone."""
     level, coef = working_coef[0], working_coef[1:]
     residuals = problem.targets[:, target] - problem.design @ coef
     shift = level - problem.working_coef(coef, target)[0]

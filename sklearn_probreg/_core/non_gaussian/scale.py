@@ -23,7 +23,7 @@ from ..tolerances import ROUGH
 ROWS_PER_COEFFICIENT = 3  # With fewer, a fit is crowded: it can pass through most rows.
 REFITS = 5  # The most times that outliers are pulled in and the fit repeated.
 
-# In units of the 95% interval's half-width.
+# The stretches below are in units of the 95% interval's half-width.
 _CHANCE_STRETCH = 1.25  # The training rows can ask for this much by chance.
 _MOST_STRETCH = 2  # Heavy tails widen the interval this much at most.
 _GROSS = 5  # An outlier beyond this is part of no tail.
@@ -100,9 +100,8 @@ class ResidualCheck:
         if self.is_tied:
             return scale * max(float(outliers.weighted_quantiles(stretches, weight, 0.95)), 1)
         near = stretches <= _GROSS
-        needed = (
-            outliers.upper_quantile(stretches[near], weight[near], 0.95) or 0
-        ) / _CHANCE_STRETCH
+        covering = outliers.upper_quantile(stretches[near], weight[near], 0.95) or 0
+        needed = covering / _CHANCE_STRETCH
         return scale * min(max(needed, 1), _MOST_STRETCH)
 
 

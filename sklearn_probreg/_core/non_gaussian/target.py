@@ -25,19 +25,19 @@ _KEPT_CELLS = 2**22
 
 @dataclass(frozen=True)
 class Coordinates:
-    """`working_coef = origin + directions @ b`, with independent priors on `b`, about 0."""
+    """Coordinates `b` with independent priors: `working_coef = origin + directions @ b`."""
 
     origin: Array
     directions: Array
-    deviations: Array  # of those priors
-    start: Array  # the Gaussian fit
+    deviations: Array  # The standard deviations of those priors, whose means are 0.
+    start: Array  # The Gaussian fit, in these coordinates.
 
     def working_coef(self, b: Array) -> Array:
         return self.origin + self.directions @ b
 
     @classmethod
     def of_ridge(cls, ridge: Ridge, gaussian: Posterior, target: int) -> Coordinates:
-        """The Gaussian fit's own directions: orthogonal, and never more than the rows."""
+        """Use the Gaussian fit's directions: they are orthogonal, and at most one per row."""
         scale = float(gaussian.prior_scale)
         shrunk = ridge.shrink(target, scale, gaussian.noise_var)
         start = np.append(np.zeros(ridge.n_flat), shrunk.coordinates)
@@ -49,7 +49,7 @@ class Coordinates:
 
     @classmethod
     def of_terms(cls, ridge: Ridge, gaussian: Posterior, target: int) -> Coordinates:
-        """One coordinate per term, as a prior that treats each term apart needs."""
+        """Use one coordinate per term, as a prior that treats each term apart needs."""
         problem = ridge.problem
         remedy = "Use Gaussian noise or the default prior, or select columns first."
         what = f"This prior with non-Gaussian noise, on {problem.n_terms:,} columns,"
@@ -68,11 +68,11 @@ class Coordinates:
 
 @dataclass(frozen=True)
 class StreamedFit(Rowwise):
-    """It holds two columns, the target and the weights, and makes the design as needed."""
+    """A fit that holds only the target and the weights, and makes its design block by block."""
 
     sample: Sample
     features: Features
-    problem: ReducedLeastSquares  # of the same rows
+    problem: ReducedLeastSquares  # The least-squares problem of the same rows.
     directions: Array
     target: Array
     weight: Array
@@ -96,7 +96,7 @@ class StreamedFit(Rowwise):
         return np.append(values.sum(), np.dot(self._raw_terms(part), values)) @ self._uncentred
 
     def _raw_terms(self, part: Sample) -> Array:
-        """Not centred, so that BLAS reads linear terms in place."""
+        """Return the terms uncentred, so that BLAS reads linear terms in place."""
         return self.features.basis.terms(dense(part.X), np.zeros_like(self.features.origin))
 
     @cached_property
@@ -107,7 +107,7 @@ class StreamedFit(Rowwise):
 
     @cached_property
     def gram(self) -> Array:
-        """From the statistic, with no pass over the rows."""
+        """The Gram matrix, from the statistic, with no pass over the rows."""
         problem, level, slopes = self.problem, self.directions[0], self.directions[1:]
         mean, centred = level + problem.offset @ slopes, problem.design @ slopes
         return centred.T @ centred + problem.total_precision * np.outer(mean, mean)
@@ -125,12 +125,12 @@ class StreamedFit(Rowwise):
         design = np.empty((self.size, n_rows))
         each_block(fill, n_rows, self.block_rows)
         loaded = RowwiseFit(design, self.target, self.weight, self.penalty, self.dof)
-        vars(loaded)["gram"] = self.gram  # the same, and a pass over the rows to find again
+        vars(loaded)["gram"] = self.gram  # It is the same, and would take a pass over the rows.
         return loaded
 
 
 def residuals_of(sample: Sample, features: Features, working_coef: Array, target: int) -> Array:
-    """Of one target, each divided by its `sigma`."""
+    """Return one target's residuals, each divided by its `sigma`."""
 
     def of_block(rows: slice) -> Array:
         part = sample.part(rows)
@@ -144,14 +144,14 @@ def residuals_of(sample: Sample, features: Features, working_coef: Array, target
 
 @dataclass(frozen=True)
 class TargetProblem:
-    """The Gaussian fit gives the coordinates, a start, and any prior that is learned."""
+    """One target, with the Gaussian fit that gives its coordinates, start and prior."""
 
     model: LinearModel
     sample: Sample
-    index: int  # of the target, in the model and the sample
+    index: int  # The target's position in the model and the sample.
     ridge: Ridge
     gaussian: Posterior
-    column: int  # of the target, in the ridge
+    column: int  # The target's position in the ridge.
 
     @property
     def y(self) -> Array:
@@ -159,7 +159,7 @@ class TargetProblem:
         return self.sample.y[:, self.index]
 
     def with_y(self, y: Array) -> TargetProblem:
-        """For other values of this target, with the Gaussian fit to those."""
+        """The problem for other values of this target, with the Gaussian fit to those."""
         model, sample = self.model, replace(self.sample, y=y[:, None])
         given = model.settings.noise_var
         own = given if given is None else given[[self.index]]
@@ -195,7 +195,7 @@ class TargetProblem:
 
     @property
     def borrows_scale(self) -> bool:
-        """Under a prior, a crowded fit takes the Gaussian evidence's, which cannot collapse."""
+        """Whether a crowded fit under a prior takes its scale from the Gaussian evidence."""
         penalised = self.gaussian.n_effective > self.ridge.n_flat
         return self.model.settings.noise_var is None and self.is_crowded and penalised
 
@@ -204,7 +204,7 @@ class TargetProblem:
         return self.model.settings.noise_var is None and not self.borrows_scale
 
     @property
-    def unspent(self) -> float:
+    def residual_dof(self) -> float:
         """The rows, less the coefficients that they determine."""
         return self.ridge.problem.n_rows - self.gaussian.n_effective
 
@@ -235,7 +235,7 @@ class TargetProblem:
             penalty=prior(axes.deviations),
             # Coefficients with a prior are integrated out. If rows are few, so are the rest,
             # which makes this the restricted likelihood (Patterson and Thompson, 1971).
-            dof=self.unspent + (0 if self.is_crowded else self.ridge.n_flat),
+            dof=self.residual_dof + (0 if self.is_crowded else self.ridge.n_flat),
         )
         is_small = not fit.is_long and len(sample) * fit.size <= _KEPT_CELLS
         return fit if model.noise.is_smooth and not is_small else fit.loaded
@@ -250,6 +250,6 @@ class TargetProblem:
         return noise.find_mode(self.fit, self.axes.start, scale)
 
     def cost(self, noise: Noise) -> float:
-        """The least negative log of likelihood times prior, under this family."""
+        """Return the least negative log of likelihood times prior, under this family."""
         optimum = self.find_mode(noise)
         return noise.information(self.fit, optimum).loss + self.fit.penalty(optimum.b)

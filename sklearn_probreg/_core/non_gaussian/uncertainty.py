@@ -83,27 +83,27 @@ def assess(
     return Assessment(bread @ np.hstack(parts), interval_scale, log_likelihood, meat.dof)
 
 
-def _inflation(counted: float, unspent: float, hessian: Array, precision: Array) -> float:
-    """A scale learned as if `counted` rows were free is too small where only `unspent` are.
+def _inflation(counted: float, residual_dof: float, hessian: Array, precision: Array) -> float:
+    """Return the factor on a variance that was learned as if `counted` rows were all free.
 
-    This is one Newton step on the restricted likelihood, in the logarithm of the scale. It is
-    exact for Gaussian and for Laplace noise.
+    Only `residual_dof` are. This is one Newton step on the restricted likelihood, in the
+    logarithm of the scale. It is exact for Gaussian and for Laplace noise.
     """
-    if not 0 < unspent <= counted * (1 - 1 / _ASYMPTOTIC_ROWS):
+    if not 0 < residual_dof <= counted * (1 - 1 / _ASYMPTOTIC_ROWS):
         return 1.0
     inverse = positive_root(hessian + np.pad(precision, (0, 1)))[1]
     information = 1 / (inverse[-1] @ inverse[-1])
     # Ties can leave no information, where one step would be far too long.
-    return (counted / unspent) ** (2 * counted / max(information, counted))
+    return (counted / residual_dof) ** (2 * counted / max(information, counted))
 
 
 def _meat(
     fit: Rowwise, noise: Noise, optimum: Optimum, root: Array, coupling: Array, sample: Sample
 ) -> ParameterBelief:
-    """The spread of the loss's gradient, as a sandwich whose bread is the identity."""
-    scale, total, is_relative = optimum.scale, fit.weight.sum(), sample.tally().is_relative
+    """Return the spread of the loss's gradient, as a sandwich whose bread is the identity."""
+    scale, total = optimum.scale, fit.weight.sum()
     known = None if sample.clusters is not None else noise.known_slope(fit.size / total)
-    if known and not is_relative:  # which needs no pass over the rows
+    if known and not sample.weight_summary.is_relative:  # This needs no pass over the rows.
         spread = covariance_root(fit.gram) * (known / scale)
         return ParameterBelief.of_root(optimum.b, spread, total - fit.size)
     z = fit.residuals(optimum.b) / scale

@@ -13,21 +13,24 @@ from ..common import Array, or_one
 from ..tolerances import EPS, NEGLIGIBLE, ROUGH
 from .problem import Curve
 
-# About the cube root of EPS, which is best for a central difference on the right scale.
+# This is about the cube root of EPS, which is best for a central difference on the right scale.
 RELATIVE_STEP = 1e-5
 # A forward difference wants about the square root instead.
 _FORWARD_SHARE = 3e-3
-# How far one attempt may change a step, and how many attempts there are.
+# These limit how far one attempt may change a step, and how many attempts there are.
 _GROWTH, _SHRINKAGE, _MAX_ATTEMPTS = 1e3, 1e-2, 12
 
 
 def first_steps(params: Array, start: Array) -> Array:
-    """A parameter that has come to rest near zero shows its scale only in its `start`."""
+    """Return the steps to try first.
+
+    A parameter near zero shows its scale only in its `start`.
+    """
     return RELATIVE_STEP * np.maximum(np.abs(params), ROUGH * or_one(np.abs(start)))
 
 
 def central(curve: Curve, params: Array, here: Array, steps: Array, out: Array) -> None:
-    """`here` is the curve at `params`."""
+    """Take central differences, or call `jac`. `here` is the curve at `params`."""
     if curve.jac is not None:
         out[:] = curve.given_jacobian(params)
         return
@@ -37,7 +40,10 @@ def central(curve: Curve, params: Array, here: Array, steps: Array, out: Array) 
 
 
 def forward(curve: Curve, params: Array, here: Array, steps: Array, out: Array) -> None:
-    """Half the work of `central`, for two thirds of its digits. It ignores `jac`."""
+    """Take forward differences: half the work for two thirds of the digits.
+
+    This ignores `jac`.
+    """
     for j, step in enumerate(steps.tolist()):
         step = _usable(curve, params, j, _FORWARD_SHARE * step)
         if params[j] + step > curve.space.high[j]:
@@ -47,7 +53,7 @@ def forward(curve: Curve, params: Array, here: Array, steps: Array, out: Array) 
 
 
 def tuned(curve: Curve, params: Array, steps: Array, out: Array) -> tuple[Array, Array]:
-    """Central differences, with steps that suit them. Returns the curve, and those steps."""
+    """Take central differences with tuned steps, and return the curve and those steps."""
     here, eps = curve.with_rounding(params)
     if curve.jac is not None:
         out[:] = curve.given_jacobian(params)
@@ -60,7 +66,7 @@ def tuned(curve: Curve, params: Array, steps: Array, out: Array) -> tuple[Array,
 
 
 def tuned_steps(curve: Curve, params: Array, steps: Array) -> Array:
-    """The steps alone, in the memory of a few columns."""
+    """Return the tuned steps alone, which takes the memory of only a few columns."""
     if curve.jac is not None:
         return steps
     here, eps = curve.with_rounding(params)
@@ -72,7 +78,7 @@ def tuned_steps(curve: Curve, params: Array, steps: Array) -> Array:
 def _tuned_rise(
     curve: Curve, params: Array, here: Array, j: int, first: float, rounding: float
 ) -> tuple[Array, float]:
-    """The change of the curve over two steps, and the step."""
+    """Return the change of the curve over two steps, and the step."""
     step = first
     # Zero says nothing of a parameter's scale, so there the search for an effect goes further.
     patience = 3 if params[j] else 7
@@ -84,16 +90,19 @@ def _tuned_rise(
         if 1 / 3 < factor < 3:
             break
         if not slope and attempt >= (6 if curvature else patience):
-            return rise, first  # the parameter has no effect here
+            return rise, first  # The parameter has no effect here.
         step = taken * factor
     return rise, taken
 
 
 def _step_factor(slope: float, curvature: float, rounding: float) -> float:
-    """From the norms of the first and second differences, and of the values' rounding."""
+    """The factor that would balance a step's truncation error against its rounding error.
+
+    The arguments are the norms of the first and second differences, and of the rounding.
+    """
     if not math.isfinite(slope + curvature):
         return _SHRINKAGE
-    if not slope:  # with curvature, the step may straddle a peak
+    if not slope:  # With curvature, the step may straddle a peak.
         return _SHRINKAGE if curvature else _GROWTH
     truncation_error = min(max(curvature - 4 * rounding, 0) / slope, 1 / EPS) ** 2 / 6
     rounding_error = rounding / slope
@@ -109,7 +118,7 @@ def _step_factor(slope: float, curvature: float, rounding: float) -> float:
 def _changes(
     curve: Curve, params: Array, here: Array, j: int, step: float
 ) -> tuple[Array, Array, float]:
-    """Over the step ahead and the step behind, and the step as it was taken.
+    """Return the curve's change over the step ahead and the step behind, and the step taken.
 
     The change that a bound hides is extrapolated, by a parabola, from the other side.
     """
@@ -125,7 +134,7 @@ def _changes(
 
 
 def _usable(curve: Curve, params: Array, j: int, step: float) -> float:
-    """A step that fits between the bounds, and that adds to the parameter exactly."""
+    """Return a step that fits between the bounds, and that adds to the parameter exactly."""
     value = params.item(j)
     step = max(step, 4 * EPS * abs(value))
     if curve.space.is_bounded:

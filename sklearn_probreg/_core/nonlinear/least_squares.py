@@ -35,13 +35,13 @@ _SUBSAMPLE_ROWS, _SUBSAMPLE_SHARE = 1500, 1 / 64
 # MINPACK stops at this relative fall in the squares, after which one step is usually enough.
 _MINPACK_TOLERANCE = 1e-11
 _MINPACK_STEPS = 100
-# A parameter has travelled if it is this many steps of the differences from its start.
+# A parameter has moved if it is this many steps of the differences from its start.
 _MOVED_STEPS = 100
-# The most that the last step may leave, by a bound that is about ten times too high.
+# The last step may leave this much error, by a bound that is about ten times too high.
 _LEFT_OVER = 10 * NEGLIGIBLE
 
 _REFINING_STEPS, _RESTARTS = 30, 3
-_KINK = 10  # the most that a step across one adds to the squares, in noise variances
+_KINK = 10  # A step across a kink adds at most this many noise variances to the squares.
 
 type Linearizer = Callable[[CurveProblem, Array, Array], Linearization]
 
@@ -49,8 +49,9 @@ type Linearizer = Callable[[CurveProblem, Array, Array], Linearization]
 @dataclass(frozen=True)
 class Minimum:
     params: Array
-    local: Linearization  # at `params`, or one last step before
-    not_strict: Array  # for each parameter
+    local: Linearization  # The linearisation at `params`, or one last step before.
+    # Which parameters move along a direction in which the cost does not rise.
+    not_strict: Array
     converged: bool = True
 
     @classmethod
@@ -59,7 +60,7 @@ class Minimum:
 
 
 def fit_gaussian(problem: CurveProblem, start: Array) -> Solution:
-    if len(problem.y) == 1 and problem.prior.is_flat:  # the noise does not move the optimum
+    if len(problem.y) == 1 and problem.prior.is_flat:  # The noise does not move the optimum.
         return _solution(problem, *minimize(problem, start))
     if problem.noise_cov is not None:
         whitened = problem.in_units_of(problem.noise_cov)
@@ -68,7 +69,7 @@ def fit_gaussian(problem: CurveProblem, start: Array) -> Solution:
 
 
 def _alternate(problem: CurveProblem, params: Array) -> Solution:
-    """Least squares and the noise's covariance in turn (Oberhofer and Kmenta, 1974)."""
+    """Fit least squares and the noise's covariance in turn (Oberhofer and Kmenta, 1974)."""
     rounding = problem.rounding_variances(problem.y)
     # Start from little noise, so that a prior does not pass the signal off as noise.
     noise_cov = np.diag(problem.total_squares() / problem.n_rows) / 100
@@ -108,7 +109,7 @@ def _solution(problem: CurveProblem, minimum: Minimum, residuals: Array) -> Solu
 
 
 def _noise(problem: CurveProblem, scatter: Array) -> tuple[Array, Array, float]:
-    """Its covariance, the same made invertible, and the log-likelihood."""
+    """Return the noise's covariance, the same made invertible, and the log-likelihood."""
     n_rows, given = problem.n_rows, problem.noise_cov
     if given is not None:
         return given, given, gaussian_log_likelihood(scatter, given, n_rows)
@@ -120,53 +121,50 @@ def _noise(problem: CurveProblem, scatter: Array) -> tuple[Array, Array, float]:
 
 
 def minimize(problem: CurveProblem, start: Array) -> tuple[Minimum, Array]:
-    """With the residuals there, of shape (outputs, rows)."""
+    """Return the least-squares minimum, and the residuals there, of shape (outputs, rows)."""
     if not len(start):
         problem.require_defined(start)
         minimum = Minimum.strict(start, linearize(problem, start, start))
         return minimum, problem.y - problem.curve(start)
-    few = _subsample(problem, start)
-    if few is not None:
+    subsample = _subsample(problem, start)
+    if subsample is not None:
         in_blocks = replace(problem, in_blocks=True)
-        minimum = _from_subsample(in_blocks, few, start) or minimize_carefully(in_blocks, start)
+        refined = _from_subsample(in_blocks, subsample, start)
+        minimum = refined or _by_trust_region(in_blocks, start)
         residuals = problem.y - problem.curve.view(minimum.params)
         if _blocks_agree(problem, minimum, residuals):
             return minimum, residuals
-    minimum = minimize_quickly(problem, start) or minimize_carefully(problem, start)
+    minimum = _by_minpack(problem, start) or _by_trust_region(problem, start)
     return minimum, problem.y - problem.curve.view(minimum.params)
 
 
 def _subsample(problem: CurveProblem, start: Array) -> CurveProblem | None:
-    """Of long data whose curve can be evaluated on some rows at a time."""
+    """Return a subsample of long data, if the curve can be evaluated on some rows at a time."""
     n_rows = problem.y.shape[1]
     if n_rows < _LONG_ROWS or not isinstance(problem.whitening, ErrorBars):
         return None
     size = max(_SUBSAMPLE_ROWS, int(_SUBSAMPLE_SHARE * n_rows))
-    few = problem.part(spread_rows(n_rows, size))
+    subsample = problem.part(spread_rows(n_rows, size))
     some = slice(size // 4, size // 2, 2)
     try:
-        whole, part = few.curve(start)[:, some], few.curve.part(some)(start)
-    except Exception:  # a model that is tied to the whole of `x` may fail in any way
+        whole, part = subsample.curve(start)[:, some], subsample.curve.part(some)(start)
+    except Exception:  # A model that is tied to the whole of `x` may fail in any way.
         return None
     if not np.abs(whole - part).max() <= ROUNDING * np.abs(whole).max():
         return None
     if problem.prior.is_flat:
-        return few
-    weight = np.ones(size) if few.weight is None else few.weight
-    return replace(few, weight=weight * (problem.n_rows / few.n_rows))
+        return subsample
+    weight = np.ones(size) if subsample.weight is None else subsample.weight
+    return replace(subsample, weight=weight * (problem.n_rows / subsample.n_rows))
 
 
-def _from_subsample(problem: CurveProblem, few: CurveProblem, start: Array) -> Minimum | None:
-    """Gauss-Newton steps on all the rows, from the subsample's strict minimum.
-
-    They shrink fast if that minimum is the data's. If it is only the subsample's, which
-    may have missed a narrow feature, they do not.
-    """
-    rough = minimize_quickly(few, start)
+def _from_subsample(problem: CurveProblem, part: CurveProblem, start: Array) -> Minimum | None:
+    """Refine the subsample's strict minimum on all the rows, or return None if that fails."""
+    rough = _by_minpack(part, start)
     if rough is None:
         return None
     with suppress(ValueError):
-        relinearize = partial(linearize_by, _cheapest_differences(few, rough.local))
+        relinearize = partial(linearize_by, _cheapest_differences(part, rough.local))
         local = relinearize(problem, rough.params, rough.local.steps)
         params, local = refine(problem, local, relinearize)
         if _is_strict_minimum(problem, local):
@@ -174,13 +172,13 @@ def _from_subsample(problem: CurveProblem, few: CurveProblem, start: Array) -> M
     return None
 
 
-def _cheapest_differences(few: CurveProblem, central: Linearization) -> Differences:
-    """Forward ones, if on the subsample they give the same optimum and the same errors."""
-    if few.curve.jac is None:
-        forward = linearize_by(differences.forward, few, central.params, central.steps)
+def _cheapest_differences(subsample: CurveProblem, central: Linearization) -> Differences:
+    """Choose forward differences if they give the subsample the same optimum and errors."""
+    if subsample.curve.jac is None:
+        forward = linearize_by(differences.forward, subsample, central.params, central.steps)
         loadings = forward.upper[:-1, :-1] @ central.axes.seen
         mismatch = np.abs(loadings.T @ loadings - np.eye(len(loadings))).max()
-        shift = forward.gauss_newton(few.space) - central.gauss_newton(few.space)
+        shift = forward.gauss_newton(subsample.space) - central.gauss_newton(subsample.space)
         if mismatch < DISTINCT and central.is_close_to(central.params + shift, margin=10):
             return differences.forward
     return differences.central
@@ -228,7 +226,10 @@ def refine(
 
 
 def _is_last_step(local: Linearization, params: Array) -> bool:
-    """Gauss-Newton leaves about the step times the standard error, in the curve's scale."""
+    """Whether the step to `params` is short, and leaves a negligible error.
+
+    Gauss-Newton leaves about the step times the standard error, both in the curve's scale.
+    """
     in_steps = max((np.abs(params - local.params) / local.steps).tolist())
     move = in_steps * differences.RELATIVE_STEP
     is_accurate = move**2 * local.error_size <= _LEFT_OVER * local.distance(params)
@@ -239,11 +240,11 @@ def _is_strict_minimum(problem: CurveProblem, local: Linearization) -> bool:
     return not local.axes.null.size and local.is_close_to(local.gauss_newton(problem.space))
 
 
-def minimize_quickly(problem: CurveProblem, start: Array) -> Minimum | None:
+def _by_minpack(problem: CurveProblem, start: Array) -> Minimum | None:
     """Run MINPACK, and return None unless it reaches a strict minimum of full rank."""
     if problem.y.size < len(start):
         return None
-    # The careful solver takes smaller steps, and reports the error if it meets it too.
+    # The trust region takes smaller steps, and reports the error if it meets it too.
     with suppress(ValueError, ArithmeticError, _OutOfEvaluations):
         params = _levenberg_marquardt(problem, start)
         local = linearize(problem, params, differences.first_steps(params, start))
@@ -258,14 +259,14 @@ def minimize_quickly(problem: CurveProblem, start: Array) -> Minimum | None:
 
 
 def _levenberg_marquardt(problem: CurveProblem, start: Array) -> Array:
-    """MINPACK knows no bounds, so it is shown a curve that is constant beyond them."""
+    """Run MINPACK. It knows no bounds, so it is shown a curve that is constant beyond them."""
     clip, has_jac = problem.space.clip, problem.curve.jac is not None
     budget = min(_MINPACK_STEPS * (1 if has_jac else len(start) + 1), problem.max_evaluations)
     calls = itertools.count()
     at_start, first = start.tobytes(), problem.stacked(start)
 
     def residuals(params: Array) -> Array:
-        if next(calls) == budget:  # before SciPy's own limit, at which it would warn
+        if next(calls) == budget:  # Before SciPy's own limit, at which it would warn.
             raise _OutOfEvaluations
         # SciPy asks for the start three times.
         return first.copy() if params.tobytes() == at_start else problem.stacked(clip(params))
@@ -291,7 +292,7 @@ def _levenberg_marquardt(problem: CurveProblem, start: Array) -> Array:
     return clip(params)
 
 
-def minimize_carefully(problem: CurveProblem, start: Array) -> Minimum:
+def _by_trust_region(problem: CurveProblem, start: Array) -> Minimum:
     problem.require_defined(start)
     params, steps = start, differences.first_steps(start, start)
     for _ in range(_RESTARTS):
@@ -306,7 +307,10 @@ def minimize_carefully(problem: CurveProblem, start: Array) -> Minimum:
 
 
 def _is_stationary(problem: CurveProblem, local: Linearization, is_flat: bool) -> bool:
-    """The trust region also stops where its steps are too small to tell."""
+    """Whether the gradient vanishes.
+
+    The trust region also stops where its steps are too small.
+    """
     target = local.gauss_newton(problem.space)
     if local.is_close_to(target):
         return True
@@ -321,7 +325,7 @@ def _is_stationary(problem: CurveProblem, local: Linearization, is_flat: bool) -
 def _trust_region(
     problem: CurveProblem, start: Array, steps: Array
 ) -> tuple[Array, Array, bool]:
-    """The parameters, the steps, and whether it finished within its evaluations.
+    """Run SciPy's trust region. Return the parameters, the steps, and whether it finished.
 
     SciPy is shown the problem rotated so that the residuals lie along the first axis, in
     which it has one row more than parameters. It works in units of the start's own size, as

@@ -30,10 +30,10 @@ type Differences = Callable[[Curve, Array, Array, Array, Array], None]
 _RANK_CUT = 1e-8
 # A parameter with a smaller share in a null direction is there by rounding.
 _NULL_SHARE = 1e-4
-# A short move, as a share of a standard error or of each step of the differences.
+# A move is short within this share of a standard error, or of each step of the differences.
 _CLOSE_IN_ERRORS, _CLOSE_IN_STEPS = 5e-6, 0.03
 
-# The step of the second differences, in standard errors.
+# This is the step of the second differences, in standard errors.
 _STEP = 1e-2
 # A flat direction names the parameters with more than this share of their variance in it.
 _FLAT_SHARE = 0.1
@@ -43,12 +43,12 @@ _FLAT_SHARE = 0.1
 class Axes:
     """Columns of directions in the parameters."""
 
-    seen: Array  # `J @ seen` is orthonormal, so that each is one standard error long
-    null: Array  # `J @ null` is zero
+    seen: Array  # `J @ seen` is orthonormal, so that each is one standard error long.
+    null: Array  # `J @ null` is zero.
 
     @classmethod
     def of(cls, upper: Array) -> Axes:
-        """From the square triangle of J."""
+        """Find the axes from the square triangle of J."""
         if 0 not in upper.diagonal().tolist():
             inverse = invert_triangle(upper)
             # The sum of the variance inflation factors bounds the least singular value.
@@ -72,8 +72,8 @@ class Axes:
 @dataclass(frozen=True)
 class Linearization:
     params: Array
-    steps: Array  # for the derivatives
-    upper: Array  # the square triangle of [J | r]
+    steps: Array  # The steps of the finite differences.
+    upper: Array  # The square triangle of [J | r].
     n_observations: float
 
     @cached_property
@@ -91,7 +91,7 @@ class Linearization:
         return (self.squares / self.n_observations) ** 0.5
 
     def gauss_newton(self, space: ParameterSpace) -> Array:
-        """The parameters that are best for the linear problem, within the bounds."""
+        """Return the parameters that are best for the linear problem, within the bounds."""
         gradient = self.upper[:-1, -1].dot(self.upper[:-1, :-1])
         params = self.params + self.axes.seen.dot(gradient.dot(self.axes.seen))
         if space.contains(params):
@@ -105,12 +105,12 @@ class Linearization:
         return np.select(on_bounds, [space.low, space.high], inside)
 
     def distance(self, params: Array) -> float:
-        """To other parameters, as the norm of the change in the whitened curve."""
+        """Return the distance to `params`, as the norm of the change in the whitened curve."""
         change = self.upper[:-1, :-1].dot(params - self.params)
         return float(change.dot(change)) ** 0.5
 
     def is_close_to(self, params: Array, margin: float = 1) -> bool:
-        """So close that these derivatives give the errors there to about six digits."""
+        """Whether these derivatives give the errors at `params` to about six digits."""
         if margin * self.distance(params) <= _CLOSE_IN_ERRORS * self.error_size:
             return True
         moves = margin * np.abs(params - self.params)
@@ -118,7 +118,7 @@ class Linearization:
 
 
 def linearize(problem: CurveProblem, params: Array, steps: Array) -> Linearization:
-    """By central differences, whose steps are tuned first."""
+    """Linearise by central differences, whose steps are tuned first."""
     if problem.in_blocks:
         steps = differences.tuned_steps(problem.curve, params, steps)
         return linearize_by(differences.central, problem, params, steps)
@@ -130,7 +130,7 @@ def linearize(problem: CurveProblem, params: Array, steps: Array) -> Linearizati
 def linearize_by(
     differentiate: Differences, problem: CurveProblem, params: Array, steps: Array
 ) -> Linearization:
-    """Block by block, with the steps as they are."""
+    """Linearise block by block, with the steps as they are."""
     triangles = []
     for part in blocks_of(problem):
         here, columns = part.curve(params), np.empty((len(params) + 1, *part.y.shape))
@@ -140,7 +140,7 @@ def linearize_by(
 
 
 def blocks_of(problem: CurveProblem) -> Iterator[CurveProblem]:
-    """They are evaluated in this thread, as a user's model need not be thread-safe."""
+    """Yield the problem in blocks of rows, for this thread: a model need not be thread-safe."""
     n_outputs, n_rows = problem.y.shape
     step = block_rows(2 * n_outputs * (len(problem.space.free) + 1))
     for start in range(0, n_rows, step):
@@ -148,7 +148,7 @@ def blocks_of(problem: CurveProblem) -> Iterator[CurveProblem]:
 
 
 def _rows(problem: CurveProblem, here: Array, columns: Array) -> Array:
-    """[J | r], from `columns` that hold the derivatives and have room for the residuals."""
+    """Return [J | r]. `columns` holds the derivatives, and has room for the residuals."""
     np.subtract(problem.y, here, out=columns[-1])
     return problem.weighted(problem.whiten(columns)).T
 
@@ -165,7 +165,7 @@ def _reduced(
 
 
 def square_triangle(rows: Array) -> Array:
-    """`rows` may be overwritten."""
+    """Return the R of QR, padded with zeros to be square. `rows` may be overwritten."""
     upper = triangle(rows) if rows.size else rows[:0]
     missing = rows.shape[1] - len(upper)
     return np.pad(upper, ((0, missing), (0, 0))) if missing else upper
@@ -184,7 +184,7 @@ class Tangent:
     problem: CurveProblem
     params: Array
     steps: Array
-    jacobian: Array  # (parameters, observations), whitened
+    jacobian: Array  # It is whitened, and has shape (parameters, observations).
     residuals: Array
 
     @classmethod
@@ -199,7 +199,10 @@ class Tangent:
     def at_optimum(
         cls, problem: CurveProblem, params: Array, steps: Array, noise_cov: Array
     ) -> Tangent:
-        """In units of the noise. Rounding is judged on the curve, which has no outliers."""
+        """Linearise in units of the noise.
+
+        Rounding is judged on the curve, which has no outliers.
+        """
         rounding = problem.rounding_variances(problem.curve(params))
         return cls.at(problem.in_units_of(invertible(noise_cov, rounding)), params, steps)
 
@@ -218,7 +221,11 @@ class Tangent:
 
 
 class Curvature:
-    """Along `axes`, in which the Gauss-Newton Hessian is the identity."""
+    """The loss's full Hessian along `axes`, in which the Gauss-Newton Hessian is the identity.
+
+    Gauss-Newton leaves out the curve's second derivative, summed over the rows with each row's
+    `influence`: the slope of its loss, which by default is its residual.
+    """
 
     def __init__(
         self,
@@ -240,7 +247,7 @@ class Curvature:
 
     @property
     def is_measurable(self) -> bool:
-        """Not at an exact fit, which has none, nor where a bound may hold the fit in place."""
+        """False at an exact fit, which has no such term, and where a bound may hold the fit."""
         space = self.problem.space
         if not (self.step and self.axes.size):
             return False
@@ -250,7 +257,7 @@ class Curvature:
         return space.contains(self.params - reach) and space.contains(self.params + reach)
 
     def _rises(self, directions: Array) -> list[float]:
-        """Of the loss, made linear in the residuals, after one step along each row."""
+        """The rise in the loss, made linear in the residuals, after a step along each row."""
         residuals, unit = self.problem.residuals, self.step**-2
         points = self.params + self.step * directions
         return [(float(self.slopes.dot(residuals(p))) - self.center) * unit for p in points]
@@ -268,7 +275,7 @@ class Curvature:
         return hessian
 
     def not_strict(self) -> Array:
-        """The parameters that move along a direction in which the loss does not rise."""
+        """Return the parameters that move along a direction in which the loss does not rise."""
         if not self.is_measurable:
             return np.zeros(len(self.params), dtype=bool)
         values, vectors = np.linalg.eigh(np.nan_to_num(self.hessian(), posinf=0, neginf=0))

@@ -28,16 +28,17 @@ from .solve import assess_at
 class NonlinearModel(AdditiveModel):
     model: Function
     jac: Function | None
-    bounds: Array  # of shape (2, parameters), with equal ends for a fixed one
-    interval_bounds: Array | None  # which no interval crosses
-    steps: Array  # for the derivatives in the free parameters, as tuned on the training rows
-    belief: ParameterBelief  # about every parameter
-    design_effects: Array | float  # each free parameter's variance, over the likelihood's own
-    unidentified: Array  # the parameters in which the optimum is not strict
+    bounds: Array  # Of shape (2, parameters). A fixed parameter's ends are equal.
+    interval_bounds: Array | None  # No interval crosses these.
+    steps: Array  # The steps of the finite differences, as tuned on the training rows.
+    belief: ParameterBelief  # It covers every parameter, fixed or free.
+    design_effects: Array | float  # Each free parameter's variance, over the likelihood's own.
+    unidentified: Array  # The parameters in which the optimum is not strict.
     family: Noise
-    noise_cov: Array  # its point estimate
-    inflation: float  # makes a learned variance unbiased
-    residual_dof: float  # behind the noise's variance: infinite if it was given
+    noise_cov: Array  # The point estimate of the noise's covariance.
+    inflation: float  # The factor on `noise_cov` that all uncertainty uses.
+    # The degrees of freedom behind the noise's variance: infinite if it was given.
+    residual_dof: float
     in_error_bars: bool
     y_is_1d: bool
     n_rows: float
@@ -134,7 +135,7 @@ class NonlinearModel(AdditiveModel):
 
     @np.errstate(all="ignore")
     def _gradients(self, X: Table) -> Array:
-        """Of shape (rows, outputs, parameters)."""
+        """Return the gradients in the parameters, of shape (rows, outputs, parameters)."""
         curve = self._curve(X)
         params = self.params[curve.space.free]
         here = curve(params)
@@ -170,10 +171,25 @@ def _defined(values: Array, what: str) -> Array:
     return values
 
 
-def finish(
+def build_model(
     problem: CurveProblem, solution: Solution, has_sigma: bool, sandwich_of: Sample | None
 ) -> NonlinearModel:
-    """Pass the sample, with its weights and clusters, for a sandwich covariance."""
+    """Turn a solution into the fitted model, which keeps no rows.
+
+    Parameters
+    ----------
+    problem, solution
+        The curve with its data, and the optimum.
+    has_sigma : bool
+        Whether the noise is in units of each row's error bar.
+    sandwich_of : Sample or None
+        The rows' weights and clusters, for errors that do not trust the noise family.
+
+    Returns
+    -------
+    model : NonlinearModel
+        Its belief covers the fixed parameters too.
+    """
     curve, space, belief = problem.curve, problem.space, solution.belief
     design_effects: Array | float = 1.0
     has_residuals = solution.cost > -math.inf and problem.n_observations > solution.n_fitted
@@ -235,7 +251,7 @@ def _goodness(problem: CurveProblem, solution: Solution, has_sigma: bool) -> Fig
     if problem.noise_cov is not None:
         chi_squared = np.trace(np.linalg.solve(problem.noise_cov, scatter))
         return figures | estimates.chi_squared_test(float(chi_squared), dof * n_outputs)
-    if has_sigma:  # of error bars that are only relative, so there is nothing to test
+    if has_sigma:  # The error bars are only relative, so there is nothing to test.
         figures |= estimates.chi_squared_test(scatter.diagonal(), dof) | {"chi2_p_value": None}
     return figures
 
@@ -244,7 +260,7 @@ def _goodness(problem: CurveProblem, solution: Solution, has_sigma: bool) -> Fig
 def robust_belief(
     problem: CurveProblem, solution: Solution, sample: Sample
 ) -> tuple[ParameterBelief, Array]:
-    """With each parameter's design effect: its variance over what the loss's curvature says.
+    """Return the sandwich belief, and each variance's design effect: its ratio to the model's.
 
     `sample` has the rows' weights and clusters, as they were given.
     """
@@ -263,7 +279,7 @@ def robust_belief(
 
 
 def _by_observation(sample: Sample, n_outputs: int) -> Sample:
-    """Each output of a row has that row's weight and cluster."""
+    """A sample with one entry per output of each row, with that row's weight and cluster."""
     weight = np.tile(sample.weights(), n_outputs)
     clusters = sample.clusters
     if clusters is not None:

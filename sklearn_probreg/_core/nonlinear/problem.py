@@ -43,7 +43,7 @@ class ParameterSpace:
         self.is_bounded = bool(np.isfinite(free_bounds).any())
 
     def complete(self, params: Array) -> Array:
-        """All the parameters, from the free ones."""
+        """Return all the parameters, from the free ones."""
         if not self.has_fixed:
             return params
         every = self.bounds[0].copy()
@@ -51,7 +51,7 @@ class ParameterSpace:
         return every
 
     def embed(self, values: Array) -> Array:
-        """One row per parameter, from one per free parameter. A fixed one's is zero."""
+        """Return one row per parameter, from one per free parameter. A fixed one's is zero."""
         if not self.has_fixed:
             return values
         every = np.zeros((self.bounds.shape[1], *values.shape[1:]), values.dtype)
@@ -65,7 +65,7 @@ class ParameterSpace:
         return not self.is_bounded or bool(((self.low <= params) & (params <= self.high)).all())
 
     def fixing(self, j: int, value: float) -> ParameterSpace:
-        """With the `j`th free parameter fixed too."""
+        """Return the space with the `j`th free parameter fixed too."""
         bounds = self.bounds.copy()
         bounds[:, self.free[j]] = value
         return ParameterSpace(bounds)
@@ -78,11 +78,14 @@ class Curve:
     model: Function
     jac: Function | None
     x: Array
-    shape: tuple[int, ...]  # of y
+    shape: tuple[int, ...]  # The shape of `y`.
     space: ParameterSpace
 
     def __call__(self, params: Array) -> Array:
-        """Of shape (outputs, rows). It is a copy, as a model may reuse its output array."""
+        """Return a copy of the values, of shape (outputs, rows).
+
+        A model may reuse its output array.
+        """
         return self.view(params).astype(np.float64)
 
     def with_rounding(self, params: Array) -> tuple[Array, float]:
@@ -92,7 +95,7 @@ class Curve:
         return values.astype(np.float64), eps
 
     def view(self, params: Array) -> Array:
-        """As the model returned them, and good only until its next call."""
+        """Return the values without a copy. They are valid only until the model's next call."""
         values = np.asarray(self.model(self.x, *self.space.complete(params).flat))
         if values.dtype.char not in "dfe":
             values = _as_real(values, "The model")
@@ -104,7 +107,7 @@ class Curve:
         return values[None] if values.ndim == 1 else values.reshape(len(values), -1).T
 
     def given_jacobian(self, params: Array) -> Array:
-        """From `jac`, of shape (free parameters, outputs, rows)."""
+        """Return the user's Jacobian, of shape (free parameters, outputs, rows)."""
         assert self.jac is not None
         every = self.space.complete(params)
         values = _as_real(np.asarray(self.jac(self.x, *every.flat)), "jac")
@@ -129,7 +132,7 @@ def _as_real(values: Array, source: str) -> Array:
 
 
 def as_argument(X: Array) -> Array:
-    """`x` as `curve_fit` passes it: 1-D for one column, else one row per column."""
+    """Return `x` as `curve_fit` passes it: 1-D for one column, else one row per column."""
     x = X[:, 0] if X.shape[1] == 1 else X.T
     # A model that wrote to it would change the user's data.
     return read_only(np.ascontiguousarray(x))
@@ -154,12 +157,15 @@ class CorrelatedErrors:
 
 @dataclass(frozen=True)
 class CurveData:
-    """Rows with no weight are left out, as the model need not be defined there."""
+    """A sample as curves read it.
+
+    Rows with no weight are left out: the model may fail there.
+    """
 
     sample: Sample
-    x: Array  # as the model takes it
-    y: Array  # (outputs, rows)
-    y_shape: tuple[int, ...]  # as the model returns it
+    x: Array  # The rows as the model takes them.
+    y: Array  # Of shape (outputs, rows).
+    y_shape: tuple[int, ...]  # The shape that the model returns.
     correlated: CorrelatedErrors | None
 
     @classmethod
@@ -180,10 +186,11 @@ class CurveData:
     def weight(self, learns_variance: bool) -> Array | None:
         if self.sample.weight is None:
             return None
-        return self.sample.weights() * self.sample.tally().weight_rescaling(learns_variance)
+        rescaling = self.sample.weight_summary.weight_rescaling(learns_variance)
+        return self.sample.weights() * rescaling
 
     def for_start(self) -> tuple[Array, Array, Array]:
-        """For a model's `start`: `x`, the first output, and each row's precision."""
+        """Return a `start` method's arguments: `x`, the first output, and the precisions."""
         weight = self.sample.weights()
         if self.correlated is not None:
             return self.x, self.y[0], weight / column_squares(self.correlated.factor)
@@ -196,15 +203,15 @@ class CurveProblem:
     """`y = curve(params) + noise`, with a prior on every parameter, fixed or free."""
 
     curve: Curve
-    y: Array  # (outputs, rows)
+    y: Array  # Of shape (outputs, rows).
     weight: Array | None
-    whitening: Whitening  # of the rows
+    whitening: Whitening  # It applies to the rows.
     prior: Prior
     noise: Noise
-    noise_cov: Array | None  # (outputs, outputs), or None to learn it
+    noise_cov: Array | None  # Of shape (outputs, outputs), or None to learn it.
     max_evaluations: int = 5000
-    output_whitener: Array | None = None  # see `in_units_of`
-    in_blocks: bool = False  # whether the curve is evaluated one block of rows at a time
+    output_whitener: Array | None = None  # See `in_units_of`.
+    in_blocks: bool = False  # Whether the curve is evaluated one block of rows at a time.
 
     @property
     def space(self) -> ParameterSpace:
@@ -228,21 +235,21 @@ class CurveProblem:
             )
 
     def noise_dof(self, n_fitted: float) -> float:
-        """The degrees of freedom behind each output's noise: infinite if it is given."""
+        """Return the degrees of freedom behind each output's noise: infinite if it is given."""
         if self.noise_cov is not None:
             return math.inf
         dof = self.n_rows - n_fitted / len(self.y)
         return dof if dof > NEGLIGIBLE * self.n_rows else 0.0
 
     def in_units_of(self, noise_cov: Array) -> CurveProblem:
-        """With residuals that have unit variance, if the noise has this covariance."""
+        """The problem whose residuals have unit variance, if the noise has this covariance."""
         return replace(self, output_whitener=np.linalg.inv(np.linalg.cholesky(noise_cov)))
 
     def fixing(self, j: int, value: float) -> CurveProblem:
         return replace(self, curve=replace(self.curve, space=self.space.fixing(j, value)))
 
     def part(self, rows: slice | Array) -> CurveProblem:
-        """Some rows, if their errors are independent."""
+        """Return the problem of some rows. Their errors must be independent."""
         assert isinstance(self.whitening, ErrorBars)
         sigma = self.whitening.sigma
         return replace(
@@ -255,7 +262,7 @@ class CurveProblem:
         )
 
     def whiten(self, values: Array) -> Array:
-        """From (..., outputs, rows) to (..., observations), with independent noise."""
+        """Map (..., outputs, rows) to (..., observations), with independent noise."""
         values = self.whitening.whiten(values)
         if self.output_whitener is not None:
             whitener = self.output_whitener
@@ -263,7 +270,7 @@ class CurveProblem:
         return values.reshape(*values.shape[:-2], self.y.size)
 
     def residuals(self, params: Array) -> Array:
-        """Whitened, but not weighted: a weight repeats a row, and does not scale its noise."""
+        """The whitened residuals, unweighted: a weight repeats a row, with the same noise."""
         return self.whiten(self.y - self.curve.view(params))
 
     def row_weights(self) -> Array:
@@ -273,7 +280,7 @@ class CurveProblem:
         return np.tile(self.row_weights(), len(self.y))
 
     def curve_size(self, params: Array) -> float:
-        """The whitened curve's typical distance from its median. It sets the precision."""
+        """The whitened curve's typical distance from its median, which sets the precision."""
         values = self.curve(params)
         size = typical_size(self.whiten(values - np.median(values, axis=1, keepdims=True)))
         return size if size < math.inf else 0.0
@@ -283,11 +290,11 @@ class CurveProblem:
         return np.sqrt(self.observation_weights())
 
     def weighted(self, whitened: Array) -> Array:
-        """Scaled so that a plain sum of squares counts each row's weight."""
+        """Scale whitened values so that their plain sum of squares counts each row's weight."""
         return whitened if self.weight is None else whitened * self._root_weights
 
     def stacked(self, params: Array) -> Array:
-        """The residuals whose squares are summed: the rows', then the prior's."""
+        """Return the residuals whose squares are summed: the rows', then the prior's."""
         residuals = self.weighted(self.residuals(params))
         if self.prior.is_flat:
             return residuals
@@ -295,7 +302,7 @@ class CurveProblem:
 
     @cached_property
     def free_prior(self) -> Prior:
-        """Of the free parameters, given the fixed ones."""
+        """The prior of the free parameters, given the fixed ones."""
         prior, space = self.prior, self.space
         if prior.root is None:
             return Prior(prior.mean[space.free], None)
@@ -308,19 +315,19 @@ class CurveProblem:
         return Prior(mean + root @ (orthogonal.T @ prior.residuals(space.complete(mean))), root)
 
     def prior_cost(self, params: Array) -> float:
-        """The negative log of the whole prior, up to a constant."""
+        """Return the negative log of the whole prior, up to a constant."""
         if self.prior.is_flat:
             return 0.0
         residuals = self.prior.residuals(self.space.complete(params))
         return float(residuals @ residuals) / 2
 
     def scatter(self, values: Array) -> Array:
-        """The weighted sums of products between outputs, in units of the error bars."""
+        """Return the weighted sums of products between outputs, in units of the error bars."""
         values = self.whitening.whiten(values)
         return np.dot(values if self.weight is None else values * self.weight, values.T)
 
     def total_squares(self) -> Array:
-        """Of each output, about its weighted mean."""
+        """Return each output's sum of squares about its weighted mean."""
         whiten, centred = self.whitening.whiten, self.y - self.y[:, :1]
         ones = whiten(np.ones(centred.shape[1]))
         shares = ones if self.weight is None else ones * self.weight
@@ -328,12 +335,12 @@ class CurveProblem:
         return self.scatter(centred).diagonal()
 
     def rounding_variances(self, values: Array) -> Array:
-        """What rounding alone leaves in each output's residuals, beside these values."""
+        """Return what rounding alone leaves in each output's residuals, beside these values."""
         return self.scatter(values).diagonal() * (EPS**2 / self.n_rows)
 
 
 def invertible(noise_cov: Array, rounding_variances: Array) -> Array:
-    """With the data's rounding error added, so that an exact fit can still be whitened."""
+    """Add the data's rounding error to a covariance, so that an exact fit can be whitened."""
     return noise_cov + np.diag(or_one(rounding_variances + ROUNDING * noise_cov.diagonal()))
 
 
@@ -341,16 +348,16 @@ def invertible(noise_cov: Array, rounding_variances: Array) -> Array:
 class Solution:
     """An optimum in the free parameters."""
 
-    belief: ParameterBelief  # if the noise is of the family that was assumed
-    unidentified: Array  # the parameters in which the optimum is not strict
-    n_fitted: float  # the parameters that the data, and not the prior, determines
+    belief: ParameterBelief  # It assumes that the noise is of the stated family.
+    unidentified: Array  # The parameters in which the optimum is not strict.
+    n_fitted: float  # The parameters that the data, and not the prior, determines.
     noise: Noise
-    noise_cov: Array  # its point estimate
-    inflation: float  # the factor on a learned `noise_cov` that makes it unbiased
-    residuals: Array  # (outputs, rows), not whitened
-    cost: float  # the negative log of likelihood times prior, without the error bars' term
+    noise_cov: Array  # The point estimate of the noise's covariance.
+    inflation: float  # The factor on a learned `noise_cov` that makes it unbiased.
+    residuals: Array  # They are not whitened, and have shape (outputs, rows).
+    cost: float  # The negative log of likelihood times prior, without the error bars' term.
     converged: bool
-    steps: Array  # for the derivatives
+    steps: Array  # The steps of the finite differences.
 
     @property
     def params(self) -> Array:

@@ -21,14 +21,26 @@ from .solve import SCOUTING_EVALUATIONS, solve, solve_near, with_outliers_pulled
 
 # The reach doubles this often. A profile that is still low by then has levelled off.
 _MAX_DOUBLINGS = 24
-# A fall in the cost, in nats, that is a different fit and not the same one polished.
+# A fall in the cost of this many nats is a different fit, and not the same one refined.
 _BETTER_FIT = 0.01
 
 
 def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: float) -> Array:
-    """Of shape (parameters, 2), for the model that was fitted to this problem.
+    """Find each parameter's profile likelihood interval.
 
     Under a sandwich, the critical value is multiplied by each parameter's design effect.
+
+    Parameters
+    ----------
+    problem, model
+        The curve with its data, and the model that was fitted to them.
+    coverage : float
+        Each interval's probability.
+
+    Returns
+    -------
+    intervals : ndarray of shape (parameters, 2)
+        The lower and upper ends.
     """
     free = problem.space.free
     best = _solved_again(problem, model)
@@ -64,7 +76,7 @@ def _solved_again(problem: CurveProblem, model: NonlinearModel) -> Solution:
 
 
 def _allowed_rise(problem: CurveProblem, best: Solution, statistic: float) -> float:
-    """Of the cost, at which the F statistic (χ², if the noise is given) has this value."""
+    """Return the rise in the cost at which F (χ², if the noise is given) equals `statistic`."""
     if problem.noise_cov is not None:
         return statistic / 2
     if not best.belief.dof:
@@ -74,7 +86,7 @@ def _allowed_rise(problem: CurveProblem, best: Solution, statistic: float) -> fl
 
 
 class Profile:
-    """Of the `j`th free parameter. It remembers its fits, to start each from the nearest."""
+    """The profile of the `j`th free parameter. Each of its fits starts from the nearest one."""
 
     def __init__(self, problem: CurveProblem, best: Solution, j: int) -> None:
         self.problem = replace(problem, max_evaluations=SCOUTING_EVALUATIONS)
@@ -83,7 +95,7 @@ class Profile:
         self.starts = {self.estimate: np.delete(best.params, j)}
 
     def rise(self, value: float) -> float:
-        """Infinite where the model is not defined."""
+        """The rise in the cost at `value`, which is infinite where the model is undefined."""
         if value not in self.rises:
             problem = self.problem.fixing(self.j, value)
             try:
@@ -97,7 +109,7 @@ class Profile:
 
     @np.errstate(all="ignore")
     def _start(self, problem: CurveProblem, value: float) -> Array:
-        """The nearest fit, or where the valley leads from there if that fits better.
+        """Return the nearest fit, or where the valley leads from there if that fits better.
 
         A fit further out may have left the valley, so it is never a start.
         """
@@ -124,13 +136,13 @@ class Profile:
 
     def _end(self, bound: float, side: int, allowed: float) -> float:
         def excess(value: float) -> float:
-            """About linear in the value, and finite."""
+            """This is finite, about linear in the value, and zero at the interval's end."""
             return math.sqrt(min(max(self.rise(value), 0) / allowed, 100)) - 1
 
         inner, reach = self.estimate, self._first_reach(allowed)
         for _ in range(_MAX_DOUBLINGS):
             outer = self.estimate + side * reach
-            if side * (outer - bound) >= 0:  # where the model may be degenerate
+            if side * (outer - bound) >= 0:  # The model may be degenerate on the bound itself.
                 outer = bound + DISTINCT * (inner - bound)
                 if excess(outer) <= 0:
                     return bound
@@ -141,7 +153,7 @@ class Profile:
         return bound
 
     def _first_reach(self, allowed: float) -> float:
-        """A little over half of the linearised interval's, where there is one."""
+        """Return a little over half of the linearised interval's reach, where there is one."""
         error = float(np.linalg.norm(self.best.belief.root[self.j]))
         if error and not self.best.unidentified[self.j]:
             return 0.6 * error * math.sqrt(2 * allowed)

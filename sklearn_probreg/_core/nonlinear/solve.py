@@ -25,10 +25,11 @@ from .least_squares import MAX_ROUNDS, fit_gaussian
 from .linearization import Curvature, Tangent
 from .problem import Curve, CurveProblem, ParameterSpace, Solution, no_bounds
 
-SCOUTING_EVALUATIONS = 200  # for a start that may well lead nowhere
+SCOUTING_EVALUATIONS = 200  # This is the budget of a start that may well lead nowhere.
 
 
-# As shares of the Gauss-Newton curvature. A step that fails is damped by the second at least.
+# Damping is a share of the Gauss-Newton curvature. A step that fails is damped by the second of
+# these at least.
 _FIRST_DAMPING, _FIRM_DAMPING, _MAX_DAMPING = 1e-8, 1e-2, 1e14
 
 
@@ -87,7 +88,7 @@ def solve_near(problem: CurveProblem, start: Array, like: Solution) -> Solution 
 
 
 def _refit(problem: CurveProblem, noise: Noise, mode: Mode) -> Mode:
-    """Under another member of the family."""
+    """Find the mode again, under another member of the family."""
     if mode.cost == -math.inf:
         return mode
     variances = (mode.noise_cov if problem.noise_cov is None else problem.noise_cov).diagonal()
@@ -95,7 +96,10 @@ def _refit(problem: CurveProblem, noise: Noise, mode: Mode) -> Mode:
 
 
 def _robust_mode(problem: CurveProblem, start: Array, gaussian: Solution) -> Mode:
-    """Least squares mends a poor start, but an outlier can lead it away from a good one."""
+    """Descend from `start` and from least squares, and keep the better mode.
+
+    Least squares mends a poor start, but an outlier can lead it away from a good one.
+    """
     variances, modes = gaussian.noise_cov.diagonal(), []
     for params in (start, gaussian.params):
         try:
@@ -108,7 +112,7 @@ def _robust_mode(problem: CurveProblem, start: Array, gaussian: Solution) -> Mod
 
 
 def _better(problem: CurveProblem, first: Mode, second: Mode) -> Mode:
-    """The likelier fit, unless it buys a few outliers at the cost of most other rows."""
+    """Return the likelier fit, unless it buys a few outliers at the cost of most other rows."""
     winner, loser = (second, first) if second.cost < first.cost - DISTINCT else (first, second)
 
     def miss(mode: Mode) -> float:
@@ -118,9 +122,25 @@ def _better(problem: CurveProblem, first: Mode, second: Mode) -> Mode:
 
 
 def best_solution(problem: CurveProblem, first: Array, others: Iterable[Array]) -> Solution:
+    """Fit a curve from several starts, and keep the best fit.
+
+    Parameters
+    ----------
+    problem : CurveProblem
+        The curve and its data. `y` has shape (outputs, rows).
+    first : ndarray of shape (free parameters,)
+        The main start. An error from it is raised.
+    others : iterable of ndarray
+        Further starts, which get fewer evaluations, and may fail.
+
+    Returns
+    -------
+    solution : Solution
+        The optimum of least cost, with its uncertainty.
+    """
     best = solve(problem, first)
     for start in others:
-        with suppress(ValueError):  # the model may be undefined there, or on the way
+        with suppress(ValueError):  # The model may be undefined there, or on the way.
             found = solve(replace(problem, max_evaluations=SCOUTING_EVALUATIONS), start)
             if found.cost < best.cost:
                 best = found if found.converged else solve(problem, found.params)
@@ -130,7 +150,7 @@ def best_solution(problem: CurveProblem, first: Array, others: Iterable[Array]) 
 def random_starts(
     space: ParameterSpace, first: Array, count: int, seed: Seed
 ) -> Iterator[Array]:
-    """Uniform between a parameter's bounds, or else log-normal about the first start."""
+    """Yield starts: uniform within a parameter's bounds, or else log-normal about `first`."""
     if not count:
         return
     random, boxed = as_random(seed), np.isfinite(space.high - space.low)
@@ -200,20 +220,23 @@ def with_outliers_pulled_in(problem: CurveProblem, params: Array) -> CurveProble
 class Mode:
     params: Array
     noise_cov: Array
-    cost: float  # as in `Solution`
+    cost: float  # See `Solution`.
     converged: bool
     steps: Array
 
 
 def find_mode(problem: CurveProblem, variances: Array, params: Array, steps: Array) -> Mode:
-    """`variances` are the outputs'. If the noise is learned, only their ratios count."""
+    """Descend from `params`, on clipped residuals first if they are huge.
+
+    `variances` are the outputs'. If the noise is learned, only their ratios count.
+    """
     if (clipped := without_outliers(problem, params)) is not problem:
         params = _descend(clipped, variances, params, steps).params
     return _descend(problem, variances, params, steps)
 
 
 def without_outliers(problem: CurveProblem, params: Array) -> CurveProblem:
-    """With wild values drawn in: beside them, the other rows' loss has no digits."""
+    """Clip the huge residuals, beside which the other rows' loss would have no digits."""
     fitted = problem.curve(params)
     residuals = problem.y - fitted
     clipped = np.array([clip_outliers(output) for output in residuals])
@@ -252,7 +275,7 @@ def _descend(problem: CurveProblem, variances: Array, params: Array, steps: Arra
 
 
 def _damped_step(tangent: Tangent, scale: float | None, damping: float) -> tuple[Array, float]:
-    """A parameter that is on a bound, and is pushed past it, is held there."""
+    """Take one damped step. A parameter that is pushed past its bound is held there."""
     params, space = tangent.params, tangent.problem.space
     held = np.zeros(len(params), dtype=bool)
     while True:

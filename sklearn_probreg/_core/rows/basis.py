@@ -17,7 +17,7 @@ type Monomial = tuple[tuple[int, int], ...]  # Pairs of a column and its power.
 
 
 def count_terms(n_inputs: int, degree: int) -> int:
-    """The number of monomials, without the constant."""
+    """Return the number of monomials, without the constant."""
     return math.comb(n_inputs + degree, degree) - 1
 
 
@@ -41,7 +41,7 @@ def _one_degree_up(term: Monomial, caps: Sequence[int]) -> list[Monomial]:
 
 
 def monomial_name(names: Sequence[str], factors: Iterable[tuple[int, int]]) -> str:
-    """Such as `x0^2 x1`, from pairs of a column and its power."""
+    """Return a name such as `x0^2 x1`, from pairs of a column and its power."""
     parts = [names[j] if power == 1 else f"{names[j]}^{power}" for j, power in factors if power]
     return " ".join(parts) or "1"
 
@@ -102,14 +102,14 @@ class Basis:
             out -= origin[:, None]
 
     def features(self, X: Array, origin: Array) -> Array:
-        """A row of ones above the terms."""
+        """Return a row of ones above the terms."""
         out = np.empty((len(origin) + 1, len(X)))
         out[0] = 1.0
         self.fill(X, origin, out[1:])
         return out
 
     def terms(self, X: Array, origin: Array) -> Array:
-        """The terms alone, in whichever memory order costs least."""
+        """Return the terms alone, in whichever memory order costs least."""
         return shifted(X, origin).T if self.degree == 1 else self.features(X, origin)[1:]
 
     def monomials(self) -> list[Monomial]:
@@ -128,12 +128,12 @@ class Basis:
         return [monomial_name(names, term) for term in self.monomials()]
 
     def amplification(self, input_spread: Array) -> Array:
-        """How many times the inputs' relative rounding error each term carries."""
+        """Return how many times the inputs' relative rounding error each term carries."""
         ratio = np.abs(self.center / self.scale) / or_one(input_spread)
         return self.powers() @ (1 + ratio)
 
     def map_to(self, other: Basis) -> Matrix:
-        """The triangular `M` with `[1, other's terms] = [1, these terms] @ M`."""
+        """Return the triangular `M` with `[1, other's terms] = [1, these terms] @ M`."""
         size = self.n_terms + 1
         if self.degree <= 1:
             return square_matrix(size, np.ones(size), np.arange(size), np.arange(size))

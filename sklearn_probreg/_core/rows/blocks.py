@@ -13,14 +13,14 @@ from scipy import sparse
 from ..common import Array, Matrix, Table, require_room
 from ..threads import in_parallel
 
-FOLD = 64  # the rows of a block are a multiple of this, where they are many
+FOLD = 64  # The rows of a block are a multiple of this, where they are many.
 BLOCK_CELLS = 2**17
 _WIDE_ROWS = 4096
 _MIN_BLOCKS_FOR_THREADS = 4
 
 
 def block_rows(width: int) -> int:
-    """Rows per block: about 1 MiB, but enough of them for BLAS when they are wide.
+    """Return the rows per block: about 1 MiB, but enough for BLAS when they are wide.
 
     The multiple of `FOLD` is odd, as strides of a power of two collide in the cache.
     """
@@ -29,10 +29,11 @@ def block_rows(width: int) -> int:
 
 
 def dot(thin: Array, other: Matrix) -> Array:
-    """A product that runs in parallel: `@` holds the GIL wherever its result is small."""
+    """Multiply without the GIL, which `@` holds wherever its result is small."""
     if not isinstance(other, np.ndarray):
         return thin @ other
-    if thin.shape[0] == 2 and thin.shape[1] > 256:  # too thin for BLAS's matrix kernels
+    # This is too thin for BLAS's matrix kernels.
+    if thin.shape[0] == 2 and thin.shape[1] > 256:
         return np.array([np.dot(row, other) for row in thin])
     return np.dot(thin, other)
 
@@ -44,15 +45,29 @@ def reduce_blocks[T](
     step: int,
     split: bool = False,
 ) -> T:
-    """Combine `function` over slices of up to `step` rows.
+    """Map a function over blocks of rows, on several threads, and combine the results.
 
-    A few slices run in this thread, unless `split` says that the job is large anyway.
+    Parameters
+    ----------
+    function : callable
+        It takes a slice of rows.
+    combine : callable
+        It joins two results. It is applied in row order.
+    n_rows, step : int
+        The number of rows in all, and the most in one block.
+    split : bool
+        Whether to use threads even for a few blocks, because the job is large anyway.
+
+    Returns
+    -------
+    result
+        The combination of all the blocks' results.
     """
     # NaN and infinity are left to spread into the results, where callers look.
     if n_rows <= step and not split:
         with np.errstate(all="ignore"):
             return function(slice(0, n_rows))
-    abandoned = False  # an error or an interrupt stops the other threads too
+    abandoned = False  # An error or an interrupt stops the other threads too.
 
     def of_span(i: int, n_spans: int) -> T:
         start, stop = n_rows * i // n_spans, n_rows * (i + 1) // n_spans
@@ -118,7 +133,7 @@ def dense(block: Matrix) -> Array:
 
 
 def square_matrix(size: int, values: Array, rows: Array, columns: Array) -> Matrix:
-    """Sparse, unless it is so small that building a sparse one would be the main cost."""
+    """Build a sparse matrix, or a dense one if it is small, as that is quicker to build."""
     if size > 100:
         return sparse.csr_array((values, (rows, columns)), shape=(size, size))
     out = np.zeros((size, size))
@@ -127,14 +142,14 @@ def square_matrix(size: int, values: Array, rows: Array, columns: Array) -> Matr
 
 
 def select(table: Table, rows: slice | Array) -> Matrix:
-    """`table[rows]`. On contiguous rows, `take` gathers several times faster."""
+    """Return `table[rows]`. On contiguous rows, `take` gathers several times faster."""
     if isinstance(rows, np.ndarray) and isinstance(table, np.ndarray):
         return table.take(rows, axis=0) if table.flags.c_contiguous else table[rows]
     return table[rows]
 
 
 def shifted(block: Array, origin: Array, scratch: Array | None = None) -> Array:
-    """`block - origin`, contiguous and in float64. It may be the block, or in `scratch`."""
+    """Return `block - origin` as contiguous float64. It may be the block, or in `scratch`."""
     if not np.count_nonzero(origin):
         return np.asarray(block, np.float64, "C" if block.flags.c_contiguous else "F")
     if len(block) < 8 * FOLD or not block.flags.c_contiguous:
@@ -150,7 +165,7 @@ def shifted(block: Array, origin: Array, scratch: Array | None = None) -> Array:
 
 
 def load(table: Table) -> Array:
-    """The whole table in float64, for the fits that go over the rows many times."""
+    """Return the whole table in float64, for the fits that go over the rows many times."""
     if sparse.issparse(table):
         remedy = "Use fewer rows, or a model with a closed form."
         what = "This fit is iterative, and a dense copy of the sparse X"
@@ -159,7 +174,7 @@ def load(table: Table) -> Array:
 
 
 def values_of(X: Matrix) -> Array:
-    """All the values of a dense block, or the stored ones of a sparse block."""
+    """Return all the values of a dense block, or the stored ones of a sparse block."""
     return X if isinstance(X, np.ndarray) else X.data
 
 
@@ -170,7 +185,7 @@ def with_values(X: Matrix, values: Array) -> Matrix:
 
 
 def take_columns(X: Matrix, columns: Array) -> Matrix:
-    """`X[:, columns]`, for ascending positions. A run of them is copied fastest."""
+    """Return `X[:, columns]`, for ascending positions. A run of them is copied fastest."""
     if len(columns) == X.shape[1]:
         return X
     if len(columns) and columns[-1] - columns[0] == len(columns) - 1:

@@ -19,7 +19,10 @@ from ..tolerances import EPS, NEGLIGIBLE, ROUNDING
 @stored("moments")
 @dataclass(frozen=True)
 class Moments:
-    """The scatter is `factor.T @ factor`. A square factor is upper triangular."""
+    """Weight, mean and centred scatter.
+
+    The scatter is `factor.T @ factor`, triangular if square.
+    """
 
     weight: float
     origin: Array
@@ -42,7 +45,7 @@ class Moments:
         return ColumnMoments(np.array([self.weight]), self.origin, self.offset, self.squares)
 
     def columns(self, n_terms: int, centred: bool) -> tuple[Array, Array, Array]:
-        """Rows with the scatter of the terms and of the targets, and each column's norm."""
+        """Return the factor's columns of the terms and of the targets, and their norms."""
         factor = self.factor
         if not centred:
             factor = stack_factors(factor, math.sqrt(self.weight) * self.mean[None])
@@ -70,7 +73,7 @@ class Moments:
 @stored("column moments")
 @dataclass(frozen=True)
 class ColumnMoments:
-    """The diagonal alone. Each column has its own weight, as values may be missing."""
+    """Each column's own moments. Each has its own weight too, as values may be missing."""
 
     weight: Array
     origin: Array
@@ -116,7 +119,7 @@ class ColumnMoments:
 
 
 def rounding_level(size: Array, spread: Array, count: float) -> Array:
-    """The rounding error in a column of this uncentred size and this spread.
+    """Return the rounding error in a column of this uncentred size and this spread.
 
     The first part came with the values; the second builds up as `count` rows are added.
     """

@@ -1,6 +1,7 @@
 """The input of a fit: a table with its targets, weights and error bars."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -12,15 +13,18 @@ from .blocks import select
 
 class Whitening(Protocol):
     def whiten(self, values: Array) -> Array:
-        """The last axis of `values` is the rows'. The result may be `values` itself."""
+        """Whiten `values`, whose last axis is the rows'. The result may be `values` itself."""
 
     def log_determinant(self, sample_weight: Array) -> float:
-        """Of the inverse map. The log-likelihood is the whitened rows', less this."""
+        """Return the inverse map's log determinant.
+
+        The log-likelihood is the whitened one less this.
+        """
 
 
 @dataclass(frozen=True)
 class ErrorBars:
-    """Division of each row by its `sigma`, if there is any."""
+    """The `Whitening` that divides each row by its `sigma`, if there is any."""
 
     sigma: Array | None
 
@@ -31,7 +35,10 @@ class ErrorBars:
         return 0.0 if self.sigma is None else float(sample_weight @ np.log(self.sigma))
 
     def variances(self, noise_vars: Array) -> Array:
-        """Of each row and target. An error bar of 0 has no noise, even if that is unknown."""
+        """Return the noise variance of each row and target.
+
+        An error bar of 0 has no noise at all.
+        """
         if self.sigma is None:
             return noise_vars
         sigma = self.sigma[:, None]
@@ -40,19 +47,19 @@ class ErrorBars:
 
 @stored("tally")
 @dataclass(frozen=True)
-class Tally:
+class WeightSummary:
     """How much data there was. The totals are raw: weights are rescaled at solving."""
 
-    total: float  # of sample_weight
-    count: float  # of rows with any weight
-    log_sigma: float = 0.0  # the weighted sum of log(sigma)
-    typical_weight: float = 1.0  # the sum of the squared weights, over their sum
-    is_relative: bool = False  # whether some weight is not a whole number, and so no count
+    total: float  # The sum of `sample_weight`.
+    count: float  # The number of rows that have any weight.
+    log_sigma: float = 0.0  # The weighted sum of log(sigma).
+    typical_weight: float = 1.0  # The sum of the squared weights, over their sum.
+    is_relative: bool = False  # Whether some weight is not a whole number, and so no count.
 
-    def merge(self, other: Tally) -> Tally:
+    def merge(self, other: WeightSummary) -> WeightSummary:
         total = self.total + other.total
         share = other.total / total if total else 0.0
-        return Tally(
+        return WeightSummary(
             total=total,
             count=self.count + other.count,
             log_sigma=self.log_sigma + other.log_sigma,
@@ -60,13 +67,13 @@ class Tally:
             is_relative=self.is_relative or other.is_relative,
         )
 
-    def scaled(self, factor: float) -> Tally:
-        """Each row counts as `factor` rows."""
+    def scaled(self, factor: float) -> WeightSummary:
+        """Return the summary in which each row counts as `factor` rows."""
         total, count = self.total * factor, self.count * factor
         return replace(self, total=total, count=count, log_sigma=self.log_sigma * factor)
 
     def weight_rescaling(self, learns_variance: bool) -> float:
-        """The factor on all weights. Relative ones then sum to Kish's effective size."""
+        """Return the factor on all weights. Relative ones then sum to Kish's effective size."""
         if not self.total:
             raise ValueError("The model has no data yet: every sample_weight so far was zero.")
         return 1 / self.typical_weight if learns_variance and self.is_relative else 1.0
@@ -81,7 +88,7 @@ class Sample:
     weight: Array | None = None
     sigma: Array | None = None
     index: Array | None = None
-    clusters: Array | None = None  # each row's cluster, as a small integer
+    clusters: Array | None = None  # Each row's cluster, as a small integer.
 
     def __len__(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
@@ -91,7 +98,7 @@ class Sample:
         return 0 if self.y is None else self.y.shape[1]
 
     def subset(self, rows: Array | None = None) -> Sample:
-        """These rows of `X` (all, by default), less those with no weight."""
+        """Return these rows of `X` (all, by default), less those with no weight."""
         if self.weight is not None and rows is not None:
             rows = rows[self.weight[rows] > 0]
         elif self.weight is not None and not self.weight.all():
@@ -99,13 +106,13 @@ class Sample:
         return self if rows is None else replace(self, index=rows)
 
     def part(self, rows: slice | Array = slice(None)) -> Sample:
-        """Some rows of the subset, gathered."""
+        """Gather some rows of the subset."""
         picked = rows if self.index is None else self.index[rows]
         sides = [s if s is None else s[picked] for s in (self.y, self.weight, self.sigma)]
         return Sample(select(self.X, picked), *sides)
 
     def part_of(self, values: Array) -> Array:
-        """The subset's entries, of an array with one for each row of `X`."""
+        """Return the subset's entries, of an array with one for each row of `X`."""
         return values if self.index is None else values[self.index]
 
     @property
@@ -119,16 +126,17 @@ class Sample:
         return self.weights() * self.whitening.whiten(np.ones(1)) ** 2
 
     def weights(self) -> Array:
-        """The subset's `sample_weight`."""
+        """Return the subset's `sample_weight`."""
         return np.ones(len(self)) if self.weight is None else self.part_of(self.weight)
 
-    def tally(self) -> Tally:
+    @cached_property
+    def weight_summary(self) -> WeightSummary:
         count = float(len(self))
         if self.weight is None and self.sigma is None:
-            return Tally(count, count)
+            return WeightSummary(count, count)
         weight = self.weights()
         total = float(weight.sum())
-        return Tally(
+        return WeightSummary(
             total=total,
             count=count,
             log_sigma=self.whitening.log_determinant(weight),
@@ -138,7 +146,7 @@ class Sample:
 
 
 def rows_by_class(codes: Array, n_classes: int, rows: slice = slice(0, None)) -> list[Array]:
-    """The indices of each class's rows, in order."""
+    """Return the indices of each class's rows, in order."""
     order = np.argsort(codes[rows], kind="stable")
     order += rows.start
     ends = np.bincount(codes[rows], minlength=n_classes).cumsum().tolist()

@@ -24,7 +24,7 @@ from .sample import Sample
 
 PILOT_ROWS = 256
 _SPARSE_DENSITY = 0.05
-_WORTH_THREADS = 10**7  # multiplications
+_WORTH_THREADS = 10**7  # This counts multiplications.
 
 # Below this many flops, QR costs less than checking that the Gram matrix is safe.
 _SMALL_JOB = 500_000
@@ -34,7 +34,10 @@ _DEPENDENT = 1e-3
 
 
 class Design:
-    """Blocks are transposed: they have one row per column."""
+    """The matrix `[1 | terms | y]`, shifted and weighted, which is made a block at a time.
+
+    Blocks are transposed: they have one row per column.
+    """
 
     def __init__(self, sample: Sample, basis: Basis) -> None:
         self.sample, self.basis = sample, basis
@@ -49,7 +52,7 @@ class Design:
             self.origin[: self.n_terms] = 0.0
 
     def _near_the_data(self) -> Array:
-        """The mean of a spread of rows, and a constant column's very value.
+        """Return the mean of a spread of rows, and a constant column's very value.
 
         Among few rows of equal weight, the first is near enough, and subtracts exactly.
         """
@@ -65,7 +68,7 @@ class Design:
         origin = values[:, 0] + gaps @ shares
         terms = slice(self.n_terms)
         if self.n_rows > self.step and (4 * origin**2 < values**2 @ shares)[terms].all():
-            origin[terms] = 0.0  # they are about centred, so BLAS can read them in place
+            origin[terms] = 0.0  # They are about centred, so BLAS can read them in place.
         return origin
 
     def _unweighted(self, part: Sample) -> Array:
@@ -85,7 +88,7 @@ class Design:
         return out
 
     def split_block(self, rows: slice) -> tuple[Matrix, Array]:
-        """The terms, not transposed and perhaps sparse, and apart from them `[1 | y]`.
+        """Return the terms, not transposed and perhaps sparse, and apart from them `[1 | y]`.
 
         Linear terms are then never copied from one memory order to the other.
         """
@@ -108,7 +111,10 @@ class Design:
         return terms, sides
 
     def _scratch(self, n_rows: int) -> Array:
-        """Reused, as Dask's workers hand each freed array back to the system."""
+        """Return this thread's buffer.
+
+        It is reused, as Dask's workers release each freed array.
+        """
         thread, size = get_ident(), n_rows * self.n_terms
         if thread not in self._buffers or len(self._buffers[thread]) < size:
             self._buffers[thread] = np.empty(size)
@@ -119,7 +125,7 @@ class Design:
         return np.array([0, *range(self.n_terms + 1, self.width + 1)])
 
     def totals(self, products: Callable[[Matrix, Array], list[Array]]) -> list[Array]:
-        """The sum of each of `products(terms, sides)` over the blocks."""
+        """Return the sum of each of `products(terms, sides)` over the blocks."""
         return reduce_blocks(
             lambda rows: products(*self.split_block(rows)),
             lambda ours, theirs: list(map(iadd, ours, theirs)),
@@ -144,7 +150,21 @@ def is_thin(X: Table) -> bool:
 
 
 def scan(sample: Sample, basis: Basis) -> Moments:
-    """The moments of `[terms | y]`. The sample has no row of zero weight."""
+    """Reduce the rows to their moments, in one pass.
+
+    Parameters
+    ----------
+    sample : Sample
+        `X` has shape (rows, inputs), and any `y` (rows, targets). No row has zero
+        weight.
+    basis : Basis
+        It makes the terms from the inputs.
+
+    Returns
+    -------
+    moments : Moments
+        Of the columns `[terms | y]`. NaN or infinity raises `NonFiniteError`.
+    """
     if not len(sample):
         return Moments.empty(basis.n_terms + sample.n_targets)
     with np.errstate(all="ignore"):
@@ -171,10 +191,10 @@ def _factorize(design: Design) -> Array:
 
 
 def _split_off_mean(block: Array) -> Array:
-    """The first step of QR alone: for few rows, they are their own best factor."""
+    """Take the first step of QR alone. A few rows are their own best factor."""
     if block.shape[1] > 1:
         unit = block[0] / math.sqrt(block[0] @ block[0])
-        with serial_blas():  # one of the two libraries' threads would spin through the solve
+        with serial_blas():  # One of the two libraries' threads would spin through the solve.
             along = block @ unit
             shift = (along + block[:, 0]) / (1 + unit[0])
             block = blas.dger(-1.0, unit, shift, a=block.T, overwrite_a=True).T
@@ -183,7 +203,7 @@ def _split_off_mean(block: Array) -> Array:
 
 
 def _factor_at_once(block: Array) -> Array:
-    """Even QR squares the condition number where residuals are large.
+    """Factorise one block by QR, which squares the condition number where residuals are large.
 
     A tiny, ill-conditioned job can afford to win those digits back.
     """
@@ -213,16 +233,16 @@ def _factor_by_residuals(design: Design, gram: Array) -> Array | None:
     upper, order, rank, sizes = _pivoted_cholesky(gram)
     if size - rank > max(size // 4, 2):
         return None
-    good, bad = order[:rank], order[rank:]
+    independent, dependent = order[:rank], order[rank:]
     slopes = linalg.solve_triangle(upper[:, :rank], upper[:, rank:])
-    slopes *= sizes[bad] / or_one(sizes[good, None])
-    recipe = np.zeros((size, size - rank))
-    recipe[good], recipe[bad] = -slopes, np.eye(size - rank)
+    slopes *= sizes[dependent] / or_one(sizes[independent, None])
+    mixing = np.zeros((size, size - rank))
+    mixing[independent], mixing[dependent] = -slopes, np.eye(size - rank)
 
-    products = _residual_products(design, recipe)
-    products[bad] = products[size:]
+    products = _residual_products(design, mixing)
+    products[dependent] = products[size:]
     swapped = gram.copy()
-    swapped[:, bad], swapped[bad] = products[:size], products[:size].T
+    swapped[:, dependent], swapped[dependent] = products[:size], products[:size].T
     upper, order, rank, new_sizes = _pivoted_cholesky(swapped)
     dropped = order[rank:]
     negligible = math.sqrt(_DEPENDENT) * new_sizes[dropped] <= 4 * EPS * sizes[dropped]
@@ -230,21 +250,21 @@ def _factor_by_residuals(design: Design, gram: Array) -> Array | None:
         return None
     factor = np.zeros((size, size))
     factor[:rank, order] = upper * new_sizes[order]
-    factor[:, bad] += factor[:, good] @ slopes
+    factor[:, dependent] += factor[:, independent] @ slopes
     return linalg.triangle(factor)
 
 
-def _residual_products(design: Design, recipe: Array) -> Array:
-    """Of `residuals = design @ recipe`: with the design's columns, then with each other."""
+def _residual_products(design: Design, mixing: Array) -> Array:
+    """Multiply the residuals, `design @ mixing`, by the design and then by themselves."""
     inner = slice(1, design.n_terms + 1)
-    of_terms, of_sides = recipe[inner].T.copy(), recipe[design.sides].T.copy()
+    of_terms, of_sides = mixing[inner].T.copy(), mixing[design.sides].T.copy()
 
     def products(terms: Matrix, sides: Array) -> list[Array]:
         residuals = dot(of_terms, terms.T) + dot(of_sides, sides)
         return [dot(residuals, other).T for other in (terms, sides.T, residuals.T)]
 
-    out = np.empty((sum(recipe.shape), recipe.shape[1]))
-    out[inner], out[design.sides], out[len(recipe) :] = design.totals(products)
+    out = np.empty((sum(mixing.shape), mixing.shape[1]))
+    out[inner], out[design.sides], out[len(mixing) :] = design.totals(products)
     return out
 
 
@@ -266,7 +286,7 @@ def scan_columns(sample: Sample, skip_nan: bool = False) -> ColumnMoments:
         total = np.full(width, weight.sum())
         origin = np.dot(weight, X) / total
         if skip_nan and np.isnan(origin).any():
-            return _with_gaps(X, weight)
+            return _with_missing(X, weight)
         return _about(origin, shifted(X, origin), weight, total)
 
     moments = reduce_blocks(of_block, ColumnMoments.merge, len(sample), block_rows(width))
@@ -274,7 +294,7 @@ def scan_columns(sample: Sample, skip_nan: bool = False) -> ColumnMoments:
     return moments
 
 
-def _with_gaps(X: Array, weight: Array) -> ColumnMoments:
+def _with_missing(X: Array, weight: Array) -> ColumnMoments:
     seen = ~np.isnan(X)
     total, filled = np.dot(weight, seen), np.where(seen, X, np.float64(0))
     origin = np.dot(weight, filled) / or_one(total)

@@ -48,7 +48,7 @@ class CentredRows:
         return dense(self.rows @ other) - np.multiply.outer(self.ones, self.offset @ other)
 
     def __mul__(self, scales: Array) -> CentredRows:
-        """With each column multiplied by its scale."""
+        """Multiply each column by its scale."""
         rows = self.rows @ sparse.diags_array(scales)
         return CentredRows(rows, self.ones, self.offset * scales)
 
@@ -65,7 +65,7 @@ class CentredRows:
 
     def toarray(self) -> Array:
         require_room(
-            3 * math.prod(self.shape),  # with the decomposition's copies
+            3 * math.prod(self.shape),  # The decomposition makes two copies.
             "This fit needs a dense copy of the sparse X, which",
             "Use Gaussian noise and a finite Gaussian prior other than 'ard', with no column "
             "or error bar whose size is far from the others'.",
@@ -73,7 +73,7 @@ class CentredRows:
         return self.rows.toarray() - np.outer(self.ones, self.offset)
 
     def svd(self) -> tuple[Array, Array, RowCombinations]:
-        """Through the rows' Gram matrix, without the values that are zero to its rounding."""
+        """Return the SVD by way of the rows' Gram matrix, less any values at its rounding."""
         gram = dense(self.rows @ self.rows.T)
         shift = self.rows @ self.offset - self.ones * (self.offset @ self.offset / 2)
         gram -= np.outer(shift, self.ones)
@@ -127,11 +127,11 @@ class RowCombinations:
 @stored("sparse moments")
 @dataclass(frozen=True)
 class SparseMoments:
-    """It stands in for the `Moments` of `[X | y]`."""
+    """Wide sparse rows, which stand in for the `Moments` of `[X | y]`."""
 
     X: sparse.csr_array
     y: Array
-    precision: Array  # of each row
+    precision: Array  # Each row's weight in the sums.
 
     @classmethod
     def of(cls, sample: Sample) -> SparseMoments:
@@ -178,7 +178,7 @@ class SparseMoments:
         offset = self.precision @ shifted / self.weight if centred else np.zeros(n_terms)
         design = CentredRows(sparse.diags_array(ones) @ shifted, ones, offset)
         targets = self.y - mean[n_terms:]
-        if centred:  # again, for the rounding of the mean
+        if centred:  # Centring twice removes the rounding of the mean.
             targets -= self.precision @ targets / self.weight
         targets *= ones[:, None]
         return design, targets, np.append(design.column_norms(), column_norms(targets))

@@ -19,7 +19,22 @@ _STEPS_PER_COLUMN = 10
 
 
 def lasso(design: Array, target: Array, penalties: Array) -> Array:
-    """Minimise `|target - design @ x|**2 / 2 + penalties @ |x|`."""
+    """Minimise `|target - design @ x|**2 / 2 + penalties @ |x|`.
+
+    Parameters
+    ----------
+    design : ndarray of shape (rows, columns)
+        It may be wide, or collinear.
+    target : ndarray of shape (rows,)
+        The values to fit.
+    penalties : ndarray of shape (columns,)
+        Each is 0 or more.
+
+    Returns
+    -------
+    x : ndarray of shape (columns,)
+        The minimum, whose zeros are exact.
+    """
     sizes = or_one(column_norms(design))
     length = float(np.linalg.norm(target))
     if not (length and design.size):
@@ -67,7 +82,10 @@ def _without_free_columns(design: Array, target: Array, penalties: Array) -> Arr
 
 
 def _by_least_distance(design: Array, target: Array, penalties: Array) -> Array:
-    """Non-negative least squares. It loses its digits with the penalties, so lift tiny ones."""
+    """Solve the dual by non-negative least squares.
+
+    Tiny penalties are raised to keep its digits.
+    """
     penalties = penalties * max(DISTINCT / penalties.max(), 1)
     both = np.hstack([design, -design])
     gains = target @ both - np.tile(penalties, 2)
@@ -77,7 +95,10 @@ def _by_least_distance(design: Array, target: Array, penalties: Array) -> Array:
 
 
 def _by_active_set(design: Array, target: Array, penalties: Array, start: Array) -> Array:
-    """The data's and the penalties' parts are kept apart, as either may be the far smaller."""
+    """Run the active-set method from `start`, until the optimality conditions hold.
+
+    The data's and the penalties' parts are kept apart, as either may be the far smaller.
+    """
     solution, signs = start.copy(), np.sign(start)
     for _ in range(_STEPS_PER_COLUMN * len(signs)):
         (active,) = signs.nonzero()

@@ -23,8 +23,8 @@ from .outliers import clip_outliers
 from .rowwise import Expansion, Loss, Optimum, Rowwise, RowwiseFit
 
 _MAX_STEPS, _MAX_HALVINGS = 300, 60
-_SUFFICIENT_DECREASE = 0.1  # of what a step promises
-_TO_BOUNDARY = 0.8  # the share of the way to the support's edge that a step may go
+_SUFFICIENT_DECREASE = 0.1  # This is Armijo's share of the fall that a step promises.
+_TO_BOUNDARY = 0.8  # The share of the way to the support's edge that a step may go.
 # A subsample's mode is off by more than this decrement anyway.
 _SUBSAMPLE_DECREMENT = 100.0
 
@@ -32,9 +32,25 @@ _SUBSAMPLE_DECREMENT = 100.0
 def minimize_smooth(
     fit: Rowwise, loss: Loss, start: Array, scale: float | None, tolerance: float = NEGLIGIBLE
 ) -> Optimum:
-    """The mode, with the scale learned too if it is None.
+    """Find the mode of a linear fit under smooth noise, by damped Newton steps.
 
-    A step whose decrement is under `tolerance` is taken in full, and is the last.
+    Parameters
+    ----------
+    fit : Rowwise
+        The design, of shape (size, rows), with its target, weights and penalty.
+    loss : Loss
+        The noise family.
+    start : ndarray of shape (size,)
+        The coordinates `b` to start from.
+    scale : float or None
+        The noise's scale, or None to learn it.
+    tolerance : float
+        A step whose Newton decrement is under this is taken in full, and is the last.
+
+    Returns
+    -------
+    optimum : Optimum
+        The coordinates, the scale, and whether the search converged.
     """
     learn = scale is None
     b, scale = (_start_from_subsample if fit.is_long else _start)(fit, loss, start, scale)
@@ -47,7 +63,8 @@ def minimize_smooth(
         length, value = _longest_step(fit, loss, b, scale, step), here.loss + fit.penalty(b)
         settled = decrement < _settled_decrement(fit, loss)
         if (settled or decrement < tolerance) and length == 1:
-            if learn and here.hessian[-1, -1] < ROUGH * fit.dof:  # it is flat in the scale
+            # The loss is flat in the scale.
+            if learn and here.hessian[-1, -1] < ROUGH * fit.dof:
                 return _without_maximum(fit, loss, b, least_scale)
             return Optimum(*_moved(b, scale, step), True, here if settled else None)
         for _ in range(_MAX_HALVINGS):
@@ -67,7 +84,7 @@ def minimize_smooth(
 
 
 def _settled_decrement(fit: Rowwise, loss: Loss) -> float:
-    """After such a step the curvature is the same to six digits, and the mode has twelve.
+    """Return the decrement after whose step the mode has twelve digits, and its curvature six.
 
     Near the edge of a support, the curvature comes from a few rows and not from all.
     """
@@ -75,21 +92,24 @@ def _settled_decrement(fit: Rowwise, loss: Loss) -> float:
 
 
 def _moved(b: Array, scale: float, step: Array) -> tuple[Array, float]:
-    """A step to zero, as the lasso takes, arrives there exactly."""
+    """Return `b` and the scale after a step.
+
+    A step to zero, as the lasso takes, arrives exactly.
+    """
     moved = b + scale * step[:-1]
     return np.where(np.abs(moved) > 8 * EPS * np.abs(b), moved, 0.0), scale / (1 + step[-1])
 
 
 def _longest_step(fit: Rowwise, loss: Loss, b: Array, scale: float, step: Array) -> float:
-    """One that stays clear of the edge of the support, and of an infinite scale."""
+    """The longest step that stays clear of the support's edge, and of an infinite scale."""
     share = -step[-1]
     if loss.lower == 0:
-        share = max(share, strain(fit, b, scale * step[:-1]))
+        share = max(share, max_relative_step(fit, b, scale * step[:-1]))
     return _TO_BOUNDARY / max(share, _TO_BOUNDARY)
 
 
 def _without_maximum(fit: Rowwise, loss: Loss, b: Array, least_scale: float) -> Optimum:
-    """So many rows lie exactly on the fit that the likelihood grows as the scale shrinks.
+    """Handle a fit through so many rows that the likelihood has no maximum in the scale.
 
     A scale of zero would call the other rows impossible, so match their variance.
     """
@@ -100,7 +120,7 @@ def _without_maximum(fit: Rowwise, loss: Loss, b: Array, least_scale: float) -> 
 
 def _start(fit: Rowwise, loss: Loss, b: Array, scale: float | None) -> tuple[Array, float]:
     if loss.lower > -math.inf:
-        b = under_every_row(fit, b)
+        b = _feasible_start(fit, b)
     if scale:
         return b, scale
     typical = fit.weight @ np.abs(clip_outliers(fit.residuals(b))) / fit.weight.sum()
@@ -110,38 +130,39 @@ def _start(fit: Rowwise, loss: Loss, b: Array, scale: float | None) -> tuple[Arr
 def _start_from_subsample(
     fit: Rowwise, loss: Loss, start: Array, given: float | None
 ) -> tuple[Array, float]:
-    """Its mode, and then steps with its Hessian and every row's gradient, while they gain.
+    """Fit a subsample, and then take chord steps: its Hessian, with every row's gradient.
 
     Each costs a third of a full Newton step. Most fits then need only one of those.
     """
     n_rows, one_sided = len(fit.target), loss.lower > -math.inf
-    n_few = min(n_rows // 8, max(int(5 * n_rows ** (2 / 3)), 50 * fit.size))
-    few, decisive = rowwise.representative(fit, n_few)
-    rough = minimize_smooth(few, loss, start, given, _SUBSAMPLE_DECREMENT)
+    n_sampled = min(n_rows // 8, max(int(5 * n_rows ** (2 / 3)), 50 * fit.size))
+    subsample, decisive = rowwise.representative(fit, n_sampled)
+    rough = minimize_smooth(subsample, loss, start, given, _SUBSAMPLE_DECREMENT)
     if one_sided:
-        few = rowwise.stratified(fit, decisive | lowest_rows(fit, rough.b, n_few // 2), n_few)
-        rough = minimize_smooth(few, loss, rough.b, given, _SUBSAMPLE_DECREMENT)
+        decisive = decisive | lowest_rows(fit, rough.b, n_sampled // 2)
+        subsample = rowwise.stratified(fit, decisive, n_sampled)
+        rough = minimize_smooth(subsample, loss, rough.b, given, _SUBSAMPLE_DECREMENT)
     b, scale = rough.b, rough.scale
     if not scale:
         return _start(fit, loss, b, given)
-    at, previous = expand(few, loss, b, scale), math.inf
+    at, previous = expand(subsample, loss, b, scale), math.inf
     while True:
         at = replace(at, gradient=rough_gradient(fit, loss, b, scale))
         step, decrement = newton_step(fit.penalty, at, b, scale, given is None)
         if not 0 < decrement < previous / 4:
             break
-        b, scale = _moved(b, scale, _longest_step(few, loss, b, scale, step) * step)
+        b, scale = _moved(b, scale, _longest_step(subsample, loss, b, scale, step) * step)
         # The decrements fall by a steady ratio, which foretells the next.
         if previous < math.inf and decrement**2 / previous < _settled_decrement(fit, loss):
             break
-        if one_sided and decrement > ROUGH:  # the rows at the edge have moved
-            at = expand(few, loss, b, scale)
+        if one_sided and decrement > ROUGH:  # The rows at the edge have moved.
+            at = expand(subsample, loss, b, scale)
         previous = decrement
     return _start(fit, loss, b, scale)
 
 
 def expand(fit: Rowwise, loss: Loss, b: Array, scale: float) -> Expansion:
-    """One pass over the rows."""
+    """Return the loss, its gradient and its Hessian, from one pass over the rows."""
 
     def of_block(rows: slice) -> Array:
         block, weight = fit.block(rows), fit.weight[rows]
@@ -149,7 +170,7 @@ def expand(fit: Rowwise, loss: Loss, b: Array, scale: float) -> Expansion:
         slope, curvature = loss.derivatives(z)
         slope, curvature = slope * weight, curvature * weight
         bent = curvature * z
-        # The Hessian's sums, and below them the gradient's and the log density.
+        # These hold the Hessian's sums, and below them the gradient's and the log density.
         sums = np.zeros((fit.size + 3, fit.size + 1))
         sums[:-3, :-1] = np.dot(block * curvature, block.T)
         sums[-3, :-1], sums[-3, -1] = np.dot(block, bent), np.dot(bent, z)
@@ -165,7 +186,7 @@ def expand(fit: Rowwise, loss: Loss, b: Array, scale: float) -> Expansion:
 
 
 def rough_gradient(fit: Rowwise, loss: Loss, b: Array, scale: float) -> Array:
-    """The gradient alone, in a fraction of the time and perhaps with fewer digits."""
+    """Return the gradient alone, in a fraction of the time and perhaps with fewer digits."""
 
     def of_block(rows: slice) -> Array:
         z = (fit.target[rows] - fit.fitted(b, rows)) * (1 / scale)
@@ -180,7 +201,10 @@ def _gradient(fit: Rowwise, slopes: Array) -> Array:
 
 
 def positive_root(hessian: Array) -> tuple[Array, Array]:
-    """`(root, inverse)`: `root.T @ root` is the Hessian, with its eigenvalues made positive."""
+    """Return `root` and its inverse.
+
+    `root.T @ root` is the Hessian with positive eigenvalues.
+    """
     positive = hessian.copy()
     np.fill_diagonal(positive, np.abs(hessian.diagonal()))
     unit, sizes = equilibrate(positive)
@@ -192,7 +216,7 @@ def positive_root(hessian: Array) -> tuple[Array, Array]:
 def newton_step(
     penalty: Penalty, at: Expansion, b: Array, scale: float, learn: bool
 ) -> tuple[Array, float]:
-    """The step, and its decrement: the fall in the objective that its slope promises.
+    """Return the step, and its decrement: the fall in the objective that its slope promises.
 
     Under an L1 penalty this is a proximal Newton step (Lee, Sun and Saunders, 2014).
     """
@@ -212,8 +236,8 @@ def newton_step(
     return step, float(l1 @ (np.abs(here) - np.abs(there)) - gradient @ step)
 
 
-def strain(fit: Rowwise, b: Array, move: Array) -> float:
-    """The largest share of a residual that `move` would take away."""
+def max_relative_step(fit: Rowwise, b: Array, move: Array) -> float:
+    """Return the largest share of a residual that `move` would take away."""
 
     def of_block(rows: slice) -> float:
         return float((fit.fitted(move, rows) / (fit.target[rows] - fit.fitted(b, rows))).max())
@@ -221,8 +245,8 @@ def strain(fit: Rowwise, b: Array, move: Array) -> float:
     return reduce_blocks(of_block, max, len(fit.target), fit.block_rows)
 
 
-def under_every_row(fit: Rowwise, b: Array) -> Array:
-    """Lower the function until it is there."""
+def _feasible_start(fit: Rowwise, b: Array) -> Array:
+    """Lower the function until every residual is positive, as one-sided noise needs."""
     residuals = fit.residuals(b)
     if residuals.min() > 0:
         return b
@@ -240,7 +264,7 @@ def _fitted(fit: Rowwise, b: Array) -> Array:
 
 
 def _lifting_direction(fit: RowwiseFit, residuals: Array) -> Array:
-    """With no intercept, a linear programme finds the widest gap under the rows."""
+    """With no intercept, find the widest gap under the rows by a linear programme."""
     sizes = np.abs(fit.design).max(axis=1, initial=TINY)
     gaps = np.column_stack([fit.design.T / sizes, np.ones(len(residuals))])
     bounds = [(None, None)] * len(sizes) + [(None, 0.5)]
@@ -254,7 +278,7 @@ def _lifting_direction(fit: RowwiseFit, residuals: Array) -> Array:
 
 
 def lowest_rows(fit: Rowwise, b: Array, n_rows: int) -> Array:
-    """A mask of about so many. The rows nearest the edge decide a one-sided fit."""
+    """Mark about `n_rows` rows of least residual, which decide a one-sided fit."""
     residuals = fit.target - _fitted(fit, b)
-    few = residuals[rowwise.spread_rows(len(residuals), n_rows)]
-    return residuals <= np.quantile(few, n_rows / len(residuals))
+    subsample = residuals[rowwise.spread_rows(len(residuals), n_rows)]
+    return residuals <= np.quantile(subsample, n_rows / len(residuals))

@@ -22,18 +22,35 @@ _MAX_STEPS = 200
 _TO_BOUNDARY = 0.9995
 _MAX_RESCALINGS = 100
 
-_NORMAL_975 = 1.96  # the bandwidth is the best one for 95% intervals
+_NORMAL_975 = 1.96  # The bandwidth is the best one for 95% intervals.
 # On a few dozen rows their bandwidth spans the tails too, which understates the density.
 _WIDEST = 0.25
 # The rows near the fit are pooled with so many per coordinate, of a constant density.
 _POOL = (2, 4)
-_LONELY = 0.05  # less shrinkage than this is not worth gathering a row for
+_LEAST_SHRINKAGE = 0.05  # Less shrinkage than this is not worth gathering a row for.
 
 
 def minimize_pinball(
     fit: RowwiseFit, quantile: float, start: Array, scale: float | None
 ) -> Optimum:
-    """The mode, with the scale learned too if it is None."""
+    """Find the mode of a linear fit under Laplace noise: quantile regression.
+
+    Parameters
+    ----------
+    fit : RowwiseFit
+        The design, of shape (size, rows), with its target, weights and penalty.
+    quantile : float
+        The share of the noise that lies below zero.
+    start : ndarray of shape (size,)
+        The coordinates `b` to start from.
+    scale : float or None
+        The noise's scale, or None to learn it.
+
+    Returns
+    -------
+    optimum : Optimum
+        The coordinates, the scale, and whether the search converged.
+    """
 
     def best_scale(b: Array) -> float:
         residuals = fit.residuals(b)
@@ -55,7 +72,10 @@ def minimize_pinball(
 def _clip_and_solve(
     fit: RowwiseFit, quantile: float, start: Array, scale: float
 ) -> tuple[Array, bool]:
-    """Moving a row changes nothing while it stays on its side of the fit."""
+    """Solve with outliers clipped.
+
+    That changes nothing while they stay on their side of the fit.
+    """
     residuals = fit.residuals(start)
     near = outliers.clip_outliers(residuals)
     if (wild := near != residuals).any():
@@ -69,9 +89,10 @@ def _clip_and_solve(
 def _collapse_and_solve(
     fit: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
 ) -> tuple[Array, bool]:
-    """Most rows are surely above or below the fit, and only their sums matter.
+    """Solve by Portnoy and Koenker's preprocessing, which sums the rows far from the fit.
 
-    A subsample says which. The answer is exact once every such row is on its side.
+    Most rows are surely above or below the fit, and only their sums matter. A subsample says
+    which. The answer is exact once every such row is on its side.
     """
     n_rows = len(fit.target)
     n_kept = int((len(start) * n_rows) ** (2 / 3)) + 200
@@ -110,7 +131,10 @@ def _collapsed(fit: RowwiseFit, sides: Array) -> RowwiseFit:
 def _frisch_newton(
     fit: RowwiseFit, quantile: float, start: Array, scale: float, gap: float
 ) -> tuple[Array, bool]:
-    """An L1 penalty is one more row per coefficient, with target 0, at the median."""
+    """Run the interior point method.
+
+    An L1 penalty is one more row per coefficient, at the median.
+    """
     penalty, n_rows = fit.penalty, len(fit.target)
     lassoed = np.flatnonzero(penalty.l1)
     quantiles = np.append(np.full(n_rows, quantile), np.full(len(lassoed), 0.5))
@@ -146,14 +170,15 @@ class _CentralPath:
         cushion = 0.5 * self.size / fit.weight.sum()
         self.slacks = np.maximum([residuals, -residuals], 0) + cushion
         self.duals = np.array([quantiles, 1 - quantiles])
-        self.unmet = float(self.precision.any())  # the share of stationarity still owed
+        # This is the relative dual infeasibility.
+        self.infeasibility = float(self.precision.any())
 
     def follow(self, tolerance: float) -> bool:
         weight = self.fit.weight
         for _ in range(_MAX_STEPS):
             gap = float(((self.slacks * self.duals) @ weight).sum())
             size = max(float((self.slacks @ weight).sum()), EPS * self.size)
-            if gap <= tolerance * size and self.unmet <= tolerance / ROUGH:
+            if gap <= tolerance * size and self.infeasibility <= tolerance / ROUGH:
                 return True
             if not self._step(gap):
                 break
@@ -163,8 +188,8 @@ class _CentralPath:
         design, weight = self.fit.design, self.fit.weight
         inverse = 1 / self.duals
         ratios = self.slacks * inverse
-        ease = 1 / (ratios[0] + ratios[1])
-        rooted = design * np.sqrt(weight * ease)
+        scaling = 1 / (ratios[0] + ratios[1])
+        rooted = design * np.sqrt(weight * scaling)
         normal = rooted @ rooted.T + self.precision
         normal.flat[:: len(normal) + 1] += ROUNDING * normal.diagonal() + TINY
         upper, failed = lapack.dpotrf(normal)
@@ -172,27 +197,28 @@ class _CentralPath:
             return False
         residuals = self.slacks[0] - self.slacks[1]
         signs = self.quantiles - self.duals[0]
-        owed = self.rhs - self.precision @ self.b
+        prior_pull = self.rhs - self.precision @ self.b
 
-        def direction(aims: Array | None) -> tuple[Array, Array, Array]:
-            gaps = residuals if aims is None else residuals - aims[0] + aims[1]
-            b = lapack.dpotrs(upper, design @ (weight * (ease * gaps + signs)) + owed)[0]
-            dual = ease * (gaps - b @ design)
+        def direction(targets: Array | None) -> tuple[Array, Array, Array]:
+            gaps = residuals if targets is None else residuals - targets[0] + targets[1]
+            right = design @ (weight * (scaling * gaps + signs)) + prior_pull
+            b = lapack.dpotrs(upper, right)[0]
+            dual = scaling * (gaps - b @ design)
             duals = np.array([-dual, dual])
             slacks = -self.slacks - ratios * duals
-            return b, slacks if aims is None else slacks + aims, duals
+            return b, slacks if targets is None else slacks + targets, duals
 
         b, slacks, duals = direction(None)
         primal, dual = self._lengths(slacks, duals * inverse)
         ahead = (self.slacks + primal * slacks) * (self.duals + dual * duals)
         centring = (float((ahead @ weight).sum()) / gap) ** 3
-        aim = centring * gap / (2 * weight.sum())
-        b, slacks, duals = direction((aim - slacks * duals) * inverse)
+        target_gap = centring * gap / (2 * weight.sum())
+        b, slacks, duals = direction((target_gap - slacks * duals) * inverse)
         primal, dual = self._lengths(slacks, duals * inverse)
         self.b += primal * b
         self.slacks += primal * slacks
         self.duals += dual * duals
-        self.unmet *= 1 - dual
+        self.infeasibility *= 1 - dual
         return True
 
     def _lengths(self, slacks: Array, relative_duals: Array) -> tuple[float, float]:
@@ -202,7 +228,7 @@ class _CentralPath:
 
 
 def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) -> Array:
-    """The Gram matrix, with each row weighted by its residual's density at zero."""
+    """Return the Gram matrix, with each row weighted by its residual's density at zero."""
     residuals = fit.residuals(optimum.b)
     on_fit = outliers.exact_rows(residuals, fit.target_size)
     residuals[on_fit] = 0.0
@@ -219,7 +245,7 @@ def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) ->
 
 
 def _pooled_gram(fit: RowwiseFit, kernel: Array) -> Array:
-    """With rows weighted by `kernel`, scaled to the same total, and shrunk to the plain one.
+    """Return the Gram matrix weighted by `kernel`, rescaled, and shrunk toward the plain one.
 
     The rows in the kernel may be too few to show how the density varies in every direction.
     That holds most for a row with few like it, such as one of a small category.
@@ -228,9 +254,9 @@ def _pooled_gram(fit: RowwiseFit, kernel: Array) -> Array:
     pooled = np.clip(fit.size / 4, *_POOL) * max(fit.size, 1)
     shrinkage = pooled / (n_near + pooled)
     leverages = np.einsum("i,ij,ij->j", 1 / or_one(fit.gram.diagonal()), fit.design, fit.design)
-    # A half, where the kernel can expect half a row like this one.
-    loneliness = leverages / (leverages + 2 * n_near / total + TINY)
-    extra = np.where(loneliness > _LONELY, np.maximum(loneliness - shrinkage, 0), 0.0)
+    # This is a half where the kernel can expect half a row like this one.
+    row_shrinkage = leverages / (leverages + 2 * n_near / total + TINY)
+    extra = np.maximum(row_shrinkage - shrinkage, 0) * (row_shrinkage > _LEAST_SHRINKAGE)
     weight = (1 - shrinkage - extra) * kernel * (total / (n_near or 1)) + extra * fit.weight
     rows = np.flatnonzero(weight > 0)
     rooted = fit.block(rows) * np.sqrt(weight[rows])
@@ -258,4 +284,4 @@ def _window(residuals: Array, weight: Array, quantile: float) -> tuple[float, fl
         low, high = outliers.weighted_quantiles(residuals, weight, levels)
         if width := max(high, 0) - min(low, 0):
             return levels[1] - levels[0], width
-        bandwidth *= 2  # the rows in it are tied
+        bandwidth *= 2  # The rows in it are tied.

@@ -35,11 +35,11 @@ class Loss(Protocol):
     def logpdf(self, z: Array) -> Array: ...
 
     def derivatives(self, z: Array) -> tuple[Array, Array]:
-        """The loss's slope and curvature."""
+        """Return the loss's slope and curvature."""
 
 
 class Rowwise(ABC):
-    """`target = b @ design + noise`. Each row of data is already divided by its `sigma`.
+    """The model `target = b @ design + noise`, with each row already divided by its `sigma`.
 
     The design has one row per coordinate and one column per observation. It is read a
     block at a time, so it need not be in memory.
@@ -48,11 +48,11 @@ class Rowwise(ABC):
     target: Array
     weight: Array
     penalty: Penalty
-    dof: float  # the observations that count towards a learned scale
+    dof: float  # The number of observations that count toward a learned scale.
 
     @abstractmethod
     def block(self, rows: slice | Array) -> Array:
-        """The design at these observations."""
+        """Return the design at these observations."""
 
     def fitted(self, b: Array, rows: slice) -> Array:
         """Return the fitted values. A subclass may trade a few digits for speed here."""
@@ -108,13 +108,16 @@ class Rowwise(ABC):
         return RowwiseFit(design, self.target[picked], weight, self.penalty, self.dof)
 
     def thinned(self, n_rows: int) -> RowwiseFit:
-        """About as if it were the whole, in only `n_rows`."""
+        """Return a subsample of `n_rows`, weighted to stand for the whole."""
         picked = spread_rows(len(self.target), n_rows)
         return self.rows(picked, self.weight.sum() / self.weight[picked].sum())
 
 
 def spread_rows(n_rows: int, n_picked: int) -> Array:
-    """A repeatable random row from each of `n_picked` runs. A stride could meet a cycle."""
+    """Return a repeatable random row from each of `n_picked` runs.
+
+    A stride could meet a cycle.
+    """
     if n_picked >= n_rows:
         return np.arange(n_rows)
     places = np.arange(n_picked) + np.random.default_rng(0).random(n_picked)
@@ -123,7 +126,7 @@ def spread_rows(n_rows: int, n_picked: int) -> Array:
 
 @dataclass(frozen=True)
 class RowwiseFit(Rowwise):
-    """One whose design is in memory."""
+    """A row-wise fit whose design is in memory."""
 
     design: Array
     target: Array
@@ -160,11 +163,11 @@ class Optimum:
     b: Array
     scale: float
     converged: bool
-    expansion: Expansion | None = None  # if the solver has it already
+    expansion: Expansion | None = None  # It is set if the solver has it already.
 
 
 def stratified(fit: Rowwise, decisive: Array, n_rows: int) -> RowwiseFit:
-    """The rows that the mask `decisive` marks, and about `n_rows` others."""
+    """Return the rows that the mask `decisive` marks, and about `n_rows` others."""
     kept, spread = np.flatnonzero(decisive), spread_rows(len(decisive), n_rows)
     others = spread[~decisive[spread]]
     left = fit.weight.sum() - fit.weight[kept].sum()
@@ -173,22 +176,22 @@ def stratified(fit: Rowwise, decisive: Array, n_rows: int) -> RowwiseFit:
 
 
 def representative(fit: Rowwise, n_rows: int) -> tuple[RowwiseFit, Array]:
-    """A subsample that sees every direction, and the rows that it needs for that.
+    """Return a subsample that sees every direction, and the rows that it needs for that.
 
     A random one does, unless some column is rarely active, as a small category's is.
     """
-    few, decisive = fit.thinned(n_rows), np.zeros(len(fit.target), dtype=bool)
+    subsample, decisive = fit.thinned(n_rows), np.zeros(len(fit.target), dtype=bool)
     sizes = np.sqrt(or_one(fit.gram.diagonal()))
-    surplus = (few.gram - fit.gram / 2) / np.outer(sizes, sizes)
+    surplus = (subsample.gram - fit.gram / 2) / np.outer(sizes, sizes)
     sees_all = (np.linalg.eigvalsh(surplus) > -DISTINCT).all()
-    if sees_all and _leverages(few, sizes).max() <= _MOST_LEVERAGE:
-        return few, decisive
+    if sees_all and _leverages(subsample, sizes).max() <= _MOST_LEVERAGE:
+        return subsample, decisive
     decisive = _leverages(fit, sizes) * (len(decisive) / n_rows) > _MOST_LEVERAGE
     return stratified(fit, decisive, n_rows), decisive
 
 
 def _leverages(fit: Rowwise, sizes: Array) -> Array:
-    """Exact if the coordinates, whose norms are `sizes`, are orthogonal."""
+    """The leverages, which are exact if the coordinates, of norms `sizes`, are orthogonal."""
 
     def of_block(rows: slice) -> Array:
         return np.dot(sizes**-2.0, np.square(fit.block(rows))) * fit.weight[rows]

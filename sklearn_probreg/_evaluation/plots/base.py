@@ -23,7 +23,7 @@ _QUANTITIES = (Kind.NUMBER, Kind.DATE, Kind.DURATION)
 
 
 def axes_for(display: Any, ax: Axes | None, **figure: object) -> Axes:
-    """`ax`, or those of a new figure, recorded on the display as scikit-learn's do."""
+    """Return `ax`, or those of a new figure, recorded on the display as scikit-learn's do."""
     if ax is None:
         pyplot = import_extra("matplotlib.pyplot", "Plotting")
         ax = pyplot.figure(layout="constrained", **figure).add_subplot()
@@ -32,13 +32,13 @@ def axes_for(display: Any, ax: Axes | None, **figure: object) -> Axes:
 
 
 def literal(text: object) -> str:
-    """Text that Matplotlib will neither read as mathematics nor hide from a legend."""
+    """Return text that Matplotlib will neither read as mathematics nor hide from a legend."""
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
 def shorten_dates(ax: Axes, x: Array) -> None:
-    """Matplotlib's default labels for dates overlap."""
+    """Use concise labels for dates, as Matplotlib's default ones overlap."""
     if x.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
@@ -66,7 +66,7 @@ class Feature:
             if kind in _QUANTITIES:
                 return cls(name, values.astype(np.float64), kind)
         except TypeError, ValueError:
-            pass  # words, which cannot be read as numbers
+            pass  # The column holds words.
         series = as_series(column)
         texts = [str(value) for value in (column if series is None else series)]
         return cls(name, np.array(texts), Kind.TEXT)
@@ -76,11 +76,14 @@ class Feature:
         return self.kind in _QUANTITIES
 
     def for_axis(self, values: Array) -> Array:
-        """Dates go back to being dates. Matplotlib has no axis for durations."""
+        """Turn days back into dates.
+
+        Durations stay numbers, as Matplotlib has no axis for them.
+        """
         return from_days(values, self.kind) if self.kind is Kind.DATE else values
 
     def groups(self, n_bins: int) -> dict[str, Array]:
-        """The rows of each level, or of each of some bins with about as many rows."""
+        """Return the rows of each level, or of each of some bins with about as many rows."""
         levels, codes = np.unique(self.values, return_inverse=True)
         if not self.is_quantity:
             return {str(level): np.flatnonzero(codes == i) for i, level in enumerate(levels)}
@@ -94,7 +97,7 @@ class Feature:
         return groups | {"missing": np.flatnonzero(missing)} if missing.any() else groups
 
     def _spans(self, members: list[Array]) -> list[str]:
-        """Each group's range of values, with the fewest digits that keep them apart."""
+        """Return each group's range of values, with the fewest digits that keep them apart."""
         groups = [self.values[rows] for rows in members]
         ends = np.array([[values.min(), values.max()] for values in groups])
         if self.kind is Kind.DATE:
@@ -125,7 +128,7 @@ class Features:
         if sparse.issparse(X):
             require_room(math.prod(X.shape), "A dense copy of X", "Draw fewer rows.")
             X = X.toarray()
-        array = np.asarray(X, object if isinstance(X, list) else None)  # lists mix kinds
+        array = np.asarray(X, object if isinstance(X, list) else None)  # Lists mix kinds.
         if array.ndim != 2:
             raise ValueError(f"X must have rows and columns, not shape {array.shape}.")
         self.labels, self.columns = [f"x{i}" for i in range(array.shape[1])], list(array.T)
@@ -140,7 +143,7 @@ class Features:
         return find_column(feature, self.labels, len(self), parameter)
 
     def typical_rows(self) -> list[int]:
-        """For each column, a row that holds its median.
+        """Return, for each column, a row that holds its median.
 
         Text and flags take their most common combination, which keeps one-hot columns valid.
         """
@@ -176,5 +179,5 @@ def _rounded(value: float, digits: int) -> str:
 
 
 def _median_row(values: Array) -> int:
-    """Missing values sort last, and do not count."""
+    """Return the row that holds the median. Missing values sort last, and do not count."""
     return int(np.argsort(values)[(np.count_nonzero(~np.isnan(values)) - 1) // 2])

@@ -201,7 +201,10 @@ def _ends(dist: Distribution, coverage: float) -> tuple[Array, Array]:
 def _curve(
     estimator: BaseEstimator, rows: UserData, sigma: float | None, dist: Distribution
 ) -> Array:
-    """What `predict` gives, which need not be the median. A target map may not undo it."""
+    """Return what `predict` gives, which need not be the median.
+
+    A target map may not undo it.
+    """
     regressor, X, transformers = unwrap(estimator, rows)
     if transformers or not hasattr(regressor, "predict"):
         return dist.median().ravel()
@@ -212,10 +215,10 @@ def _curve(
 def _function_band(
     estimator: BaseEstimator, rows: UserData, coverage: float
 ) -> tuple[Array, Array] | None:
-    """The band without the noise, if the model has one of any width."""
+    """Return the band without the noise, if the model has one of any width."""
     try:
         lower, upper = _ends(_one_target(estimator, rows, 0.0), coverage)
-    except TypeError, ValueError:  # these rows were fine, so it is sigma that it refuses
+    except TypeError, ValueError:  # These rows were fine, so it is sigma that it refuses.
         return None
     return (lower, upper) if (lower < upper).any() else None
 
@@ -229,7 +232,7 @@ def _draws(estimator: BaseEstimator, rows: UserData, n_draws: int, seed: Seed) -
 
 
 def _moved(y: Array, source: Distribution, target: Distribution) -> Array:
-    """Partial residuals: as far from one median as from the other, in interquartile ranges."""
+    """Return partial residuals, equally many interquartile ranges from either median."""
     with np.errstate(all="ignore"):
         stretch = target._interquartile_range() / source._interquartile_range()
     stretch = np.where(np.isfinite(stretch), stretch, 1)
@@ -237,7 +240,7 @@ def _moved(y: Array, source: Distribution, target: Distribution) -> Array:
 
 
 def first_grid(x: Feature, x_range: tuple[UserData, UserData] | None) -> Array:
-    """Even steps, the data's quantiles, and even ratios where those differ from steps."""
+    """Return a grid of even steps, the data's quantiles and, over decades, even ratios."""
     if not x.is_quantity:
         raise ValueError(f"PredictiveDisplay draws along numbers or dates, not {x.name!r}.")
     values = x.values[np.isfinite(x.values)]
@@ -278,7 +281,7 @@ def refine(grid: Array, curves: Callable[[Array], Array]) -> Array:
 
 
 def _pixel(values: Array) -> float:
-    """About the height of a pixel, in a plot of these values. Rounding is never one."""
+    """Return about the height of a pixel, in a plot of these values. Rounding is never one."""
     finite = values[np.isfinite(values)]
     if not finite.size:
         return 0

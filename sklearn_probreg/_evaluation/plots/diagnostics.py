@@ -28,7 +28,7 @@ from .base import Feature, Features, axes_for, literal, marker_size, shorten_dat
 _LEVELS = np.array([*np.linspace(0.05, 0.95, 19), 0.99])
 _IDEAL = "ideal"
 
-_GUIDE_LEVELS = np.array([0.025, 0.5, 0.975])  # of the guides
+_GUIDE_LEVELS = np.array([0.025, 0.5, 0.975])  # The levels of the grey guides.
 _ROWS_PER_BIN, _MAX_BINS, _MAX_LAGS, _GUIDE_POINTS = 100, 12, 40, 200
 
 
@@ -142,7 +142,7 @@ class CoverageDisplay:
 
 
 def _grouping(groups: UserData, X: UserData, dist: Distribution) -> Feature:
-    """A column of `X` that is named "prediction" comes before the prediction."""
+    """Read `groups`. A column of `X` that is named "prediction" comes before the prediction."""
     if not isinstance(groups, str | Integral):
         feature = Feature.read(groups, str(getattr(groups, "name", None) or "groups"))
         require_rows(feature.values, len(dist), "groups")
@@ -283,7 +283,10 @@ class ResidualDisplay:
         shorten_dates(ax, x)
 
     def _plot_quantiles(self, ax: Axes) -> None:
-        """The level of the `i`th smallest of `n` values has a beta distribution."""
+        """Draw the Q-Q plot.
+
+        The level of the `i`th smallest of `n` values has a beta distribution.
+        """
         n = len(self.residuals)
         expected = ndtri(np.arange(1, n + 1) / (n + 1))
         guide = np.linspace(expected[0], expected[-1], _GUIDE_POINTS)
@@ -304,7 +307,7 @@ class ResidualDisplay:
 
 
 def _normal_scores(dist: Distribution, y: Array) -> Array:
-    """A target on a point mass takes the middle of that mass."""
+    """Return quantile residuals. A target on a point mass takes the middle of that mass."""
     just_below = y - 2 * ROUNDING * np.abs(y) - TINY
     levels = (dist.cdf(just_below) + dist.cdf(y)) / 2
     return ndtri(np.clip(levels, EPS, 1 - EPS))
@@ -317,7 +320,7 @@ def _autocorrelation(values: Array) -> Array:
 
 
 def _points(ax: Axes, x: Array, y: Array) -> None:
-    """Markers of a line are drawn much faster than those of a scatter plot."""
+    """Draw points as a line's markers, which is much faster than a scatter plot."""
     ax.plot(x, y, "o", ms=math.sqrt(marker_size(len(x))), mew=0, color="C0", alpha=0.7)
 
 

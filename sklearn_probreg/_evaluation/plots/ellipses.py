@@ -23,7 +23,7 @@ from ..wrappers import unwrap
 from .base import axes_for, literal, shorten_dates
 
 _GRID_POINTS = 300
-_MARGIN = 0.15  # around the rows, as a share of their range
+_MARGIN = 0.15  # The margin around the rows, as a share of their range.
 
 
 @dataclass(eq=False)
@@ -148,5 +148,5 @@ class EllipseDisplay:
             ax.scatter(x, y, s=14, color=color, linewidths=0, label=literal(label))
         shorten_dates(ax, grid[0])
         ax.set(xlabel=literal(self.labels[0]), ylabel=literal(self.labels[1]))
-        ax.legend(fontsize="small", loc="upper right")  # "best" would try every grid cell
+        ax.legend(fontsize="small", loc="upper right")  # "best" would try every grid cell.
         return self
