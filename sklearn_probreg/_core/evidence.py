@@ -6,7 +6,7 @@ is searched, because MacKay's fixed-point iteration can stop at a lower peak.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -81,7 +81,7 @@ class Spectrum:
 
     def log_evidence(
         self, ratios: Array, noise_vars: Array | float | None
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array | float]:
         """Return the log evidence and the noise variance, at each of `ratios`.
 
         A ratio is the prior variance over the noise variance, which is the likeliest one if
@@ -89,10 +89,13 @@ class Spectrum:
         the target's units cost no digits.
         """
         gains = ratios[:, None] * self.squares
-        misfit = self.residual + (1 / (1 + gains)) @ self.signals
-        noise = misfit / self.dof if noise_vars is None else noise_vars + np.zeros(len(ratios))
-        cost = np.log1p(gains) @ np.ones(len(self.squares)) + misfit / noise
-        return (cost + self.dof * np.log(noise / (self.total or 1.0))) / -2, noise
+        cost = np.log1p(gains) @ np.ones(len(self.squares))
+        gains += 1
+        misfit = self.residual + np.reciprocal(gains, out=gains) @ self.signals
+        noise = misfit / self.dof if noise_vars is None else noise_vars
+        cost += self.dof if noise_vars is None else misfit / noise
+        cost += self.dof * np.log(noise / (self.total or 1.0))
+        return cost / -2, noise
 
     def learn(
         self, prior_scale: float | None, noise_var: float | None, centred: bool
@@ -109,14 +112,12 @@ class Spectrum:
         if not len(squares):
             return 0.0, float(noise_var or 0.0)
         # An exact fit would otherwise drive the ratio to infinity.
-        floored = replace(self, residual=max(self.residual, EPS**2 * self.total))
-
-        def evidence(ratios: Array) -> tuple[Array, Array]:
-            noise_vars = prior_scale / ratios if prior_scale else noise_var
-            return floored.log_evidence(ratios, noise_vars)
+        floored = Spectrum(squares, self.signals, max(self.residual, EPS**2 * self.total), dof)
 
         def objective(log_ratios: Array) -> Array:
-            value, _ = evidence(ratios := np.exp(log_ratios))
+            ratios = np.exp(log_ratios)
+            noise_vars = prior_scale / ratios if prior_scale else noise_var
+            value, _ = floored.log_evidence(ratios, noise_vars)
             if centred:
                 odds = ratios * (squares.sum() / max(dof, 1))
                 value += np.log(odds / (1 + odds) ** 2) / 2
@@ -126,8 +127,11 @@ class Spectrum:
             return value
 
         ratio = math.exp(maximize(objective, *floored._range(prior_scale, noise_var, centred)))
-        noise_var = evidence(np.array([ratio]))[1].item()
-        return prior_scale or ratio * noise_var, noise_var
+        if prior_scale:
+            return prior_scale, prior_scale / ratio
+        misfit = floored.residual + float(self.signals @ (1 / (1 + ratio * squares)))
+        noise_var = noise_var or misfit / dof
+        return ratio * noise_var, noise_var
 
     def _range(
         self, prior_scale: float | None, noise_var: float | None, centred: bool

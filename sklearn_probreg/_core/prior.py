@@ -1,6 +1,7 @@
 """A Gaussian prior on parameters, and the penalty that it adds to a solver's loss."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Prior:
         root = deviations if deviations.any() else None
         return cls(mean, root, flat.astype(np.float64) if flat.any() else None)
 
-    @property
+    @cached_property
     def is_flat(self) -> bool:
         return self.root is None
 

@@ -248,9 +248,8 @@ class CorrelatedNoiseRegressor(LastStepWrapper[TimedModel]):
         summary = super()._summary(columns, coverage)
         figures = {name: value for name, value in summary.statistics.items() if name in _KEPT}
         figures |= {name: getattr(self, f"{name}_") for name in _LEARNED}
-        return replace(
-            summary, title=f"{summary.title} with correlated noise", statistics=figures
-        )
+        title = f"{summary.title} with correlated noise"
+        return replace(summary, title=title, statistics=figures)
 
 
 def _require_linear(estimator: BaseEstimator) -> None:

@@ -8,6 +8,7 @@ of `S` against `T` (Chen, 1979, *Bayesian inference for a normal dispersion matr
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -269,14 +270,16 @@ def _maximize(
         return 1.0
     repeats, positive = eigenvalues.size // len(dofs), eigenvalues > 0
     eigenvalues, powers = eigenvalues[positive], powers[positive]
-    shifts, which = np.unique(np.append(starts + dofs / 2, starts), return_inverse=True)
-    signs = np.bincount(which, np.repeat([repeats, -repeats], len(dofs)))
+    # Classes of one size share their gamma functions.
+    factors, total_dof = Counter((starts + dofs / 2).tolist()), repeats * float(dofs.sum())
+    factors.subtract(Counter(starts.tolist()))
+    shifts, signs = np.array([list(factors), list(factors.values())])
 
     def log_evidence(log_k: Array) -> Array:
-        k, falls, step = np.exp(log_k), log_k * (repeats * dofs.sum()), block_rows(len(log_k))
+        k, falls, step = np.exp(log_k), log_k * total_dof, block_rows(len(log_k))
         for start in range(0, len(powers), step):
             logs = np.log1p(eigenvalues[start : start + step] / k[:, None])
             falls += k * logs.sum(axis=1) + logs @ powers[start : start + step]
-        return gammaln(k[:, None] / 2 + shifts) @ signs - falls / 2
+        return repeats * (gammaln(k[:, None] / 2 + shifts) @ signs) - falls / 2
 
     return math.exp(maximize(log_evidence, 0.0, math.log(most)))

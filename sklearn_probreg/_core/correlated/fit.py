@@ -22,7 +22,7 @@ from ..rows.basis import Basis
 from ..rows.moments import Moments
 from ..rows.sample import Sample, WeightSummary
 from ..rows.scan import scan
-from ..tolerances import CONVERGED, NEGLIGIBLE, ROUGH, ROUNDING
+from ..tolerances import CONVERGED, EPS, NEGLIGIBLE, ROUGH, ROUNDING
 from .drift import Drift
 from .kriging import SerialModel, Series, map_columns
 from .process import SerialFilter, SerialProcess
@@ -257,11 +257,12 @@ class Evidence:
         log_determinant, scatter = _eliminate(gram, rank)
         # Along the drift's own directions, each variance costs one sum (MacKay, 1992).
         squares, directions, _ = lapack.dsyevd(scatter[:-1, :-1])
-        seen, total = squares > ROUNDING * squares.max(initial=0), scatter[-1, -1]
-        signals = (scatter[-1, :-1] @ directions[:, seen]) ** 2 / squares[seen]
+        size, total = gram.diagonal()[rank:-1].sum(), scatter[-1, -1]
+        squares = np.maximum(squares, EPS * size)  # The terms may absorb a direction whole.
+        signals = (scatter[-1, :-1] @ directions) ** 2 / squares
         residual = max(total - signals.sum(), ROUNDING * total)
-        spectrum = Spectrum(squares[seen], signals, residual, self.dof)
-        variances = _GAINS / (gram.diagonal()[rank:-1].sum() or 1.0)
+        spectrum = Spectrum(squares, signals, residual, self.dof)
+        variances = _GAINS / size if self.n_drift else np.zeros(1)
         values, noise_vars = spectrum.log_evidence(variances, self.noise_var)
         values -= self.dof / 2 * math.log(spectrum.total / self.residual_var)
         if not self.n_drift:

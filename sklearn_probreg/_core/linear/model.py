@@ -59,7 +59,7 @@ class LinearModel(AdditiveModel):
     def features(self) -> Features:
         problem = self.problem
         offsets = np.abs(problem.origin) * (ROUGH * math.sqrt(problem.total_precision))
-        is_offset = bool(((offsets > problem.sizes) & (problem.sizes > 0)).any())
+        is_offset = bool(np.dot(offsets > problem.sizes, problem.sizes))
         return Features(self.basis, problem.origin, is_offset)
 
     @property

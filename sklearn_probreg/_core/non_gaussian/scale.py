@@ -62,12 +62,16 @@ class ResidualCheck:
         return bool(weight[exact].sum() - size > spare / 3)
 
     def bulk(self, b: Array, residuals: Array) -> float:
-        """Return the bulk of these residuals at `b`, without any rows that are tied."""
-        size, weight = self.fit.target_size, self.subsample.weight
-        bulk = outliers.bulk_size(self.subsample.residuals(b), size, weight)
+        """Return the bulk of the untied residuals at `b`, or inf if none is large."""
+        if not outliers.may_have_outliers(residuals):
+            return math.inf
+        bulk = self._bulk_of(self.subsample.residuals(b))
         if np.abs(residuals).max() > outliers.WINSOR_LIMIT * bulk and self.is_tied:
-            return max(bulk, outliers.bulk_size(self._median_residuals, size, weight))
+            return max(bulk, self._bulk_of(self._median_residuals))
         return bulk
+
+    def _bulk_of(self, residuals: Array) -> float:
+        return outliers.bulk_size(residuals, self.fit.target_size, self.subsample.weight)
 
     def winsorized_scale(self, noise: Noise, optimum: Optimum) -> float:
         """Return the likeliest scale of the mode's residuals, once those are winsorised."""
@@ -75,6 +79,8 @@ class ResidualCheck:
         # One-sided noise needs every residual positive, and its fit has heeded them all.
         # Without a maximum, the scale comes from the residuals' variance.
         if noise.lower > -math.inf or not optimum.converged:
+            return scale
+        if fit.is_long and fit.penalty.is_flat and self._bounds_outliers(noise, optimum):
             return scale
         residuals = fit.residuals(optimum.b)
         z = outliers.winsorized(residuals, self.bulk(optimum.b, residuals)) / scale
@@ -84,6 +90,15 @@ class ResidualCheck:
         no_terms = np.zeros((0, len(z)))
         scale_only = RowwiseFit(no_terms, z, fit.weight, Penalty.gaussian(nothing), fit.dof)
         return scale * noise.find_mode(scale_only, nothing, None).scale
+
+    def _bounds_outliers(self, noise: Noise, optimum: Optimum) -> bool:
+        """Whether winsorising moves the scale by under 1%, so that a pass can be saved.
+
+        Under Student-t noise, a residual at the limit already has nearly its whole influence.
+        """
+        bulk = self._bulk_of(self.subsample.residuals(optimum.b))
+        z = np.array([1, 1 / ROUGH]) * (outliers.WINSOR_LIMIT * bulk / optimum.scale)
+        return bulk < math.inf and bool(np.ptp(noise.derivatives(z)[0] * z) < 0.1)
 
     def covering_scale(self, noise: Noise, b: Array, scale: float) -> float:
         """Widen `scale` where its 95% interval misses too many of the training rows.

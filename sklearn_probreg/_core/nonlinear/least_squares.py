@@ -167,7 +167,7 @@ def _from_subsample(problem: CurveProblem, part: CurveProblem, start: Array) -> 
         relinearize = partial(linearize_by, _cheapest_differences(part, rough.local))
         local = relinearize(problem, rough.params, rough.local.steps)
         params, local = refine(problem, local, relinearize)
-        if _is_strict_minimum(problem, local):
+        if _is_strict_minimum(problem, params, local):
             return Minimum.strict(params, local)
     return None
 
@@ -214,10 +214,12 @@ def refine(
     for _ in range(_REFINING_STEPS):
         if _is_last_step(local, params):
             return params, local
-        residuals = problem.stacked(params)
-        if not residuals @ residuals <= local.squares * (1 + NEGLIGIBLE):
+        try:
+            trial = relinearize(problem, params, local.steps)
+        except ValueError:  # The step has left the model's domain.
             break
-        trial = relinearize(problem, params, local.steps)
+        if not trial.squares <= local.squares * (1 + NEGLIGIBLE):
+            break
         ahead = trial.gauss_newton(problem.space)
         if not trial.distance(ahead) <= local.distance(params):
             break
@@ -236,8 +238,10 @@ def _is_last_step(local: Linearization, params: Array) -> bool:
     return is_accurate and local.is_close_to(params)
 
 
-def _is_strict_minimum(problem: CurveProblem, local: Linearization) -> bool:
-    return not local.axes.null.size and local.is_close_to(local.gauss_newton(problem.space))
+def _is_strict_minimum(problem: CurveProblem, params: Array, local: Linearization) -> bool:
+    """Judge the result of `refine`, which stays at `local` only if its steps stalled."""
+    close = params is not local.params or local.is_close_to(local.gauss_newton(problem.space))
+    return close and not local.axes.null.size
 
 
 def _by_minpack(problem: CurveProblem, start: Array) -> Minimum | None:
@@ -249,7 +253,7 @@ def _by_minpack(problem: CurveProblem, start: Array) -> Minimum | None:
         params = _levenberg_marquardt(problem, start)
         local = linearize(problem, params, differences.first_steps(params, start))
         params, local = refine(problem, local)
-        if not _is_strict_minimum(problem, local):
+        if not _is_strict_minimum(problem, params, local):
             return None
         # Saddle points repel descent, unless a symmetry holds a parameter where it started.
         has_moved = min((np.abs(params - start) / local.steps).tolist()) >= _MOVED_STEPS

@@ -264,10 +264,9 @@ class CurveProblem:
     def whiten(self, values: Array) -> Array:
         """Map (..., outputs, rows) to (..., observations), with independent noise."""
         values = self.whitening.whiten(values)
-        if self.output_whitener is not None:
-            whitener = self.output_whitener
+        if (whitener := self.output_whitener) is not None:
             values = whitener * values if len(whitener) == 1 else whitener @ values
-        return values.reshape(*values.shape[:-2], self.y.size)
+        return values.ravel() if values.ndim == 2 else values.reshape(len(values), self.y.size)
 
     def residuals(self, params: Array) -> Array:
         """The whitened residuals, unweighted: a weight repeats a row, with the same noise."""
@@ -295,7 +294,7 @@ class CurveProblem:
 
     def stacked(self, params: Array) -> Array:
         """Return the residuals whose squares are summed: the rows', then the prior's."""
-        residuals = self.weighted(self.residuals(params))
+        residuals = self.weighted(self.whiten(self.y - self.curve.view(params)))
         if self.prior.is_flat:
             return residuals
         return np.concatenate([residuals, self.free_prior.residuals(params)])

@@ -116,11 +116,8 @@ class RowCombinations:
     def under_level(self, level: Array, scales: Array) -> RowCombinations:
         """The block diagonal of `level`, which is one row, and this with its rows scaled."""
         scaled = self.rows * scales
-        rows = CentredRows(
-            sparse.block_diag([sparse.eye_array(1), scaled.rows], format="csr"),
-            np.append(0.0, scaled.ones),
-            np.append(0.0, scaled.offset),
-        )
+        blocks = sparse.block_diag([sparse.eye_array(1), scaled.rows], format="csr")
+        rows = CentredRows(blocks, np.append(0.0, scaled.ones), np.append(0.0, scaled.offset))
         return RowCombinations(rows, linalg.block_diag(level, self.mixing))
 
 
@@ -188,11 +185,8 @@ class SparseMoments:
 
     def merge(self, other: SparseMoments) -> SparseMoments:
         _require_gram_room(len(self.y) + len(other.y))
-        return SparseMoments(
-            sparse.vstack([self.X, other.X], format="csr"),
-            np.vstack([self.y, other.y]),
-            np.append(self.precision, other.precision),
-        )
+        X, y = sparse.vstack([self.X, other.X], format="csr"), np.vstack([self.y, other.y])
+        return SparseMoments(X, y, np.append(self.precision, other.precision))
 
     def to_dense(self) -> Moments:
         return scan(Sample(self.X, self.y, self.precision).subset(), Basis.raw(self.X.shape[1]))

@@ -38,6 +38,11 @@ def bulk_size(residuals: Array, target_size: float, weight: Array) -> float:
     return upper_quantile(np.abs(residuals[off]), weight[off], 0.9) or math.inf
 
 
+def may_have_outliers(residuals: Array) -> bool:
+    """Test cheaply whether any residual can be past the limit: the bulk exceeds the median."""
+    return bool(np.abs(residuals).max() > WINSOR_LIMIT * typical_size(residuals))
+
+
 def winsorized(residuals: Array, bulk: float) -> Array:
     return residuals.clip(-WINSOR_LIMIT * bulk, WINSOR_LIMIT * bulk)
 
@@ -64,7 +69,9 @@ def upper_quantile(values: Array, weight: Array, level: float) -> float | None:
 
 def weighted_quantiles(values: Array, weight: Array, levels: Array | float) -> Array:
     """Return quantiles that are among the values, so that a weight acts as a repeat."""
-    weights = None if weight.min() == weight.max() else weight  # Without, NumPy need not sort.
     # A level that falls on a step of the cdf takes the lower value, whatever the rounding.
     levels = np.asarray(levels - CONVERGED).clip(0, 1)
-    return np.quantile(values, levels, method="inverted_cdf", weights=weights)
+    if weight.min() == weight.max():  # np.quantile's overhead is a tenth of a small fit.
+        ranks = (levels * len(values)).astype(np.intp).clip(max=len(values) - 1)
+        return np.partition(values, ranks)[ranks]
+    return np.quantile(values, levels, method="inverted_cdf", weights=weight)

@@ -236,9 +236,10 @@ def density_weighted_gram(fit: RowwiseFit, optimum: Optimum, quantile: float) ->
     if on_fit.all():
         return fit.gram * (2 * quantile * (1 - quantile) / optimum.scale)
     # On few rows, or at an extreme quantile, the window could otherwise reach a fill value.
-    some = slice(0, None, len(residuals) // outliers.SUBSAMPLE_ROWS + 1)
-    bulk = outliers.bulk_size(residuals[some], fit.target_size, fit.weight[some])
-    residuals = outliers.pulled_in(residuals, bulk)
+    if outliers.may_have_outliers(residuals):
+        some = slice(0, None, len(residuals) // outliers.SUBSAMPLE_ROWS + 1)
+        bulk = outliers.bulk_size(residuals[some], fit.target_size, fit.weight[some])
+        residuals = outliers.pulled_in(residuals, bulk)
     share, width = _window(residuals[weight > 0], weight[weight > 0], quantile)
     kernel = weight * np.maximum(1 - np.square(residuals.clip(-width, width) / width), 0)
     return _pooled_gram(fit, kernel) * (share / width)

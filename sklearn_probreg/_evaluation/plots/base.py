@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Final, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -102,9 +102,8 @@ class Feature:
         ends = np.array([[values.min(), values.max()] for values in groups])
         if self.kind is Kind.DATE:
             dates = from_days(ends, self.kind)
-            attempts = (
-                np.datetime_as_string(dates, unit).tolist() for unit in ("D", "m", "s", "us")
-            )
+            units: Final = "D", "m", "s", "us"
+            attempts = (np.datetime_as_string(dates, unit).tolist() for unit in units)
         else:
             digits = itertools.count(4)
             attempts = ([[_rounded(v, n) for v in pair] for pair in ends] for n in digits)

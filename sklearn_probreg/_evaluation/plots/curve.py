@@ -172,9 +172,8 @@ class PredictiveDisplay:
         if self.function_band is not None:
             shade(*self.function_band, alpha=0.3, label=f"{share} for the function")
         for i, draw in enumerate(self.draws.T):
-            ax.plot(
-                self.grid, draw, color="C1", lw=0.7, alpha=0.8, label=None if i else "draws"
-            )
+            name = None if i else "draws"
+            ax.plot(self.grid, draw, color="C1", lw=0.7, alpha=0.8, label=name)
         ax.plot(self.grid, self.curve, color="C0", lw=2, label="prediction")
         if self.data is not None:
             size = marker_size(len(self.data[0]))

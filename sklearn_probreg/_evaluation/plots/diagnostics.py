@@ -276,9 +276,8 @@ class ResidualDisplay:
         if len(bins) > 1:
             middles = [x[rows[len(rows) // 2]] for rows in bins]
             ranges = [np.quantile(self.residuals[rows], _GUIDE_LEVELS) for rows in bins]
-            ax.plot(
-                np.array(middles), ranges, "_" if is_text else "-", color="C1", ms=14, mew=2
-            )
+            style = "_" if is_text else "-"
+            ax.plot(np.array(middles), ranges, style, color="C1", ms=14, mew=2)
         ax.set(xlabel=literal(self.label), ylabel="standardised residual")
         shorten_dates(ax, x)
 
