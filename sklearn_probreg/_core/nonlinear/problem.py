@@ -294,7 +294,7 @@ class CurveProblem:
 
     def stacked(self, params: Array) -> Array:
         """Return the residuals whose squares are summed: the rows', then the prior's."""
-        residuals = self.weighted(self.whiten(self.y - self.curve.view(params)))
+        residuals = self.weighted(self.residuals(params))
         if self.prior.is_flat:
             return residuals
         return np.concatenate([residuals, self.free_prior.residuals(params)])

@@ -43,10 +43,7 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
         The lower and upper ends.
     """
     free = problem.space.free
-    best = _solved_again(problem, model)
-    if not problem.noise.has_closed_form and problem.noise.lower == -math.inf:
-        problem = with_outliers_pulled_in(problem, best.params)
-        best = solve(problem, best.params)
+    problem, best = _solved_again(problem, model)
     quantile = gaussian_or_t(model.function_dof).ppf(np.array((1 + coverage) / 2))
     statistics = np.full(len(free), quantile**2) * model.design_effects
     profiles = [Profile(problem, best, j) for j in range(len(free))]
@@ -62,12 +59,19 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
     return intervals
 
 
-def _solved_again(problem: CurveProblem, model: NonlinearModel) -> Solution:
+def _solved_again(
+    problem: CurveProblem, model: NonlinearModel
+) -> tuple[CurveProblem, Solution]:
+    """Return the problem with any outliers pulled in, and its solution."""
     if len(problem.y) == len(model.noise_cov):
-        best = solve(problem, model.params[problem.space.free])
-        found = log_likelihood(problem, best, model.has_sigma)
-        if math.isclose(found, model.log_likelihood, rel_tol=DISTINCT, abs_tol=_BETTER_FIT):
-            return best
+        solutions = [solve(problem, model.params[problem.space.free])]
+        if not problem.noise.has_closed_form and problem.noise.lower == -math.inf:
+            problem = with_outliers_pulled_in(problem, solutions[0].params)
+            solutions.append(solve(problem, solutions[0].params))
+        # A stored model may hold the likelihood with its fill values pulled in.
+        found = [log_likelihood(problem, s, model.has_sigma) for s in solutions]
+        if np.isclose(found, model.log_likelihood, rtol=DISTINCT, atol=_BETTER_FIT).any():
+            return problem, solutions[-1]
     raise ValueError(
         "The fitted parameters are not the optimum for these rows. Pass the X, y, "
         "sample_weight and sigma that fit was given, and refit if it did not converge or a "

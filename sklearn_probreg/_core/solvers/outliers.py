@@ -73,5 +73,5 @@ def weighted_quantiles(values: Array, weight: Array, levels: Array | float) -> A
     levels = np.asarray(levels - CONVERGED).clip(0, 1)
     if weight.min() == weight.max():  # np.quantile's overhead is a tenth of a small fit.
         ranks = (levels * len(values)).astype(np.intp).clip(max=len(values) - 1)
-        return np.partition(values, ranks)[ranks]
+        return np.partition(values, ranks.ravel())[ranks]
     return np.quantile(values, levels, method="inverted_cdf", weights=weight)
