@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 import math
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import cast
 
@@ -44,8 +44,8 @@ def layers(model: BaseEstimator) -> Iterator[BaseEstimator]:
         yield from layers(LinearRegression() if inner is None else inner)
     elif hasattr(model, "best_estimator_"):
         yield from layers(model.best_estimator_)
-    elif {"refit", "estimator"} <= vars(model).keys() and not hasattr(model, "cv_results_"):
-        yield from layers(model.estimator)
+    elif hasattr(model, "refit") and not hasattr(model, "cv_results_"):
+        yield from layers(model.estimator) if hasattr(model, "estimator") else ()
 
 
 def _leading_steps(layer: BaseEstimator) -> list[TransformerMixin]:
@@ -120,7 +120,7 @@ class TargetMaps:
     def _apply(self, function: Callable[[Array], ArrayLike], values: Array) -> Array:
         """Apply one map.
 
-        Transformers refuse what is not finite, so that passes by unchanged.
+        Transformers refuse values that are not finite, so those are returned unchanged.
         """
         table = np.reshape(values, (-1, self.n_targets))
         if not table.size:
@@ -134,16 +134,16 @@ class TargetMaps:
         return np.where(finite, mapped, table).reshape(np.shape(values))
 
 
-class _WhileProbing(threading.local):
-    """A pattern for a warnings filter, which matches only in a thread that probes a map."""
-
-    is_probing = False
-
-    def match(self, message: str) -> bool:
-        return self.is_probing
+_is_probing = ContextVar("is_probing", default=False)
 
 
-_while_probing = _WhileProbing()
+class _MatchesWhileProbing(type):
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return _is_probing.get()
+
+
+class _ProbeWarning(Warning, metaclass=_MatchesWhileProbing):
+    """A category that holds every warning of a thread that is probing a map, and no other."""
 
 
 @np.errstate(all="ignore")
@@ -152,13 +152,12 @@ def _quietly(function: Callable[[Array], ArrayLike], table: Array) -> Array:
 
     `warnings.catch_warnings` would turn them off in every thread, and can leave them off.
     """
-    filters, ignore = cast(list, warnings.filters), ("ignore", _while_probing, Warning, None, 0)
+    filters, ignore = cast(list, warnings.filters), ("ignore", None, _ProbeWarning, None, 0)
     filters.insert(0, ignore)
-    _while_probing.is_probing = True
     try:
-        return np.reshape(np.asarray(function(table)), table.shape)
+        with _is_probing.set(True):
+            return np.reshape(np.asarray(function(table)), table.shape)
     finally:
-        _while_probing.is_probing = False
         filters.remove(ignore)
 
 

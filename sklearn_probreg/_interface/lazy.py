@@ -22,8 +22,8 @@ _MISALIGNED = (
     "are unknown, they must be Dask collections partitioned alike."
 )
 _SHUFFLED = (
-    "After a Dask join, shuffle, sort or set_index, the rows come in another order each time "
-    "that they are computed, so {}. Call persist() on the frame first."
+    "After a Dask shuffle (as in a join, a sort, set_index or a groupby), the rows can come "
+    "in another order each time, so {}. Call persist() on the frame first."
 )
 
 
@@ -116,9 +116,8 @@ def map_lazily(
     function: Callable[..., Array], like: Array, X: object, *sides: object
 ) -> UserData:
     """Return a Dask array of `function` of each block. `like` is the result for no rows."""
-    source = origin.frame if (origin := _origin(X)) else X
-    if not _is_array(source) and _shuffles(source):
-        raise ValueError(_SHUFFLED.format("the result would not pair up with the rows of X"))
+    if _shuffles(X):
+        raise ValueError(_SHUFFLED.format("the result would not pair up with other columns"))
     return _as_array(_tasks(partial(_unless_empty, function, like), X, sides), like, X)
 
 
@@ -226,7 +225,7 @@ def _is_scalar(side: object) -> bool:
 
 def _blocks_apart(X: UserData, sides: Sequence[UserData]) -> list[tuple[object, ...]]:
     shuffles = [_shuffles(table) for table in (X, *sides) if not _is_scalar(table)]
-    # A frame's shuffle is planned anew for each use, so only arrays can share one.
+    # A frame's shuffle is planned anew for each use, so only parts of one array share one.
     if any(other != shuffles[0] for other in shuffles[1:]):
         raise ValueError(_SHUFFLED.format("X, y, sample_weight and sigma would not pair up"))
     blocks = _blocks(X)
@@ -236,10 +235,10 @@ def _blocks_apart(X: UserData, sides: Sequence[UserData]) -> list[tuple[object, 
 def _shuffles(table: UserData) -> set[Hashable]:
     """Identify the shuffles behind a collection that leave their rows in no fixed order.
 
-    Those are Dask's disk and peer-to-peer ones, each of which waits at a barrier task.
+    Those are Dask's disk and peer-to-peer ones, which are known by their tasks' names.
     """
     keys = table.__dask_graph__() if is_lazy(table) else ()
-    return {key for key in keys if key_split(key) in ("barrier", "shuffle-barrier")}
+    return {key for key in keys if key_split(key) in ("shuffle-partition", "shuffle-barrier")}
 
 
 def _blocks(X: UserData) -> list[object]:

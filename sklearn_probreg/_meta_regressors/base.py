@@ -43,7 +43,7 @@ class Wrapper[Model](Regressor[Model]):
 
     @property
     def _template(self) -> BaseEstimator:
-        """`estimator`, or the default one, which requests weights as users cannot reach it."""
+        """`estimator`, or the default, which requests weights because users cannot set it."""
         require_instance(self.estimator, "estimator")
         if self.estimator is not None:
             return self.estimator
@@ -72,7 +72,7 @@ class Wrapper[Model](Regressor[Model]):
         return router.add(estimator=self._template, method_mapping=mapping)
 
     def _route(self, params: Metadata) -> tuple[Metadata, Metadata]:
-        """Split `fit`'s keywords into those of the estimator's `fit` and of any splitter.
+        """Split `fit`'s keywords into those of the unfitted `estimator_` and of any splitter.
 
         With metadata routing on, each gets what it requested. With it off, a splitter gets
         `groups`, `step__name` goes to that step, and the innermost regressor gets the rest.
@@ -82,7 +82,7 @@ class Wrapper[Model](Regressor[Model]):
             routed = process_routing(self, "fit", **params)
             return routed.estimator.fit, routed.splitter.split if hasattr(self, "cv") else {}
         split_params = {"groups": params.pop("groups", None)} if hasattr(self, "cv") else {}
-        pipelines = [layer for layer in layers(self._template) if isinstance(layer, Pipeline)]
+        pipelines = [layer for layer in layers(self.estimator_) if isinstance(layer, Pipeline)]
         prefix = "".join(f"{pipeline.steps[-1][0]}__" for pipeline in pipelines)
         return {k if "__" in k else prefix + k: v for k, v in params.items()}, split_params
 
@@ -113,7 +113,8 @@ class LastStepWrapper[Model](Wrapper[Model]):
         """
         require_y(y, self)
         validate_data(self, X, skip_check_array=True)
-        self.estimator_, (params, _) = clone(self._template), self._route(params)
+        self.estimator_ = clone(self._template)
+        params, _ = self._route(params)
         if not isinstance(self.estimator_, Pipeline):
             return X, params
         *_, innermost = takewhile(lambda p: isinstance(p, Pipeline), layers(self.estimator_))

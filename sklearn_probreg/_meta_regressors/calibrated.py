@@ -47,7 +47,7 @@ _MAX_COUNT = 10**9
 
 
 class Uncalibrated(NamedTuple):
-    """What the regressor inside all wrappers says of some rows."""
+    """The innermost regressor, with its input rows and the target maps around it."""
 
     regressor: BaseEstimator
     X: UserData  # The rows as that regressor sees them.
@@ -105,7 +105,7 @@ class HeldOut(NamedTuple):
 @stored("calibration")
 @dataclass(frozen=True)
 class Calibration:
-    """What the held-out rows taught, for each target."""
+    """Each target's held-out residuals, and their fitted distribution."""
 
     residuals: Array
     shapes: tuple[ResidualShape, ...]  # It is empty if there were too few residuals.
@@ -320,7 +320,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         with self._transaction(fresh=True):
             data = self._read_held_out(X, y, sample_weight, sigma)
             if isinstance(self._template, FrozenEstimator):
-                if unused := sorted(params.keys() - {"groups"}):
+                if unused := [k for k, v in params.items() if v is not None and k != "groups"]:
                     raise TypeError(f"A FrozenEstimator has no use for {unused}.")
                 self.estimator_ = self._template
                 folds = [HeldOut.of(self.estimator_, data.X, data, np.arange(_length(data.X)))]
@@ -389,8 +389,9 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
                 "A precomputed kernel cannot be split into folds here. Pass the features, or "
                 "calibrate a FrozenEstimator on held-out rows."
             )
+        self.estimator_ = clone(self._template)
         fit_params, split_params = self._route(params | self._row_params(data))
-        self.estimator_ = clone(self._template).fit(data.X, data.y, **fit_params)
+        self.estimator_.fit(data.X, data.y, **fit_params)
         rows = np.arange(_length(data.X))  # A split may be a mask.
         cv = min(self.cv, max(len(rows), 2)) if isinstance(self.cv, int) else self.cv
         splits = check_cv(cv).split(data.X, data.y, **split_params)
@@ -401,23 +402,21 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
 
     def _row_params(self, data: Sample) -> Metadata:
         """Return the weights and error bars, less any that the regressor cannot take."""
-        *_, regressor = wrappers.layers(self._template)
+        *_, regressor = wrappers.layers(self.estimator_)
         name = type(regressor).__name__
         params: Metadata = {"sample_weight": data.weight, "sigma": data.sigma}
         if get_config()["enable_metadata_routing"]:
             return params
         if data.sigma is not None and not wrappers.accepts(regressor, "fit", "sigma"):
             raise ValueError(f"{name} does not take sigma.")
-        # Voting and stacking take weights among any keywords.
-        kinds = {p.kind for p in inspect.signature(regressor.fit).parameters.values()}
-        if (
-            wrappers.accepts(regressor, "fit", "sample_weight")
-            or inspect.Parameter.VAR_KEYWORD in kinds
-        ):
+        if data.weight is None or wrappers.accepts(regressor, "fit", "sample_weight"):
             return params
-        if data.weight is not None:
-            message = f"{name} does not take sample_weight, so only the residuals are weighted."
-            warnings.warn(message, stacklevel=4)
+        # Voting and stacking take weights among any keywords. A placeholder step has no `fit`.
+        fit = getattr(regressor, "fit", None)
+        if fit and inspect.getfullargspec(inspect.unwrap(fit)).varkw:
+            return params
+        message = f"{name} does not take sample_weight, so only the residuals are weighted."
+        warnings.warn(message, stacklevel=4)
         return {"sigma": data.sigma}
 
 

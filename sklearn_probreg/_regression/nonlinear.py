@@ -85,7 +85,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
     noise : {"gaussian", "laplace", "rayleigh", "student_t"} or Noise, default="gaussian"
         The noise family.
     noise_var : "auto", float or array-like, default="auto"
-        The noise's variance. For a vector-valued model, also one an output or, with
+        The noise's variance. For a vector-valued model, also one per output or, with
         Gaussian noise, a covariance matrix, which "auto" then learns.
     prior_var : float, array-like or dict, default=inf
         The variance of a Gaussian prior on the parameters: a number, a vector or a

@@ -266,6 +266,7 @@ def test_shuffled_rows_that_were_converted_apart_are_refused(shuffled):
         lambda: model.score(X, y.values),
         lambda: model.score(X, y.compute()),
         lambda: model.predict(X),
+        lambda: model.predict(X.values),
         lambda: make_pipeline(pr.PolynomialFeatures(), clone(model)).fit(X, y).predict(X),
     ]
     for call in calls:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.model_selection import cross_val_score
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import sklearn_probreg as pr
@@ -221,6 +223,8 @@ def test_probing_a_target_map_silences_no_other_thread():
             result = pool.submit(pr.predict_dist, model, X)
             assert probing.wait(60)
             warnings.warn("from the user", UserWarning, stacklevel=1)
+            cross_val_score(pr.MLERegressor(), X, y, cv=2)  # This reads and copies the filters.
+            pickle.dumps(warnings.filters)
             warned.set()
             result.result()
         assert warnings.filters == before

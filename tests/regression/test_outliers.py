@@ -85,3 +85,17 @@ def test_a_fill_value_beyond_a_high_quantile_leaves_its_errors_alone(rng, model)
     X, y = noisy_line(rng, 20)
     y[np.abs(X).argmin()] = 999_999
     assert model.set_params(noise=Laplace(0.8)).fit(X, y).summary().columns["std_error"][1] < 5
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("prior_var", [np.inf, 25.0])
+@pytest.mark.parametrize("noise", ["laplace", "student_t"])
+def test_the_non_zero_counts_among_many_zeros_are_no_outliers(rng, noise, prior_var):
+    X, y = np.linspace(0, 2, 90)[:, None], rng.poisson(0.15, 90)
+    curve = NonlinearRegressor(line, [1, 1], noise=noise, prior_var=prior_var).fit(X, y)
+    assert_allclose(width(curve), width(MLERegressor(noise=noise).fit(X, y)), rtol=0.1)
+    if noise == "laplace":
+        assert (np.ptp(curve.profile_interval(X, y), axis=1) > 1e-3).all()
+    else:  # Under Student-t noise, so many ties leave the likelihood with no maximum.
+        with pytest.raises(ValueError, match="not the optimum"):
+            curve.profile_interval(X, y)

@@ -156,10 +156,10 @@ def _without_scale(problem: TargetProblem) -> Posterior:
 
 
 def _moved(gaussian: ParameterBelief, mode: Array) -> ParameterBelief:
-    """Return the Gaussian fit's belief about another mode, with the move added to its errors.
+    """Recentre the Gaussian fit's belief at `mode`, and add the shift to its covariance.
 
-    So few rows neither show the noise's shape nor repay a fit that relies on it. The level
-    stands for another point of the noise, so its change is no error.
+    So few rows neither show the noise's shape nor repay a fit that relies on it. The intercept
+    estimates another quantile of the noise, so its shift is left out.
     """
     change = np.append(0.0, (mode - gaussian.mean)[1:])
     directions = np.column_stack([gaussian.directions, change])

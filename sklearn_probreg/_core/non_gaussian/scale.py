@@ -80,7 +80,7 @@ class ResidualCheck:
         # Without a maximum, the scale comes from the residuals' variance.
         if noise.lower > -math.inf or not optimum.converged:
             return scale
-        if fit.is_long and fit.penalty.is_flat and self._bounds_outliers(noise, optimum):
+        if fit.is_long and fit.penalty.is_flat and self._is_outlier_proof(noise, optimum):
             return scale
         residuals = fit.residuals(optimum.b)
         z = outliers.winsorized(residuals, self.bulk(optimum.b, residuals)) / scale
@@ -91,7 +91,7 @@ class ResidualCheck:
         scale_only = RowwiseFit(no_terms, z, fit.weight, Penalty.gaussian(nothing), fit.dof)
         return scale * noise.find_mode(scale_only, nothing, None).scale
 
-    def _bounds_outliers(self, noise: Noise, optimum: Optimum) -> bool:
+    def _is_outlier_proof(self, noise: Noise, optimum: Optimum) -> bool:
         """Whether winsorising moves the scale by under 1%, so that a pass can be saved.
 
         Under Student-t noise, a residual at the limit already has nearly its whole influence.

@@ -35,7 +35,7 @@ _SUBSAMPLE_ROWS, _SUBSAMPLE_SHARE = 1500, 1 / 64
 # MINPACK stops at this relative fall in the squares, after which one step is usually enough.
 _MINPACK_TOLERANCE = 1e-11
 _MINPACK_STEPS = 100
-# A parameter has moved if it is this many steps of the differences from its start.
+# A parameter has moved if it is this many finite-difference steps from its start.
 _MOVED_STEPS = 100
 # The last step may leave this much error, by a bound that is about ten times too high.
 _LEFT_OVER = 10 * NEGLIGIBLE
@@ -185,7 +185,7 @@ def _cheapest_differences(subsample: CurveProblem, central: Linearization) -> Di
 
 
 def _blocks_agree(problem: CurveProblem, minimum: Minimum, residuals: Array) -> bool:
-    """Whether the curve on all rows at once has the squares that its blocks added up to.
+    """Whether evaluating all rows at once gives the blockwise sum of squares.
 
     The start can hide that a model ties its rows together, as where a parameter is zero.
     """

@@ -216,7 +216,7 @@ class Tangent:
         design, penalty = axes.seen.T @ self.jacobian, prior.penalty(self.params, axes.seen)
         fit = RowwiseFit(design, self.residuals, weight, penalty, weight.sum())
         if held is None:  # At the optimum, residuals that are all rounding must show as ties.
-            vars(fit)["target_size"] = problem.curve_size(self.params)
+            vars(fit)["target_size"] = problem.target_size
         return fit, axes
 
 
@@ -247,7 +247,7 @@ class Curvature:
 
     @property
     def is_measurable(self) -> bool:
-        """False at an exact fit, which has no such term, and where a bound may hold the fit."""
+        """False at an exact fit, where Gauss-Newton is exact, and next to a bound."""
         space = self.problem.space
         if not (self.step and self.axes.size):
             return False

@@ -278,11 +278,10 @@ class CurveProblem:
     def observation_weights(self) -> Array:
         return np.tile(self.row_weights(), len(self.y))
 
-    def curve_size(self, params: Array) -> float:
-        """The whitened curve's typical distance from its median, which sets the precision."""
-        values = self.curve(params)
-        size = typical_size(self.whiten(values - np.median(values, axis=1, keepdims=True)))
-        return size if size < math.inf else 0.0
+    @cached_property
+    def target_size(self) -> float:
+        """The whitened `y`'s typical distance from its median, which sets a fit's precision."""
+        return typical_size(self.whiten(self.y - np.median(self.y, axis=1, keepdims=True)))
 
     @cached_property
     def _root_weights(self) -> Array:

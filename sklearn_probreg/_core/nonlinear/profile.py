@@ -70,7 +70,9 @@ def _solved_again(
             solutions.append(solve(problem, solutions[0].params))
         # A stored model may hold the likelihood with its fill values pulled in.
         found = [log_likelihood(problem, s, model.has_sigma) for s in solutions]
-        if np.isclose(found, model.log_likelihood, rtol=DISTINCT, atol=_BETTER_FIT).any():
+        is_same = np.isclose(found, model.log_likelihood, rtol=DISTINCT, atol=_BETTER_FIT).any()
+        # Ties can leave a heavy-tailed likelihood with no maximum for a profile to start from.
+        if is_same and (problem.noise.has_closed_form or solutions[-1].converged):
             return problem, solutions[-1]
     raise ValueError(
         "The fitted parameters are not the optimum for these rows. Pass the X, y, "

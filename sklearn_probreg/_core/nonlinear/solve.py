@@ -49,7 +49,8 @@ def solve(problem: CurveProblem, start: Array) -> Solution:
     if learns_shape and not _residual_check(initial, mode).is_tied:
         noise = problem.noise.choose(lambda n: _refit(problem, n, mode).cost, leverage)
         initial, mode = replace(problem, noise=noise), _refit(problem, noise, mode)
-    return solution_at(initial, _with_resistant_scale(initial, _with_maximum(initial, mode)))
+    mode = _with_finite_likelihood(initial, mode)
+    return solution_at(initial, _with_resistant_scale(initial, mode))
 
 
 def _residual_check(problem: CurveProblem, mode: Mode) -> ResidualCheck:
@@ -57,7 +58,7 @@ def _residual_check(problem: CurveProblem, mode: Mode) -> ResidualCheck:
     return ResidualCheck(fit, np.zeros(fit.size))
 
 
-def _with_maximum(problem: CurveProblem, mode: Mode) -> Mode:
+def _with_finite_likelihood(problem: CurveProblem, mode: Mode) -> Mode:
     """If ties let a learned scale shrink for ever, match the variance, as a linear fit does."""
     noise = problem.noise
     if not noise.is_smooth or problem.noise_cov is not None or mode.cost == -math.inf:
@@ -112,7 +113,7 @@ def _robust_mode(problem: CurveProblem, start: Array, gaussian: Solution) -> Mod
 
 
 def _better(problem: CurveProblem, first: Mode, second: Mode) -> Mode:
-    """Return the likelier fit, unless it buys a few outliers at the cost of most other rows."""
+    """Return the likelier fit, unless its median residual is over twice the other's."""
     winner, loser = (second, first) if second.cost < first.cost - DISTINCT else (first, second)
 
     def miss(mode: Mode) -> float:
@@ -210,7 +211,7 @@ def with_outliers_pulled_in(problem: CurveProblem, params: Array) -> CurveProble
     fitted, weight = problem.curve(params), problem.row_weights()
     residuals, y = problem.y - fitted, problem.y.copy()
     for output, whitened in enumerate(problem.whitening.whiten(residuals)):
-        pulled = pulled_in(whitened, bulk_size(whitened, problem.curve_size(params), weight))
+        pulled = pulled_in(whitened, bulk_size(whitened, problem.target_size, weight))
         moved = output, pulled != whitened
         y[moved] = fitted[moved] + residuals[moved] * (pulled / or_one(whitened))[moved[1]]
     return replace(problem, y=y)

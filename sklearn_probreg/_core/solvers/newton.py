@@ -84,7 +84,7 @@ def minimize_smooth(
 
 
 def _settled_decrement(fit: Rowwise, loss: Loss) -> float:
-    """Return the decrement after whose step the mode has twelve digits, and its curvature six.
+    """Return the stopping tolerance: one more step gives the mode 12 digits.
 
     Near the edge of a support, the curvature comes from a few rows and not from all.
     """

@@ -176,9 +176,9 @@ def stratified(fit: Rowwise, decisive: Array, n_rows: int) -> RowwiseFit:
 
 
 def representative(fit: Rowwise, n_rows: int) -> tuple[RowwiseFit, Array]:
-    """Return a subsample that sees every direction, and the rows that it needs for that.
+    """Return a subsample of full rank, and a mask of the rows that it needs for that.
 
-    A random one does, unless some column is rarely active, as a small category's is.
+    A random one has full rank, unless some column is rarely active, as a small category's is.
     """
     subsample, decisive = fit.thinned(n_rows), np.zeros(len(fit.target), dtype=bool)
     sizes = np.sqrt(or_one(fit.gram.diagonal()))
