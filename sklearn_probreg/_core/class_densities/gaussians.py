@@ -230,7 +230,7 @@ class _Whitened:
 class _Sparse:
     """Diagonal Gaussians on sparse rows: a quadratic about zero, where that keeps its digits.
 
-    Those are far from zero in some class, so they are hardly sparse, and are made dense.
+    The other columns are far from zero in some class and hardly sparse, so they are made dense.
     """
 
     def __init__(self, gaussians: Gaussians) -> None:
