@@ -49,17 +49,30 @@ def is_exact(task):
 
 
 def held_out(model, X, y):
-    """Whether each row is in its 95% interval, its log density, and whether that is finite.
+    """Whether each row is in its 95% interval, its log density, whether that interval is
+    finite, and its error.
 
     Without a prior, a row with a level that training never saw has an infinite interval.
     """
-    scores = np.empty((3, len(y)))
+    scores = np.empty((4, len(y)))
     for train, test in KFold(5).split(X):
-        dist = pr.predict_dist(clone(model).fit(X[train], y[train]), X[test])
+        fit = clone(model).fit(X[train], y[train])
+        dist, errors = pr.predict_dist(fit, X[test]), y[test] - fit.predict(X[test])
         low, high = dist.interval(0.95)
         inside = (low <= y[test]) & (y[test] <= high)
-        scores[:, test] = inside, dist.logpdf(y[test]), np.isfinite(high)
+        scores[:, test] = inside, dist.logpdf(y[test]), np.isfinite(high), errors
     return scores
+
+
+def cross_validated(model, task):
+    """The coverage, log-likelihood and error, and the relative error of the total."""
+    inside, log_density, _, errors = held_out(model, task.X, task.y)
+    return {
+        "coverage": inside.mean(),
+        "nats": log_density.mean(),
+        "error": np.sqrt(np.mean(errors**2)),
+        "bias": abs(errors.sum()) / np.abs(task.y).sum(),
+    }
 
 
 def sweep(tasks, models):
@@ -68,7 +81,7 @@ def sweep(tasks, models):
     for task in tasks:
         baseline = held_out(MODELS[BASELINE], task.X, task.y)[1]
         for name, model in models.items():
-            inside, log_density, finite = held_out(model, task.X, task.y)
+            inside, log_density, finite, _ = held_out(model, task.X, task.y)
             gain = (log_density - baseline)[finite > 0].mean()
             results[name].append((inside[finite > 0].mean(), gain))
     return {name: np.transpose(values) for name, values in results.items()}

@@ -17,12 +17,13 @@ from ._core.distributions.empirical import Empirical, EmpiricalNoise, ResidualSh
 from ._core.distributions.mixture import Mixture
 from ._core.distributions.predictive import Predictive
 from ._core.distributions.transformed import MonotoneMap, Transformed, TransformedPredictive
+from ._core.inference.wald import JointTest
 from ._evaluation.plots.curve import PredictiveDisplay
 from ._evaluation.plots.diagnostics import CoverageDisplay, ResidualDisplay
 from ._evaluation.plots.ellipses import EllipseDisplay
 from ._evaluation.plots.search import SearchDisplay
 from ._evaluation.scorers import Scorer, coverage_scorer, log_likelihood_scorer, neg_crps_scorer
-from ._evaluation.wrappers import TargetMaps, predict_dist, summary
+from ._evaluation.wrappers import TargetMaps, predict_dist, predict_interval, sample_y, summary
 from ._features.fourier import FourierFeatures
 from ._features.polynomial import PolynomialFeatures
 from ._interface.storage import PUBLIC_PATHS
@@ -66,12 +67,14 @@ __all__ = [
     "neg_crps_scorer",
     "noise",
     "predict_dist",
+    "predict_interval",
+    "sample_y",
     "summary",
 ]
 
-# The parts of a distribution, which users get and pickle without naming them.
+# The parts of a distribution, and a test's result: users pickle them without naming them.
 _PARTS = (
-    *(Empirical, EmpiricalNoise, ResidualShape, Mixture),
+    *(Empirical, EmpiricalNoise, ResidualShape, Mixture, JointTest),
     *(MonotoneMap, TargetMaps, Transformed, TransformedPredictive),
 )
 _EXPORTS = {

@@ -21,9 +21,10 @@ def sandwich(shape, clustered):
     X, y = regression(shape)
     groups = np.arange(len(y)) % max(len(y) // 50, 20) if clustered else None
     options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    kind = "HC1" if clustered else "robust"  # These are the errors that the peer finds.
     options, design = options if clustered else {"cov_type": "HC3"}, sm.add_constant(X)
     return Job(
-        lambda: pr.MLERegressor(cov_type="robust").fit(X, y, clusters=groups).coef_std_,
+        lambda: pr.MLERegressor(cov_type=kind).fit(X, y, clusters=groups).coef_std_,
         {"OLS": lambda: sm.OLS(y, design).fit(**options).bse[1:]},
         gap,
     )

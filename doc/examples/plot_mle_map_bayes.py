@@ -2,10 +2,13 @@
 MLE, MAP and Bayes on ten points
 ================================
 
-One polynomial of degree 8, fitted three ways. The first two are drawn in their textbook
-form, ``plug_in=True``, which takes the coefficients as known. Maximum likelihood then
-follows the noise and is sure of itself, and a prior calms the curve. Averaging over the
-coefficients, as every regressor does by default, widens the band where there is no data.
+A polynomial of degree 9, fitted to the ten noisy points of a sine in figure 1.2 of Bishop's
+*Pattern Recognition and Machine Learning*. Nothing is tuned.
+
+Maximum likelihood has ten coefficients for ten points. It passes through them all, swings
+between them, and has no residual left to learn the noise from. MAP learns a prior that calms
+the curve, but in its textbook form, ``plug_in=True``, takes the coefficients as known.
+Averaging over them, as every regressor does by default, widens the band where there is no data.
 """
 
 import matplotlib.pyplot as plt
@@ -13,19 +16,17 @@ import numpy as np
 
 import sklearn_probreg as pr
 
-rng = np.random.default_rng(6)
-X = np.linspace(-1, 1, 10)[:, None]
-y = np.sin(np.pi * X[:, 0]) + rng.normal(0, 0.25, 10)
-
-variances = {"prior_var": 4.0, "noise_var": 0.25**2}
-models = {
-    "maximum likelihood": pr.MLERegressor(degree=8, plug_in=True),
-    "MAP": pr.MAPRegressor(degree=8, plug_in=True, **variances),
-    "Bayes": pr.BayesianPolyRegressor(8, **variances),
-}
+X = np.linspace(0, 1, 10)[:, None]
+y = np.array([0.35, 0.83, 1.01, 0.97, 0.13, 0.17, -0.85, -0.45, -0.56, 0.26])
+grid = np.linspace(-0.08, 1.08, 300)
 
 _, axes = plt.subplots(1, 3, figsize=(11, 3.6), sharey=True, layout="constrained")
-for ax, (name, model) in zip(axes, models.items()):
-    pr.PredictiveDisplay.from_estimator(model.fit(X, y), X, y, x_range=(-1.3, 1.3), ax=ax)
-    ax.set(title=name, ylim=(-2.5, 2.5))
+axes[0].scatter(X, y, s=12, color="black")
+axes[0].plot(grid, pr.MLERegressor(degree=9).fit(X, y).predict(grid[:, None]))
+models = pr.MAPRegressor(degree=9, plug_in=True), pr.BayesianPolyRegressor(degree=9)
+for ax, model in zip(axes[1:], models):
+    pr.PredictiveDisplay.from_estimator(model.fit(X, y), X, y, x_range=grid[[0, -1]], ax=ax)
+for ax, title in zip(axes, ["maximum likelihood", "MAP", "Bayes"]):
+    ax.plot(grid, np.sin(2 * np.pi * grid), "--", color="grey")
+    ax.set(title=title, xlabel="x", ylim=(-2.5, 2.5))
 plt.show()

@@ -13,7 +13,7 @@ from .._core.common import Array, Matrix, Random, Seed, Table, as_random, requir
 from .._core.rows.blocks import fill_blocks
 from .._core.rows.sample import Sample
 from .._interface.estimator import Estimator
-from .._interface.inputs import per_row, require_rows, require_y
+from .._interface.inputs import as_weights, per_row, require_rows, require_y
 from .._interface.labels import encode_labels
 from .._interface.lazy import compute_beside, is_lazy
 from .._interface.parameters import check_count
@@ -51,7 +51,7 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         table = self._read(X)
         classes, codes = encode_labels(y)
         require_rows(codes, table.shape[0], "y")
-        weight = per_row(sample_weight, len(codes), "sample_weight")
+        weight = as_weights(sample_weight, len(codes))
         return Sample(table, weight=weight), classes, codes
 
     def _from_joint(

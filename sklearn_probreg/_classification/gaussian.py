@@ -19,7 +19,7 @@ from .._core.rows.blocks import fill_blocks
 from .._core.rows.sample import Sample
 from .._interface.columns import column_position, input_names
 from .._interface.estimator import Estimator, discount, merge, update
-from .._interface.inputs import per_row, require_some_weight
+from .._interface.inputs import as_weights, per_row, require_some_weight
 from .._interface.labels import encode_labels, unite_classes
 from .._interface.lazy import compute_beside, is_lazy
 from .._interface.parameters import check_option, check_priors, check_shrinkage, is_auto
@@ -460,7 +460,7 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
     def _read_batch(self, X: object, y: object, sample_weight: object) -> Batch:
         table = self._read(X)
         codes = np.zeros(table.shape[0], dtype=np.uint8)
-        weight = per_row(sample_weight, len(codes), "sample_weight")
+        weight = as_weights(sample_weight, len(codes))
         return Sample(table, weight=weight), np.zeros(1, dtype=int), codes
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:

@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.common import Array
 from .._core.distributions.base import Distribution, as_distribution
+from .._core.inference.doubts import hushed
 from .._interface.inputs import as_targets, per_row, require_some_weight
 from .._interface.lazy import compute_beside
 from .._interface.parameters import check_fraction
@@ -74,7 +75,8 @@ class Scorer:
     def _of_rows(
         self, estimator: BaseEstimator, X: ArrayLike, y: ArrayLike, sigma: ArrayLike | None
     ) -> Array:
-        dist = as_distribution(predict_dist(estimator, X, sigma))
+        with hushed():  # A grid holds wrong variances on purpose, and the score shows them.
+            dist = as_distribution(predict_dist(estimator, X, sigma))
         return self._of_entries(dist, observed(y, dist)).reshape(len(dist), -1).mean(axis=1)
 
     def _of_entries(self, dist: Distribution, y: Array) -> Array:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -19,13 +20,15 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.common import Array
+from .._core.common import Array, Seed
 from .._core.distributions.base import Distribution, as_distribution
 from .._core.distributions.predictive import Predictive
-from .._core.distributions.transformed import transform
+from .._core.distributions.transformed import Reach, transform
 from .._core.numbers import UserData
 from .._core.tolerances import CONVERGED
 from .._interface.columns import input_names
+from .._interface.parameters import check_fraction
+from .._regression.base import Regressor
 from .._regression.summary import Summary
 
 
@@ -184,7 +187,7 @@ def predict_dist(
     dist : Distribution
         In the units of the original target. A target map must be monotone, and treat
         each target alone. Unless it is affine, the result has no ``mode`` or
-        ``to_scipy``, and its moments and ``crps`` raise if the far tails decide them.
+        ``to_scipy``, and its moments and ``crps`` leave out tails that no row has shown.
 
     Examples
     --------
@@ -198,8 +201,106 @@ def predict_dist(
     array([0.52, 0.01])
     """
     estimator, X, transformers = unwrap(model, X)
-    dist = map_back(transformers, own_distribution(estimator, X, sigma))
+    reach = partial(estimator._reach, X, sigma) if isinstance(estimator, Regressor) else Reach
+    dist = map_back(transformers, own_distribution(estimator, X, sigma), reach)
     return dist[:, 0] if transformers and dist.shape[1:] == (1,) else dist
+
+
+def predict_interval(
+    model: BaseEstimator, X: ArrayLike, coverage: float = 0.95, sigma: ArrayLike | None = None
+) -> Array:
+    """The central interval that holds a new observation, through any wrappers.
+
+    Parameters
+    ----------
+    model, X
+        The fitted model and the rows, as in :func:`predict_dist`.
+    coverage : float, default=0.95
+        The probability, between 0 and 1.
+    sigma : float or array-like of shape (n_samples,), default=None
+        Each row's error bar, on the scale that the inner regressor was fitted on.
+
+    Returns
+    -------
+    interval : ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+        Lower and upper ends, in the units of the original target.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.compose import TransformedTargetRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_probreg import BayesianPolyRegressor, predict_interval
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> logarithm = {"func": np.log, "inverse_func": np.exp}
+    >>> model = TransformedTargetRegressor(BayesianPolyRegressor(), **logarithm)
+    >>> predict_interval(model.fit(X, y), X[:1], 0.9).round()
+    array([[ 95., 367.]])
+    """
+    coverage = check_fraction(coverage, "coverage")
+    return np.stack(as_distribution(predict_dist(model, X, sigma)).interval(coverage), axis=-1)
+
+
+def sample_y(
+    model: BaseEstimator,
+    X: ArrayLike,
+    n_samples: int = 1,
+    random_state: Seed = None,
+    sigma: ArrayLike | None = None,
+) -> Array:
+    """Draw observations at these rows together, through any wrappers.
+
+    The rows of one draw share the model's coefficients and any correlated noise, so a total
+    over them has its true spread. ``predict_dist(model, X).rvs()`` draws each row alone.
+
+    Parameters
+    ----------
+    model, X
+        The fitted model and the rows, as in :func:`predict_dist`. The regressor inside must
+        have a ``sample_y`` of its own.
+    n_samples : int, default=1
+        The number of draws.
+    random_state : int, Generator or RandomState, default=None
+        The source of randomness.
+    sigma : float or array-like of shape (n_rows,), default=None
+        Each row's error bar, on the scale that the inner regressor was fitted on.
+
+    Returns
+    -------
+    y : ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
+        The draws, in the units of the original target.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.compose import TransformedTargetRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_probreg import BayesianPolyRegressor, sample_y
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> logarithm = {"func": np.log, "inverse_func": np.exp}
+    >>> model = TransformedTargetRegressor(BayesianPolyRegressor(), **logarithm)
+    >>> totals = sample_y(model.fit(X, y), X, 1000, random_state=0).sum(axis=0)
+    >>> int(totals.mean().round(-3))
+    68000
+    """
+    estimator, X, transformers = unwrap(model, X)
+    name = type(estimator).__name__
+    if not hasattr(estimator, "sample_y"):
+        raise TypeError(
+            f"{name} cannot draw rows together: it has no sample_y. A search needs refit=True. "
+            "For independent draws, use predict_dist(model, X).rvs()."
+        )
+    if sigma is not None and not accepts(estimator, "sample_y", "sigma"):
+        raise ValueError(f"{name} does not take sigma.")
+    options = {} if sigma is None else {"sigma": sigma}
+    draws = estimator.sample_y(X, n_samples, random_state, **options)
+    if not transformers:
+        return draws
+    # As a point mass, each draw is mapped as a distribution is, past the map's ends too.
+    rows = np.moveaxis(draws, -1, 1).reshape(len(draws) * n_samples, -1)
+    mapped = map_back(transformers, Predictive(rows, np.zeros(()))).median()
+    mapped = np.moveaxis(mapped.reshape(len(draws), n_samples, -1), 1, -1)
+    return mapped[:, 0] if mapped.shape[1] == 1 else mapped
 
 
 def own_distribution(
@@ -220,12 +321,16 @@ def own_distribution(
     return Predictive(*estimator.predict(X, return_std=True))
 
 
-def map_back(transformers: Sequence[TransformerMixin], dist: Distribution) -> Distribution:
+def map_back(
+    transformers: Sequence[TransformerMixin],
+    dist: Distribution,
+    reach: Callable[[], Reach] = Reach,
+) -> Distribution:
     """A distribution on the scale that a model was fitted on, in the target's own units."""
     if not transformers:
         return dist
     dist = as_distribution(dist)
-    return transform(dist, target_maps(transformers, dist))
+    return transform(dist, target_maps(transformers, dist), reach)
 
 
 def target_maps(transformers: Sequence[TransformerMixin], dist: Distribution) -> TargetMaps:

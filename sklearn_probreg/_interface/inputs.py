@@ -7,7 +7,8 @@ from scipy import sparse
 
 from .._core.common import Array, Table
 from .._core.numbers import UserData, as_numbers
-from .._core.rows.blocks import block_rows, dense
+from .._core.rows.blocks import FOLD, block_rows, dense
+from .._core.tolerances import CONVERGED, DISTINCT, ROUGH
 from .lazy import RowError, in_memory
 from .tables import as_table, is_frame
 
@@ -57,6 +58,23 @@ def per_row(values: object, n_rows: int, name: str, zero: bool = True) -> Array 
         rule = "Negative values are not allowed" if zero else "A fit needs positive values"
         raise RowError(f"{rule} in {name}, but", int(array.argmin()), f" has {lowest:g}.")
     return array
+
+
+def as_weights(values: object, n_rows: int) -> Array | None:
+    """Read a fit's `sample_weight`. Weights that are whole but for rounding become whole."""
+    weight = per_row(values, n_rows, "sample_weight")
+    # The first few rows dismiss most other weights, at no cost.
+    if weight is None or not _is_nearly_whole(weight[:FOLD]):
+        return weight
+    whole = np.rint(weight)
+    is_off = whole != weight
+    return whole if whole.any() and _is_nearly_whole(weight[is_off]) else weight
+
+
+def _is_nearly_whole(values: Array) -> bool:
+    whole = np.rint(values)
+    tolerance = np.clip(DISTINCT * whole, CONVERGED, ROUGH)
+    return bool((np.abs(values - whole) <= tolerance).all())
 
 
 def require_some_weight(total: float) -> None:

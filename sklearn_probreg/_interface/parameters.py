@@ -143,8 +143,14 @@ def check_noise(value: object) -> Noise:
 
 
 def check_cov_type(value: object, noise: Noise) -> str:
-    cov_type = check_option(value, "cov_type", ("auto", "model", "robust"))
+    cov_type = check_option(value, "cov_type", ("auto", "model", "robust", "HC1"))
     return noise.default_cov_type if cov_type == "auto" else cov_type
+
+
+def check_weight_type(estimator: object) -> str:
+    """Return how a regressor reads its weights, which is "auto" if it does not say."""
+    value = getattr(estimator, "weight_type", "auto")
+    return check_option(value, "weight_type", ("auto", "counts", "relative"))
 
 
 def has_closed_form(noise: object) -> bool:

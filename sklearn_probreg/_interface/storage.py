@@ -5,10 +5,10 @@ fields makes a new format, with an upgrade step from the one before.
 """
 
 from .._core.records import from_plain, to_plain
-from . import format1
+from . import format1, format2
 from .format1 import State
 
-FORMAT = 2
+FORMAT = 3
 # This maps each public class to its path below `sklearn_probreg`. The package fills it.
 PUBLIC_PATHS: dict[type, str] = {}
 
@@ -30,7 +30,9 @@ def unpack(kind: type, state: State) -> State:
         )
     if stored == 1:
         format1.upgrade(kind, attributes)
-    if "_model" in attributes:
+    if stored <= 2:
+        format2.upgrade(kind, attributes)
+    elif "_model" in attributes:
         attributes["_model"] = from_plain(attributes["_model"])
     return attributes
 

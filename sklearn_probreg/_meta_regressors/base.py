@@ -103,6 +103,14 @@ class LastStepWrapper[Model](Wrapper[Model]):
         self._require_fitted()
         return last_step(self.estimator_)
 
+    @property
+    def _doubts(self) -> tuple[str, ...]:
+        return self._regressor._doubts
+
+    @property
+    def _seen(self) -> tuple[float, Array | None]:
+        return self._regressor._seen
+
     def _fit_leading_steps(
         self, X: ArrayLike, y: ArrayLike, params: Metadata
     ) -> tuple[ArrayLike, Metadata]:

@@ -10,25 +10,26 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.model_selection import BaseCrossValidator, KFold, check_cv
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
 from .._core.common import Array, Random
-from .._core.distributions.base import Distribution, as_distribution
-from .._core.distributions.empirical import MIN_RESIDUALS, Empirical, ResidualShape
+from .._core.distributions.base import GAUSSIAN_IQR, Distribution, as_distribution
+from .._core.distributions.empirical import MIN_RESIDUALS, Empirical, ResidualShape, resolution
 from .._core.distributions.predictive import Predictive
+from .._core.inference.doubts import hushed
 from .._core.inference.prediction import require_covariance_room
 from .._core.numbers import UserData
 from .._core.records import stored
@@ -36,12 +37,16 @@ from .._core.rows.sample import Sample
 from .._core.tolerances import EPS
 from .._evaluation import wrappers
 from .._evaluation.wrappers import TargetMaps
-from .._interface.inputs import as_targets, per_row, require_some_weight, require_y
+from .._interface.inputs import as_targets, as_weights, per_row, require_some_weight, require_y
 from .._interface.lazy import is_lazy
+from .._interface.parameters import check_weight_type
 from .._interface.tables import as_frame
 from .base import Metadata, Wrapper
+from .correlated import CorrelatedNoiseRegressor
 
-_GAUSSIAN_IQR = 2 * float(ndtri(0.75))
+# A fold that lacks the one odd row can fit the rest exactly. Its scale counts as at least this
+# share of the whole fit's.
+_LEAST_SCALE = 1 / 3
 # Weights may count any number of repeats, but levels finer than this change no interval.
 _MAX_COUNT = 10**9
 
@@ -67,19 +72,25 @@ class Uncalibrated(NamedTuple):
         if not wrappers.has_distribution(self.regressor):
             return Predictive(self.regressor.predict(self.X), np.ones(()))
         sigma = self.options.get("sigma")
-        return as_distribution(wrappers.own_distribution(self.regressor, self.X, sigma))
+        with self.hushed():
+            return as_distribution(wrappers.own_distribution(self.regressor, self.X, sigma))
+
+    def hushed(self) -> AbstractContextManager[object]:
+        """Silence the regressor's doubts of its own scale, unless `sigma=0` asks for that."""
+        return hushed(bool(np.any(self.options.get("sigma", 1))))
 
 
 def _center_and_scale(dist: Distribution) -> tuple[Array, Array]:
     """Return the median and a scale from the quartiles, which exist where moments may not."""
     center = np.nan_to_num(dist.median(), posinf=0, neginf=0)
-    return center, dist._interquartile_range() / _GAUSSIAN_IQR
+    return center, dist._interquartile_range() / GAUSSIAN_IQR
 
 
 class HeldOut(NamedTuple):
     """One fold's test rows, by number, with their errors and the scales claimed for them."""
 
     rows: Array
+    targets: Array  # The targets after any maps.
     errors: Array
     scales: Array
 
@@ -99,7 +110,7 @@ class HeldOut(NamedTuple):
             raise ValueError(
                 "Input y contains NaN or infinity, or a value that its map cannot take."
             )
-        return cls(rows, z - center, scale)
+        return cls(rows, z, z - center, scale)
 
 
 @stored("calibration")
@@ -112,16 +123,21 @@ class Calibration:
     typical_scales: Array  # They serve for rows at which a regressor claims to be exact.
 
     @classmethod
-    def fit(cls, folds: Sequence[HeldOut], sample_weight: Array) -> Self:
+    def fit(cls, folds: Sequence[HeldOut], sample_weight: Array, weight_type: str) -> Self:
         if not folds:
             raise ValueError("cv gave no splits. A generator of splits can be used only once.")
-        rows, errors, scales = (np.concatenate(part) for part in zip(*folds))
+        rows, targets, errors, scales = (np.concatenate(part) for part in zip(*folds))
         usable = np.isfinite(scales) & (scales > 0)
         columns = zip(scales.reshape(len(rows), -1).T, usable.reshape(len(rows), -1).T)
         typical = np.array([np.median(s[ok]) if ok.any() else 1.0 for s, ok in columns])
-        residuals = errors / np.where(usable, scales, typical)
+        units = np.where(usable, scales, typical)
+        residuals = errors / units
         residuals[np.isinf(scales)] = np.nan
-        shapes = [_shape(r, rows, sample_weight) for r in residuals.reshape(len(rows), -1).T]
+        weights = Sample(sample_weight, weight=sample_weight, weight_type=weight_type)
+        by_target = zip(
+            *(values.reshape(len(rows), -1).T for values in (residuals, units, targets))
+        )
+        shapes = [_shape(r, u, z, rows, weights) for r, u, z in by_target]
         known = tuple(shape for shape in shapes if shape is not None)
         return cls(residuals, known if len(known) == len(shapes) else (), typical)
 
@@ -145,22 +161,31 @@ class Calibration:
         return Empirical.of(center, scale, self.shapes)
 
 
-def _shape(residuals: Array, rows: Array, sample_weight: Array) -> ResidualShape | None:
+def _shape(
+    residuals: Array, scales: Array, targets: Array, rows: Array, weights: Sample
+) -> ResidualShape | None:
     """Fit one target's shape.
 
     A row that several folds held out shares its weight among them.
     """
+    sample_weight = weights.weights()
     kept = ~np.isnan(residuals) & (sample_weight[rows] > 0)
     residuals, rows = residuals[kept], rows[kept]
-    repeats = np.bincount(rows, minlength=len(sample_weight))
-    weight = sample_weight[repeats > 0]
-    if not len(weight):
+    if not len(rows):
         return None
-    tally = Sample(weight, weight=weight).weight_summary
+    repeats = np.bincount(rows)
+    tally = weights.subset(repeats.nonzero()[0]).weight_summary
     count = min(round(tally.total * tally.weight_rescaling(True)), _MAX_COUNT)
     if count < MIN_RESIDUALS:
         return None
-    return ResidualShape.fit(residuals, sample_weight[rows] / repeats[rows], count)
+    shares = sample_weight[rows] / repeats[rows]
+    errors = residuals * scales[kept]
+    return replace(
+        ResidualShape.fit(residuals, shares, count),
+        resolution=resolution(targets[kept], shares * (count / shares.sum())),
+        error_range=(float(errors.min()), float(errors.max())),
+        greatest_scale=float(scales[kept].max()),
+    )
 
 
 @dataclass(frozen=True)
@@ -195,7 +220,8 @@ class CalibratedModel:
         raw, diagonal = Uncalibrated.of(self.estimator, rows), (range(n_rows), range(n_rows))
         out = np.zeros((n_rows, *mean.shape))
         if wrappers.accepts(raw.regressor, "predict", "return_cov"):
-            _, own = raw.regressor.predict(raw.X, return_cov=True, **raw.options)
+            with raw.hushed():
+                _, own = raw.regressor.predict(raw.X, return_cov=True, **raw.options)
             own = own.reshape(out.shape)
             with np.errstate(all="ignore"):
                 stretch = np.nan_to_num(std / np.sqrt(own[diagonal]), posinf=0)
@@ -210,7 +236,8 @@ class CalibratedModel:
         if dist._interquartile_range().all() and wrappers.accepts(
             raw.regressor, "sample_y", "sigma"
         ):
-            joint = raw.regressor.sample_y(raw.X, n_draws, random, **raw.options)
+            with raw.hushed():
+                joint = raw.regressor.sample_y(raw.X, n_draws, random, **raw.options)
             levels = np.clip(dist.cdf(np.moveaxis(joint, -1, 0)), EPS, 1 - EPS)
         else:
             levels = random.uniform(size=(n_draws, *dist.shape))
@@ -246,9 +273,10 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         ``FrozenEstimator`` is not fitted again, but calibrated on all the rows given,
         which it must not have seen: split conformal prediction.
     cv : int, splitter or iterable of splits, default=5
-        A number of consecutive folds, or any splitter. Choose it to imitate use:
-        ``TimeSeriesSplit`` for forecasts, ``GroupKFold`` for new groups, or a shuffled
-        ``KFold`` if the rows are sorted. Test folds may leave rows out, or repeat them.
+        A number of folds, or any splitter. A number mixes the rows, always in the same way,
+        but around a ``CorrelatedNoiseRegressor`` it keeps them in order. Choose a splitter to
+        imitate use: ``TimeSeriesSplit`` for forecasts, or ``GroupKFold`` for new groups. Test
+        folds may leave rows out, or repeat them.
     n_jobs : int, default=None
         The number of folds fitted at once.
 
@@ -305,8 +333,8 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            For the estimator and the residuals. Whole numbers count repeats; other
-            weights are relative.
+            For the estimator and the residuals. They are read as its ``weight_type``
+            says. If it has none, whole numbers count repeats and others are relative.
         sigma : float or array-like of shape (n_samples,), default=None
             Each row's error bar, for an estimator that takes them.
         **params : dict
@@ -327,7 +355,8 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
             else:
                 folds = self._cross_fit(data, params)
             weight = np.ones(_length(data.X)) if data.weight is None else data.weight
-            self._model = Calibration.fit(folds, weight)
+            weight_type = check_weight_type(_nested(self.estimator_)[-1])
+            self._model = Calibration.fit(folds, weight, weight_type)
         return self
 
     @property
@@ -376,7 +405,7 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         (X,) = indexable(X if frame is None else frame.to_native())
         validate_data(self, X, skip_check_array=True)
         n_rows = _length(X)
-        weight = per_row(sample_weight, n_rows, "sample_weight")
+        weight = as_weights(sample_weight, n_rows)
         if weight is not None:
             require_some_weight(weight.sum())
         errors = per_row(sigma, n_rows, "sigma", zero=False)
@@ -393,12 +422,29 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         fit_params, split_params = self._route(params | self._row_params(data))
         self.estimator_.fit(data.X, data.y, **fit_params)
         rows = np.arange(_length(data.X))  # A split may be a mask.
-        cv = min(self.cv, max(len(rows), 2)) if isinstance(self.cv, int) else self.cv
-        splits = check_cv(cv).split(data.X, data.y, **split_params)
-        return Parallel(n_jobs=self.n_jobs)(
+        splits = self._splitter(len(rows)).split(data.X, data.y, **split_params)
+        folds = Parallel(n_jobs=self.n_jobs)(
             delayed(_hold_out)(clone(self._template), data, fit_params, rows[train], rows[test])
             for train, test in splits
         )
+        whole = Uncalibrated.of(self.estimator_, data)
+        if not wrappers.has_distribution(whole.regressor):
+            return folds
+        least = _LEAST_SCALE * np.nan_to_num(
+            _center_and_scale(whole.distribution())[1], posinf=0
+        )
+        return [
+            fold._replace(scales=np.maximum(fold.scales, least[fold.rows])) for fold in folds
+        ]
+
+    def _splitter(self, n_rows: int) -> BaseCrossValidator:
+        """Mix the rows, as a table is often sorted. Neighbours in time would flatter a fit."""
+        if not isinstance(self.cv, int | np.integer):
+            return check_cv(self.cv)
+        n_folds = min(self.cv, max(n_rows, 2))
+        if any(isinstance(e, CorrelatedNoiseRegressor) for e in _nested(self.estimator_)):
+            return KFold(n_folds)
+        return KFold(n_folds, shuffle=True, random_state=0)
 
     def _row_params(self, data: Sample) -> Metadata:
         """Return the weights and error bars, less any that the regressor cannot take."""
@@ -418,6 +464,12 @@ class CalibratedRegressorCV(Wrapper[Calibration]):
         message = f"{name} does not take sample_weight, so only the residuals are weighted."
         warnings.warn(message, stacklevel=4)
         return {"sigma": data.sigma}
+
+
+def _nested(estimator: BaseEstimator) -> list[BaseEstimator]:
+    """Return a fitted estimator's layers, through this package's wrappers too."""
+    *outer, last = wrappers.layers(estimator)
+    return [*outer, last, *(_nested(last.estimator_) if isinstance(last, Wrapper) else [])]
 
 
 def _hold_out(

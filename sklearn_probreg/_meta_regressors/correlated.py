@@ -271,8 +271,10 @@ def _require_linear(estimator: BaseEstimator) -> None:
         )
     elif not has_closed_form(noise := getattr(estimator, "noise", "gaussian")):
         reason = f"it needs Gaussian noise, not noise={noise!r}"
-    elif getattr(estimator, "cov_type", None) == "robust":
-        reason = "the errors of cov_type='robust' assume independent rows. Use cov_type='auto'"
+    elif (cov_type := getattr(estimator, "cov_type", None)) in ("robust", "HC1"):
+        reason = (
+            f"the errors of cov_type={cov_type!r} assume independent rows. Use cov_type='auto'"
+        )
     else:
         return
     raise ValueError(f"CorrelatedNoiseRegressor cannot wrap this {name}: {reason}.")

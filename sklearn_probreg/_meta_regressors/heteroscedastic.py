@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-import warnings
+from dataclasses import replace
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -19,9 +18,8 @@ from .._core.inference.prediction import AdditiveModel
 from .._interface.parameters import check_count
 from .._regression.linear import LinearRegressor
 from .._regression.nonlinear import NonlinearRegressor
+from .._regression.summary import Summary
 from .base import LastStepWrapper, last_step
-
-_MOST_STRETCH = 1.5  # From about 30 rows up, chance alone rarely gives this much.
 
 
 class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
@@ -29,8 +27,12 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
 
     The log of the noise's variance is a polynomial of the columns, plus a smooth curve
     of the fitted value. Terms that the residuals do not support are shrunk away, so
-    constant noise costs almost nothing. The noise never leaves the range that it has on
-    the training rows, while the function's own uncertainty still grows away from them.
+    constant noise costs almost nothing. Beyond the training rows, noise that was growing
+    with the fitted value goes on growing, along a straight line.
+
+    Error bars hand the fit to the quiet rows. So around a linear regressor with Gaussian
+    noise, the mean gains a correction where the residuals show that the function is too simple
+    for the noisy ones. ``summary()`` says when it is large.
 
     Around Gaussian noise, predictions are Student-t, with the width and the tails that
     suit the leave-one-out errors. Any other noise family keeps its shape.
@@ -88,7 +90,7 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
         y : array-like of shape (n_samples,)
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers count repeats of a row. Other weights are relative.
+            Counts of repeats, or relative weights, as the regressor's ``weight_type`` says.
         sigma : array-like of shape (n_samples,), default=None
             Error bars that are known already. The learned ones multiply them.
         **params : dict
@@ -116,14 +118,21 @@ class HeteroscedasticRegressor(LastStepWrapper[LearnedNoise]):
                 sample, y_is_1d = regressor._read_sample(X, y, weight, known)
                 y = self._one_target(sample, y_is_1d)
                 self._model = learn_noise(sample, degree, fit)
-            if regressor._fitted.noise_dof == math.inf:
-                _warn_if_contradicted(self._model.stretch)
         return self
 
     @property
     def _predictor(self) -> HeteroscedasticModel:
         regressor = self._regressor
         return HeteroscedasticModel(self._fitted, regressor._fitted, regressor._predictor)
+
+    @property
+    def _seen(self) -> tuple[float, Array | None]:
+        return super()._seen[0], self._model.extremes
+
+    def _summary(self, columns: list[str], coverage: float) -> Summary:
+        summary = super()._summary(columns, coverage)
+        figures = summary.statistics | {"mean_correction": self._model.correction}
+        return replace(summary, statistics=figures)
 
     def predict_noise_std(self, X: ArrayLike, sigma: ArrayLike | None = None) -> Array:
         """The standard deviation of the noise alone, without the function's uncertainty.
@@ -154,14 +163,3 @@ def _require_wrappable(regressor: BaseEstimator) -> None:
             "HeteroscedasticRegressor, and CalibratedRegressorCV gives any other regressor "
             "error bars. Correlated noise cannot also be heteroscedastic."
         )
-
-
-def _warn_if_contradicted(stretch: float) -> None:
-    """Warn if the residuals contradict a given `noise_var`, which the errors still trust."""
-    if not 1 / _MOST_STRETCH < stretch < _MOST_STRETCH:
-        message = (
-            f"A typical row's noise variance is {stretch**2:.3g} times the given noise_var. "
-            "The predicted noise allows for that, but the parameters' errors do not. Use "
-            "noise_var='auto'."
-        )
-        warnings.warn(message, stacklevel=3)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -14,13 +15,15 @@ from sklearn.utils import Tags
 
 from .._core.common import Array, Seed, as_random, require_room
 from .._core.distributions.base import Distribution
+from .._core.distributions.transformed import Reach
+from .._core.inference.doubts import warn_of
 from .._core.inference.prediction import FittedModel
 from .._core.rows.sample import Sample
 from .._interface.columns import input_names
 from .._interface.estimator import Estimator
-from .._interface.inputs import as_targets, per_row, require_y
+from .._interface.inputs import as_targets, as_weights, per_row, require_y
 from .._interface.lazy import compute_beside, is_lazy
-from .._interface.parameters import check_count, check_fraction
+from .._interface.parameters import check_count, check_fraction, check_weight_type
 from .summary import Summary
 
 
@@ -44,13 +47,36 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         table = self._read(X)
         n_rows = table.shape[0]
         targets = as_targets(y, n_rows)
-        weight = per_row(sample_weight, n_rows, "sample_weight")
+        weight = as_weights(sample_weight, n_rows)
         errors = per_row(sigma, n_rows, "sigma", zero=False)
-        return Sample(table, targets.reshape(n_rows, -1), weight, errors), targets.ndim == 1
+        y, weight_type = targets.reshape(n_rows, -1), check_weight_type(self)
+        return Sample(table, y, weight, errors, weight_type=weight_type), targets.ndim == 1
 
     @property
     def _predictor(self) -> FittedModel:
         raise NotImplementedError
+
+    @property
+    def _doubts(self) -> tuple[str, ...]:
+        """What to warn of, when the uncertainty is asked for."""
+        return ()
+
+    @property
+    def _seen(self) -> tuple[float, Array | None]:
+        """The number of training rows, and their `extreme_residuals` if the tails are heavy."""
+        return Reach().n_rows, None
+
+    def _reach(self, X: ArrayLike, sigma: ArrayLike | None) -> Reach:
+        """Return how far the training rows support the tails at these rows."""
+        n_rows, extremes = self._seen
+        if extremes is None:
+            return Reach(n_rows)
+        # The function's own uncertainty is no tail, and can go far beyond any residual.
+        rows, model = self._rows(X, sigma), self._predictor
+        function = model.predictive(replace(rows, sigma=np.zeros(len(rows))))
+        sizes = (np.ones(len(rows)) if rows.sigma is None else rows.sigma)[:, None]
+        residuals = (sizes * extremes[:, None]).reshape(2, *function.shape)
+        return Reach(n_rows, *np.hypot(residuals, 2 * function._interquartile_range()))
 
     def _rows(self, X: ArrayLike, sigma: ArrayLike | None) -> Sample:
         self._require_fitted()
@@ -92,6 +118,8 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         if is_lazy(X) and not return_cov:
             return self._predict_lazily(X, return_std, sigma)
         rows, model = self._rows(X, sigma), self._predictor
+        if return_std or return_cov:
+            warn_of(self._doubts)
         with self._explaining(rows.X):
             if return_std:
                 return model.mean_and_std(rows)
@@ -127,6 +155,7 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
             With one entry per row (and target).
         """
         rows = self._rows(X, sigma)
+        warn_of(self._doubts)
         with self._explaining(rows.X):
             return self._predictor.predictive(rows)
 
@@ -181,6 +210,7 @@ class Regressor[Model](RegressorMixin, Estimator[Model]):
         rows, model = self._rows(X, sigma), self._predictor
         n_values = np.shape(rows.X)[0] * math.prod(model.target_shape) * n_samples
         require_room(n_values, f"{n_samples:,} draws per row", "Lower n_samples.")
+        warn_of(self._doubts)
         with self._explaining(rows.X):
             return model.draw(rows, as_random(random_state), n_samples)
 

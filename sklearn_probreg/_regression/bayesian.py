@@ -16,6 +16,7 @@ from sklearn import get_config
 from sklearn.model_selection import check_cv
 
 from .._core.common import Array, Seed, as_random
+from .._core.inference.doubts import warn_of
 from .._core.linear import candidates
 from .._core.linear.candidates import CRITERIA, AveragedLinearModel
 from .._core.linear.model import LinearModel
@@ -46,8 +47,9 @@ class BayesianPolyRegressor(LinearRegressor):
         vector, or a covariance matrix. ``np.inf`` is flat, and a zero in a vector
         pins that coefficient. The names learn it from the evidence:
 
-        - "auto": one variance for the standardised terms, so units do not matter.
-          Flags, one-hot levels and splines count as having a spread of 0.5.
+        - "auto": one variance for the standardised inputs, so units do not matter. A flag, a
+          one-hot level or a spline counts as on in half the rows. Above degree 1 the prior is
+          on Legendre polynomials, and falls with their degree, so a high degree is safe.
         - "isotropic": one variance for the raw coefficients, as in ``BayesianRidge``.
         - "ard": one variance per standardised term, with irrelevant terms pruned.
           A pruned coefficient is 0, with the error that it would have if kept.
@@ -57,6 +59,11 @@ class BayesianPolyRegressor(LinearRegressor):
         The noise's variance, or "auto" to learn it from the evidence.
     fit_intercept : bool, default=True
         Whether to fit an intercept. Its prior is flat.
+    weight_type : {"auto", "counts", "relative"}, default="auto"
+        What ``sample_weight`` means. "counts" are repeats of a row. "relative" weights, such
+        as populations, say only which rows matter more: their scale changes nothing. "auto"
+        reads whole numbers as counts and any others as relative, and warns with the
+        uncertainty if whole numbers average over 4.
 
     Attributes
     ----------
@@ -102,12 +109,14 @@ class BayesianPolyRegressor(LinearRegressor):
         prior_mean: ArrayLike = 0.0,
         noise_var: str | ArrayLike = "auto",
         fit_intercept: bool = True,
+        weight_type: str = "auto",
     ) -> None:
         self.degree = degree
         self.prior_var = prior_var
         self.prior_mean = prior_mean
         self.noise_var = noise_var
         self.fit_intercept = fit_intercept
+        self.weight_type = weight_type
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
         return self._settings_for(self.prior_var, self.noise_var, n_terms, n_targets)
@@ -148,6 +157,7 @@ class BayesianPolyRegressor(LinearRegressor):
             The intercept that goes with each.
         """
         n_samples = parameters.check_count(n_samples, "n_samples", 1)
+        warn_of(self._doubts)
         model = self._fitted
         draws = model.draw_coefficients(as_random(random_state), n_samples)
         return model.shaped(draws[..., 1:]), model.shaped(draws[..., 0])
@@ -184,6 +194,8 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         The attributes, ``summary`` and ``sample_coef`` stay those of the best candidate.
     verbose : bool, default=False
         Whether to show progress, on standard error.
+    weight_type : {"auto", "counts", "relative"}, default="auto"
+        What ``sample_weight`` means, as in :class:`BayesianPolyRegressor`.
 
     Attributes
     ----------
@@ -222,6 +234,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         cv: object = None,
         average: bool = False,
         verbose: bool = False,
+        weight_type: str = "auto",
     ) -> None:
         self.degrees = degrees
         self.prior_vars = prior_vars
@@ -232,6 +245,7 @@ class BayesianPolyRegressorCV(BayesianPolyRegressor):
         self.cv = cv
         self.average = average
         self.verbose = verbose
+        self.weight_type = weight_type
 
     def _has_statistic(self) -> bool:
         return False
@@ -376,8 +390,8 @@ class _Grid:
 
     def statistic(self, sample: Sample) -> SufficientStatistic:
         intercept = self.settings[0][0].intercept
-        with_supports = any(settings.standardises_terms for settings in self.settings[0])
-        return SufficientStatistic.of(sample, max(self.degrees), intercept, with_supports)
+        with_ranges = any(settings.standardises_terms for settings in self.settings[0])
+        return SufficientStatistic.of(sample, max(self.degrees), intercept, with_ranges)
 
     def candidate(self, statistic: SufficientStatistic, index: int) -> LinearModel:
         row, column = divmod(index, len(self.settings[0]))

@@ -14,8 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from .._core.common import Array, read_only
+from .._core.inference.doubts import warn_of
 from .._core.inference.estimates import lag_one_autocorrelation
 from .._core.inference.prediction import FittedModel
+from .._core.linear.coefficients import CoefficientUncertainty
 from .._core.linear.model import LinearModel, with_robust_errors
 from .._core.linear.problem import Settings
 from .._core.non_gaussian.linear import fit_iteratively
@@ -67,7 +69,7 @@ class LinearRegressor(Regressor[LinearModel]):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers count repeats of a row. Other weights are relative.
+            Counts of repeats, or relative weights, as ``weight_type`` says.
         sigma : array-like of shape (n_samples,), default=None
             Each row's error bar: its noise variance is ``sigma**2 * noise_var``.
 
@@ -141,7 +143,7 @@ class LinearRegressor(Regressor[LinearModel]):
             model, converged = fit_iteratively(model, sample)
             if not converged:
                 warnings.warn(_NO_MAXIMUM.format(model.noise), ConvergenceWarning, stacklevel=3)
-        elif sample is not None and model.settings.cov_type != "model":
+        elif sample is not None and model.settings.has_sandwich:
             model = model.solved(with_robust_errors(model, sample))
         else:
             model = model.solved_if_needed()
@@ -154,6 +156,21 @@ class LinearRegressor(Regressor[LinearModel]):
     @property
     def _predictor(self) -> FittedModel:
         return self._fitted.predictor
+
+    @property
+    def _doubts(self) -> tuple[str, ...]:
+        return self._fitted.doubts
+
+    @property
+    def _seen(self) -> tuple[float, Array | None]:
+        extremes = [p.extremes for p in self._fitted.posteriors if p.extremes is not None]
+        is_whole = len(extremes) == len(self._model.posteriors)
+        return self._model.problem.n_rows, np.transpose(extremes) if is_whole else None
+
+    @property
+    def _uncertainty(self) -> CoefficientUncertainty:
+        warn_of(self._doubts)
+        return self._model.uncertainty
 
     def _per_target(self, values: ArrayLike | list[float | Array]) -> Array:
         return self._model.shaped(read_only(np.asarray(values)), axis=0)
@@ -168,15 +185,15 @@ class LinearRegressor(Regressor[LinearModel]):
 
     @property
     def coef_cov_(self) -> Array:
-        return self._per_target(self._fitted.uncertainty.covariances())
+        return self._per_target(self._uncertainty.covariances())
 
     @property
     def coef_std_(self) -> Array:
-        return self._per_target(self._fitted.uncertainty.errors[:, 1:])
+        return self._per_target(self._uncertainty.errors[:, 1:])
 
     @property
     def intercept_std_(self) -> Array:
-        return self._per_target(self._fitted.uncertainty.errors[:, 0])
+        return self._per_target(self._uncertainty.errors[:, 0])
 
     @property
     def noise_var_(self) -> Array:

@@ -16,6 +16,8 @@ from sklearn.utils import Tags, column_or_1d
 
 from .._core.common import Array, Seed, read_only
 from .._core.distributions.noise import Noise
+from .._core.inference.doubts import warn_of
+from .._core.inference.sandwich import RobustRows
 from .._core.nonlinear.model import NonlinearModel, build_model
 from .._core.nonlinear.problem import (
     Curve,
@@ -92,13 +94,15 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
         matrix.
     prior_mean : float, array-like of shape (n_params,) or dict, default=0.0
         Its mean.
-    cov_type : {"auto", "model", "robust"}, default="auto"
+    cov_type : {"auto", "model", "robust", "HC1"}, default="auto"
         How to find the standard errors, as in :class:`MLERegressor`.
     n_starts : int, default=1
         The number of starts, of which the best fit is kept. After ``p0``, they are
         drawn within the bounds, or around ``p0`` where there are none.
     random_state : int, Generator or RandomState, default=None
         The source of those starts.
+    weight_type : {"auto", "counts", "relative"}, default="auto"
+        What ``sample_weight`` means, as in :class:`BayesianPolyRegressor`.
 
     Attributes
     ----------
@@ -150,6 +154,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
         cov_type: str = "auto",
         n_starts: int = 1,
         random_state: Seed = None,
+        weight_type: str = "auto",
     ) -> None:
         self.model = model
         self.p0 = p0
@@ -163,6 +168,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
         self.cov_type = cov_type
         self.n_starts = n_starts
         self.random_state = random_state
+        self.weight_type = weight_type
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -188,13 +194,13 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers count how often each row was observed. Others are relative.
+            Counts of repeats, or relative weights, as ``weight_type`` says.
         sigma : array-like of shape (n_samples,) or (n_samples, n_samples), default=None
             Each row's error bar: its noise variance is ``sigma**2 * noise_var``. A matrix
             is the errors' covariance between rows, which ``noise_var`` multiplies.
         clusters : array-like of shape (n_samples,), default=None
             A label for each row, such as its plate or animal. The standard errors then
-            allow any correlation within a cluster, whatever ``cov_type`` is.
+            allow any correlation within a cluster, as in :meth:`MLERegressor.fit`.
 
         Returns
         -------
@@ -203,11 +209,13 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
         """
         n_starts = check_count(self.n_starts, "n_starts", 1)
         noise = check_noise(self.noise)
-        is_robust = check_cov_type(self.cov_type, noise) == "robust" or clusters is not None
+        cov_type = check_cov_type(self.cov_type, noise)
         with self._transaction(fresh=True):
             data = self._read_data(X, y, sample_weight, sigma, noise)
             codes = as_clusters(clusters, data.sample.X.shape[0])
-            sandwich_of = replace(data.sample, clusters=codes) if is_robust else None
+            rows = RobustRows(
+                data.sample if codes is None else replace(data.sample, clusters=codes), cov_type
+            )
             given = self.model, self.p0, self.bounds, self.fixed
             parameters = check_parameters(*given, data, noise)
             self.params_names_ = parameters.names
@@ -215,7 +223,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
             start = parameters.start[problem.space.free]
             others = random_starts(problem.space, start, n_starts - 1, self.random_state)
             best = best_solution(problem, start, others)
-            self._model = build_model(problem, best, sigma is not None, sandwich_of)
+            self._model = build_model(problem, best, sigma is not None, rows)
             self._warn(problem, best)
         return self
 
@@ -300,6 +308,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
         model, coverage = self._fitted, check_fraction(coverage, "coverage")
         data = self._read_data(X, y, sample_weight, sigma, model.noise)
         problem = self._problem(data, model.bounds, model.noise)
+        warn_of(self._doubts)
         return profile_intervals(problem, model, coverage)
 
     @property
@@ -308,6 +317,7 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
 
     @property
     def params_cov_(self) -> Array:
+        warn_of(self._doubts)
         return self._fitted.params_covariance()
 
     @property
@@ -333,6 +343,14 @@ class NonlinearRegressor(Regressor[NonlinearModel]):
     @property
     def _predictor(self) -> NonlinearModel:
         return self._fitted
+
+    @property
+    def _doubts(self) -> tuple[str, ...]:
+        return self._fitted.doubts
+
+    @property
+    def _seen(self) -> tuple[float, Array | None]:
+        return self._fitted.n_rows, self._model.extremes
 
     def _summary(self, columns: list[str], coverage: float) -> Summary:
         return summarize(self._fitted, type(self).__name__, self.params_names_, coverage)

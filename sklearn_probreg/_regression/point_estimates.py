@@ -39,10 +39,13 @@ class MLERegressor(LinearRegressor):
     plug_in : bool, default=False
         Whether predictions take the coefficients and the noise level as known. That is
         the textbook form, and its intervals are too narrow on few rows.
-    cov_type : {"auto", "model", "robust"}, default="auto"
+    cov_type : {"auto", "model", "robust", "HC1"}, default="auto"
         "model" trusts the noise family. "robust" is the sandwich estimate (HC3 for least
         squares), which holds where the noise varies, and needs all the rows in ``fit``.
+        "HC1" is Stata's and statsmodels' sandwich, with or without ``clusters``.
         "auto" is "robust" for Laplace noise, and otherwise "model".
+    weight_type : {"auto", "counts", "relative"}, default="auto"
+        What ``sample_weight`` means, as in :class:`BayesianPolyRegressor`.
 
     Attributes
     ----------
@@ -92,6 +95,7 @@ class MLERegressor(LinearRegressor):
         fit_intercept: bool = True,
         plug_in: bool = False,
         cov_type: str = "auto",
+        weight_type: str = "auto",
     ) -> None:
         self.degree = degree
         self.noise = noise
@@ -99,6 +103,7 @@ class MLERegressor(LinearRegressor):
         self.fit_intercept = fit_intercept
         self.plug_in = plug_in
         self.cov_type = cov_type
+        self.weight_type = weight_type
 
     def fit(
         self,
@@ -116,7 +121,9 @@ class MLERegressor(LinearRegressor):
             The data, as in :meth:`BayesianPolyRegressor.fit`.
         clusters : array-like of shape (n_samples,), default=None
             A label for each row, such as its school or patient. The standard errors then
-            allow any correlation within a cluster, whatever ``cov_type`` is.
+            allow any correlation within a cluster. Unless ``cov_type="HC1"`` they are CR2,
+            with each coefficient's own degrees of freedom, and are infinite for a
+            coefficient that rests on one cluster.
 
         Returns
         -------
@@ -127,13 +134,13 @@ class MLERegressor(LinearRegressor):
             return super().fit(X, y, sample_weight, sigma)
         with self._transaction(fresh=True):
             sample = self._absorb(X, y, sample_weight, sigma)
-            settings = replace(self._model.settings, cov_type="clustered")
+            settings = replace(self._model.settings, is_clustered=True)
             self._model = replace(self._model, settings=settings)
             self._solve(replace(sample, clusters=as_clusters(clusters, len(sample))))
         return self
 
     def _has_statistic(self) -> bool:
-        return parameters.has_closed_form(self.noise) and self.cov_type != "robust"
+        return parameters.has_closed_form(self.noise) and self.cov_type not in ("robust", "HC1")
 
     def _settings(self, n_terms: int, n_targets: int) -> Settings:
         noise = parameters.check_noise(self.noise)
@@ -178,7 +185,8 @@ class MAPRegressor(LinearRegressor):
     degree : int, default=1
         The polynomial's total degree, as in :class:`BayesianPolyRegressor`.
     prior : {"gaussian", "laplace"}, default="gaussian"
-        The prior's family. The Laplace prior gives exact zeros, and takes no matrix.
+        The prior's family. The Laplace prior gives exact zeros. It takes no matrix, and
+        "auto" puts it on the standardised monomials.
     prior_var : {"auto", "isotropic", "ard"}, float or array-like, default="auto"
         The prior's variance, as in :class:`BayesianPolyRegressor`. A learned one
         comes from the evidence of the model with Gaussian noise and prior.
@@ -194,6 +202,8 @@ class MAPRegressor(LinearRegressor):
     plug_in : bool, default=False
         Whether predictions take the coefficients and the noise level as known. That is
         the textbook form, and its intervals are too narrow on few rows.
+    weight_type : {"auto", "counts", "relative"}, default="auto"
+        What ``sample_weight`` means, as in :class:`BayesianPolyRegressor`.
 
     Attributes
     ----------
@@ -239,6 +249,7 @@ class MAPRegressor(LinearRegressor):
         noise_var: str | ArrayLike = "auto",
         fit_intercept: bool = True,
         plug_in: bool = False,
+        weight_type: str = "auto",
     ) -> None:
         self.degree = degree
         self.prior = prior
@@ -248,6 +259,7 @@ class MAPRegressor(LinearRegressor):
         self.noise_var = noise_var
         self.fit_intercept = fit_intercept
         self.plug_in = plug_in
+        self.weight_type = weight_type
 
     def _has_statistic(self) -> bool:
         return parameters.has_closed_form(self.noise)

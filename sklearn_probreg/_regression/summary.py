@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 lazy import pandas
 
 from .._core.common import Array, import_extra
+from .._core.inference.belief import Joint
+from .._core.inference.doubts import warn_of
 from .._core.inference.estimates import Estimates, ParametricModel
+from .._core.inference.wald import JointTest, wald_test
 from .._interface.parameters import check_fraction
 
 _UNIDENTIFIED = "* The data cannot identify this coefficient: other values fit as well."
 _PRUNED = "~ Pruned, but not known to be zero. Its error is the one that it would have if kept."
+_UNREPLICATED = "A coefficient with 0 dof rests on a single cluster, so its error is unknown."
 _AUTOCORRELATED = (
     "The residuals of neighbouring rows are correlated. If the rows are in time order, these "
     "errors are too small: use CorrelatedNoiseRegressor. If not, the model may lack a term."
+)
+_CORRECTED = (
+    "The function is too simple for the noisy rows, so predictions add a correction to these "
+    "terms. Its size is mean_correction, in standard deviations of y. Try a higher degree."
 )
 # At this lag-one correlation a trend's standard error is about a quarter too small.
 _STRONG_AUTOCORRELATION = 0.3
@@ -37,10 +45,12 @@ class Summary:
         The name of each row.
     columns : dict of ndarray
         ``estimate``, ``std_error``, ``t`` and ``p_value`` (for maximum likelihood),
-        ``lower``, ``upper``, ``identified`` and, for ``prior_var="ard"``, ``pruned``.
+        ``lower``, ``upper``, ``identified``, and for ``prior_var="ard"``, ``pruned``. With
+        ``clusters``, ``dof`` has each coefficient's degrees of freedom.
     statistics : dict of float
-        Figures of the whole fit, such as ``r_squared``, ``residual_dof`` and ``aic``. With
-        ``sigma`` and a given ``noise_var``, also ``reduced_chi2`` and ``chi2_p_value``.
+        Figures of the whole fit, such as ``r_squared``, ``adjusted_r_squared`` and ``aic``. For
+        ``MLERegressor``, ``f_statistic`` and ``f_p_value`` test all terms but the intercept.
+        With ``sigma`` and a given ``noise_var``, also ``reduced_chi2`` and ``chi2_p_value``.
     coverage : float
         The probability between ``lower`` and ``upper``.
 
@@ -59,6 +69,60 @@ class Summary:
     columns: dict[str, Array]
     statistics: dict[str, float]
     coverage: float
+    _joint: Sequence[Joint] = ()  # One for each target.
+
+    def joint_test(self, names: str | Iterable[str]) -> JointTest:
+        """Test that several coefficients are all zero, by Wald's F test.
+
+        It uses the covariance behind the table, and so honours ``cov_type`` and ``clusters``.
+        Of a full set of one-hot levels, it tests that they are equal.
+
+        Parameters
+        ----------
+        names : str or list of str
+            Some of ``terms``, of one target.
+
+        Returns
+        -------
+        test : object
+            With ``statistic`` (F), ``df`` (its two degrees of freedom) and ``p_value``.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn_probreg import MLERegressor
+        >>> summary = MLERegressor().fit(*load_diabetes(return_X_y=True)).summary()
+        >>> test = summary.joint_test(["x0", "x6", "x9"])
+        >>> test.df, round(test.p_value, 2)
+        ((3, 431.0), 0.73)
+        """
+        rows = self._positions(names)
+        if not self._joint:
+            raise ValueError(
+                "joint_test needs the summary of a maximum-likelihood fit, such as "
+                "MLERegressor's, with more rows than coefficients."
+            )
+        targets, within = np.divmod(rows, len(self.terms) // len(self._joint))
+        if np.ptp(targets):
+            raise ValueError("Each target is fitted apart: name the terms of one of them.")
+        root, free, dof = self._joint[targets[0]]
+        dof = dof[within] if isinstance(dof, np.ndarray) else dof
+        test = wald_test(self.columns["estimate"][rows], root[within], free[within], dof)
+        if test is None:
+            raise ValueError(
+                "These terms cannot be tested together: they are fixed, or the data cannot "
+                "identify them, or there are too few rows or clusters for so many."
+            )
+        return test
+
+    def _positions(self, names: str | Iterable[str]) -> Array:
+        wanted = dict.fromkeys([names] if isinstance(names, str) else names)
+        if not wanted or (unknown := wanted.keys() - self.terms):
+            problem = (
+                f"These are not terms: {sorted(map(str, unknown))}" if wanted else "It is empty"
+            )
+            raise ValueError(f"names must hold some of the summary's terms. {problem}.")
+        return np.flatnonzero([term in wanted for term in self.terms])
 
     def to_frame(self) -> pandas.DataFrame:
         """The coefficients as a pandas data frame, indexed by term."""
@@ -82,6 +146,8 @@ class Summary:
         remarks = {
             _UNIDENTIFIED: not self.columns["identified"].all(),
             _PRUNED: self._pruned().any(),
+            _UNREPLICATED: not np.all(self.columns.get("dof", 1)),
+            _CORRECTED: self.statistics.get("mean_correction", 0) > 0.1,
             _AUTOCORRELATED: self._is_autocorrelated(),
         }
         return notes + [remark for remark, applies in remarks.items() if applies]
@@ -130,19 +196,24 @@ def _columns(estimates: Estimates, coverage: float, tests: bool) -> dict[str, Ar
     if tests:
         columns |= estimates.tests()
     columns |= {"lower": lower, "upper": upper, "identified": estimates.identified}
+    if isinstance(estimates.dof, np.ndarray):
+        columns["dof"] = estimates.dof
     return columns if estimates.pruned is None else columns | {"pruned": estimates.pruned}
 
 
 def summarize(model: ParametricModel, title: str, terms: list[str], coverage: float) -> Summary:
     """Tabulate a model's parameters, which `terms` names, and the figures of its fit."""
-    columns = _columns(model.estimates(), coverage, tests=model.is_maximum_likelihood)
-    return Summary(title, terms, columns, _by_target(model), coverage)
+    warn_of(model.doubts)
+    found = model.estimates()
+    columns = _columns(found, coverage, tests=model.is_maximum_likelihood)
+    return Summary(title, terms, columns, _by_target(model), coverage, found.joint)
 
 
 def summarize_derived(
     model: ParametricModel, title: str, function: Callable[[Array], object], coverage: float
 ) -> Summary:
     """Tabulate a function of the parameter vector, with errors by the delta method."""
+    warn_of(model.doubts)
     names: list[str] = []
 
     def values(parameters: Array) -> Array:

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.linear_model import BayesianRidge
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -15,8 +17,19 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from sklearn_probreg import BayesianPolyRegressor, MLERegressor, Predictive, predict_dist
-from tests.helpers import assert_close, linear_data
+from sklearn_probreg import (
+    BayesianPolyRegressor,
+    CalibratedRegressorCV,
+    CorrelatedNoiseRegressor,
+    HeteroscedasticRegressor,
+    MLERegressor,
+    NonlinearRegressor,
+    Predictive,
+    predict_dist,
+    predict_interval,
+    sample_y,
+)
+from tests.helpers import Ramp, assert_close, linear_data
 
 X, y = linear_data()
 
@@ -43,13 +56,21 @@ def test_a_log_target_is_lognormal():
     assert_close(ours[:1].crps(at), [sum(parts)], 6)
 
 
-def test_a_student_t_of_few_rows_through_exp_has_no_mean():
-    dist = predict_dist(through_exp().fit(X[:5], np.exp(y[:5])), X)
-    assert np.isfinite(dist.logpdf(np.exp(y))).all()
+def with_cut_tails(inner, n_rows):
+    """The weights of a fine grid of normal scores, and the quantiles that moments take."""
+    scores, last = np.linspace(-9, 9, 200_001), stats.norm.isf(0.5 / n_rows)
+    spread = np.diff(inner.ppf([0.25, 0.75])) / np.diff(stats.norm.ppf([0.25, 0.75]))
+    inside = scores.clip(-last, last)
+    return stats.norm.pdf(scores), inner.ppf(special.ndtr(inside)) + spread * (scores - inside)
+
+
+def test_a_student_t_of_few_rows_through_exp_has_moments():
+    model = through_exp().fit(X[:8], np.exp(y[:8]))
+    dist = predict_dist(model, X)
+    assert np.isfinite([dist.logpdf(np.exp(y)), dist.std(), dist.crps(1.0)]).all()
     assert (dist.rvs(random_state=0) > 0).all()
-    for call in (dist.mean, dist.std, lambda: dist.crps(1.0)):
-        with pytest.raises(ValueError, match="no finite moments"):
-            call()
+    weights, grid = with_cut_tails(model.regressor_.predict_dist(X)[0].to_scipy(), 8)
+    assert_close(dist[0].mean(), np.average(np.exp(grid), weights=weights), 3)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +100,7 @@ def test_any_monotone_map_has_a_consistent_density(settings):
 
 
 def test_box_cox_has_its_moments_and_its_edge(rng):
-    target = rng.gamma(1.5, size=40)
+    X, target = linear_data(n=400)[0], rng.gamma(1.5, size=400)
     model = TransformedTargetRegressor(MLERegressor(), transformer=PowerTransformer("box-cox"))
     dist = predict_dist(model.fit(X, target), X[:2])
     draws = dist.rvs((100_000, 2), random_state=0)
@@ -108,14 +129,17 @@ def test_a_student_t_of_many_rows_has_moments_and_a_crps(settings):
     model = mapped(X, np.exp(z), **settings)
     dist, inner = predict_dist(model, X[:1]), model.regressor_.predict_dist(X[:1])
     inner = inner[0].to_scipy()
-    grid = np.linspace(*inner.ppf([1e-10, 1 - 1e-10]), 200_001)
+    weights, grid = with_cut_tails(inner, 300)
     values = model.transformer_.inverse_transform(grid[:, None])[:, 0]
-    mean = np.average(values, weights=inner.pdf(grid))
+    mean, levels = (
+        np.average(values, weights=weights),
+        special.ndtr(np.linspace(-9, 9, len(grid))),
+    )
     assert_close(dist.mean(), [mean], 6)
-    assert_close(dist.var(), [np.average((values - mean) ** 2, weights=inner.pdf(grid))], 5)
-    at = 130_000
-    below = integrate.trapezoid(inner.cdf(grid[: at + 1]) ** 2, values[: at + 1])
-    above = integrate.trapezoid(inner.sf(grid[at:]) ** 2, values[at:])
+    assert_close(dist.var(), [np.average((values - mean) ** 2, weights=weights)], 5)
+    at = 120_000
+    below = integrate.trapezoid(levels[: at + 1] ** 2, values[: at + 1])
+    above = integrate.trapezoid((1 - levels[at:]) ** 2, values[at:])
     assert_close(dist.crps(values[at]), [abs(below + above)], 7)
 
 
@@ -177,8 +201,8 @@ def test_past_a_pole_the_target_is_infinite():
     dist, inner = predict_dist(model, X), model.regressor_.predict_dist(X).ppf(0.01)
     assert (inner < 0).any()
     assert_allclose(dist.ppf(0.99), np.where(inner > 0, 1 / inner, np.inf))
-    with pytest.raises(ValueError, match="no finite moments"):
-        dist.mean()
+    assert np.isfinite([dist.mean(), dist.std(), dist.crps(1.0)]).all()
+    assert (dist.mean() < 1 / model.regressor_.predict_dist(X).scale).all()
 
 
 def test_each_target_has_its_own_map():
@@ -215,3 +239,81 @@ def test_distributions_stored_by_the_first_release_open():
             assert isinstance(opened, Predictive)
             found = [opened.loc, opened.ppf(0.9), opened.cdf(2.0), opened.logpdf(2.0)]
             assert_close(found, expected, 7)
+
+
+LOG = {"func": np.log, "inverse_func": np.exp}
+HEAVY_TAILED = [
+    HeteroscedasticRegressor(),
+    MLERegressor(noise="student_t"),
+    MLERegressor(noise="laplace"),
+    NonlinearRegressor(Ramp(), [0.0, 1.0], noise="student_t"),
+    CalibratedRegressorCV(),
+    CalibratedRegressorCV(HeteroscedasticRegressor()),
+]
+
+
+@pytest.mark.parametrize("inner", HEAVY_TAILED, ids=repr)
+@pytest.mark.parametrize(
+    "settings", [LOG, {"transformer": PowerTransformer("box-cox")}], ids=["log", "box-cox"]
+)
+@pytest.mark.parametrize("n", [60, 2000])
+def test_heavy_tails_have_the_moments_of_the_rows(rng, n, settings, inner):
+    X = rng.normal(size=(n, 1))
+    y = np.exp(3 + 0.3 * X[:, 0] + 0.3 * rng.standard_t(3, n).clip(-5, 8))
+    dist = predict_dist(mapped(X, y, inner, **settings), X)
+    assert dist.mean().mean() == pytest.approx(y.mean(), rel=0.06)
+    assert np.sqrt(dist.var().mean()) == pytest.approx((y - dist.mean()).std(), rel=0.45)
+    assert_close(dist[5:8].std(), dist.std()[5:8])
+
+
+def test_a_calibrated_mean_is_duans_smearing_estimate(rng):
+    X = rng.normal(size=(500, 1))
+    y = np.exp(X[:, 0] + rng.exponential(0.5, 500))
+    model = CalibratedRegressorCV(TransformedTargetRegressor(**LOG)).fit(X, y)
+    smeared = model.predict(X) * np.exp(model.residuals_).mean()
+    assert_allclose(model.predict_dist(X).mean(), smeared, rtol=0.03)
+
+
+def test_the_functions_own_uncertainty_is_not_cut_at_the_residuals(rng):
+    X = rng.normal(size=(100, 1))
+    model = mapped(X, np.exp(rng.normal(0, 0.01, 100)), MLERegressor(noise="student_t"), **LOG)
+    dist = predict_dist(model, [[300.0]])
+    assert dist.std() > 0.9 * np.ptp(dist.interval(0.68)) / 2 > 0.1
+
+
+def test_a_logged_forecasts_total_has_its_joint_spread(rng):
+    days, later = np.arange(200.0)[:, None], np.arange(200.0, 230)[:, None]
+    model = mapped(
+        days, np.exp(rng.normal(0, 0.02, 200).cumsum()), CorrelatedNoiseRegressor(), **LOG
+    )
+    draws = sample_y(model, later, 3000, 0)
+    assert_close(draws, np.exp(model.regressor_.sample_y(later, 3000, 0)))
+    assert (
+        draws.sum(axis=0).std() > 3 * predict_dist(model, later).rvs((3000, 30), 0).sum(1).std()
+    )
+
+
+@pytest.mark.parametrize("shape", [(40,), (40, 2)])
+@pytest.mark.parametrize(
+    "settings",
+    [{"func": np.sqrt, "inverse_func": np.square}, {"transformer": StandardScaler()}],
+)
+def test_draws_and_intervals_agree_through_a_search_a_pipeline_and_a_map(rng, settings, shape):
+    inner = make_pipeline(StandardScaler(), BayesianPolyRegressor())
+    grid = {"regressor__bayesianpolyregressor__degree": [0, 1]}
+    model = GridSearchCV(TransformedTargetRegressor(inner, **settings), grid)
+    model.fit(X, rng.exponential(size=shape) ** 2)
+    interval, draws = predict_interval(model, X[:3], 0.8), sample_y(model, X[:3], 40_000, 0)
+    assert interval.shape == (3, *shape[1:], 2)
+    found = np.moveaxis(np.quantile(draws, [0.1, 0.9], axis=-1), 0, -1)
+    assert_allclose(found, interval, atol=0.03 * np.ptp(interval))
+
+
+def test_a_model_with_no_joint_draws_has_intervals_alone():
+    model = make_pipeline(StandardScaler(), BayesianRidge()).fit(X, y)
+    expected = stats.norm(*model.predict(X, return_std=True)).interval(0.95)
+    assert_close(predict_interval(model, X), np.transpose(expected))
+    with pytest.raises(TypeError, match="cannot draw rows together"):
+        sample_y(model, X)
+    with pytest.raises(ValueError, match="coverage must be"):
+        predict_interval(model, X, 95)

@@ -1,6 +1,7 @@
 """Stored models. Run as a module, this writes the current format's, once.
 
 `format1_more` holds further models that release 0.1.0 wrote, whose defaults have changed since.
+`format2_more` holds such models of release 0.2.0: unsolved streams, and clustered errors.
 `skops_0_2` holds skops files that release 0.2.0 wrote, and the module of each of its classes.
 """
 
@@ -41,6 +42,7 @@ MODELS = {
     "density": pr.GaussianDensity(),
     "generic": pr.GenerativeClassifier(pr.GaussianDensity()),
     "mle_robust": pr.MLERegressor(degree=2, cov_type="robust"),
+    "mle_clustered": pr.MLERegressor(),
     "mle_student_t": pr.MLERegressor(noise=pr.noise.StudentT("auto")),
     "map_rayleigh": pr.MAPRegressor(noise="rayleigh"),
     "bayesian_ard_flags": pr.BayesianPolyRegressor(prior_var="ard"),
@@ -69,7 +71,8 @@ def fit(name):
         X = sparse.csr_array(np.pad(X, ((0, 0), (0, 997))))
     if name.startswith("nonlinear"):
         X, y = X[:, :1], np.tanh(2 * (X[:, 0] - X[:, 0].mean())) + 0.01 * y
-    return model.fit(X, y), X, y
+    sides = {"clusters": np.arange(len(y)) % 8} if name.endswith("clustered") else {}
+    return model.fit(X, y, **sides), X, y
 
 
 def everything(model, X):
@@ -84,7 +87,7 @@ def record(name):
     model, X, y = fit(name)
     expected = {"model": pickle.dumps(model, 4), "X": X, "y": y}
     expected["now"] = {k: v for k, v in everything(model, X).items() if v.size < 10_000}
-    if hasattr(model, "partial_fit") and not name.endswith("missing"):
+    if hasattr(model, "partial_fit") and not name.endswith(("missing", "clustered")):
         expected["updated"] = outputs(model.partial_fit(X[:9], y[:9]), X)
     return expected
 
@@ -184,6 +187,7 @@ def test_stored_models_get_the_old_meaning_of_new_parameters():
     expected = pickle.loads((FOLDER / "format1" / "mle_quantile.pickle").read_bytes())
     params = pickle.loads(expected["model"]).get_params()
     assert (params["plug_in"], params["cov_type"], params["degree"]) == (True, "model", 1)
+    assert params["weight_type"] == "auto"
 
 
 def test_a_distribution_comes_back_read_only():

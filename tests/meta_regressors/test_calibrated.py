@@ -90,7 +90,8 @@ def test_the_likelihood_nears_that_of_the_true_noise(rng):
 @pytest.mark.parametrize("cv", [4, KFold(3, shuffle=True, random_state=0)], ids=repr)
 def test_a_regressor_with_no_scale_gives_its_plain_errors(cv):
     model = CalibratedRegressorCV(LinearRegression(), cv=cv, n_jobs=None).fit(X, y)
-    errors = y - cross_val_predict(LinearRegression(), X, y, cv=cv)
+    folds = KFold(cv, shuffle=True, random_state=0) if isinstance(cv, int) else cv
+    errors = y - cross_val_predict(LinearRegression(), X, y, cv=folds)
     assert_close(np.sort(model.residuals_), np.sort(errors))
     assert_close(model.predict(X), LinearRegression().fit(X, y).predict(X))
     extremes = model.predict_dist(X[:1])[0].ppf([1 / 101, 100 / 101]) - model.predict(X[:1])
@@ -328,3 +329,67 @@ def test_a_precomputed_kernel_is_refused():
 def test_rows_in_a_list_are_sampled_as_an_array_is():
     model = CalibratedRegressorCV().fit(X, y)
     assert_close(model.sample_y(X[:3].tolist(), 2, 0), model.sample_y(X[:3], 2, 0))
+
+
+@pytest.mark.filterwarnings("ignore:The noise was learned as zero")
+@pytest.mark.parametrize("noise", [0, 1e-12, 1e-6, 1e-3])
+@pytest.mark.parametrize("inner", [None, pr.MLERegressor(), BayesianRidge()], ids=repr)
+def test_a_fold_that_lacks_the_one_typo(rng, inner, noise):
+    X = rng.integers(0, 50, (300, 3))
+    y = X @ [1.0, -1, 2] + noise * rng.normal(size=300) + 9 * (np.arange(300) == 5)
+    assert 0.3 < CalibratedRegressorCV(inner).fit(X, y).predict(X[:1], return_std=True)[1] < 2.5
+
+
+def test_a_table_sorted_by_group_is_mixed(rng):
+    groups = np.arange(400) // 50
+    X, y = np.eye(8)[groups], 10 * rng.normal(size=8)[groups] + rng.normal(size=400)
+    first, again = (CalibratedRegressorCV(Ridge(1e-6), cv=np.int64(4)).fit(X, y) for _ in "12")
+    assert np.ptp(first.predict_interval(X[:1])) == pytest.approx(3.92, rel=0.12)
+    assert np.array_equal(first.residuals_, again.residuals_)
+
+
+def test_folds_stay_in_order_around_a_model_of_time(rng):
+    days, y = np.arange(120.0)[:, None], np.exp(rng.normal(0, 0.1, 120).cumsum())
+    inner = TransformedTargetRegressor(
+        pr.CorrelatedNoiseRegressor(), func=np.log, inverse_func=np.exp
+    )
+    fits = [CalibratedRegressorCV(inner, cv=cv).fit(days, y) for cv in (4, KFold(4))]
+    assert np.array_equal(fits[0].residuals_, fits[1].residuals_)
+
+
+@pytest.mark.parametrize("n", [45, 60, 100])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_short_tail_of_skewed_residuals_holds_its_share(rng, sign, n):
+    law, zero = stats.gamma(0.5), FrozenEstimator(LinearRegression().fit([[0], [1]], [0, 0]))
+    model, ends = CalibratedRegressorCV(zero), []
+    for _ in range(500):
+        model.fit(np.zeros((n, 1)), sign * law.rvs(n, random_state=rng))
+        ends.append(np.sort(sign * model.predict_interval([[0]])[0]))
+    low, high = law.cdf(ends).mean(axis=0)
+    assert [low, 1 - high] == pytest.approx([0.025, 0.025], abs=0.006)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+@pytest.mark.parametrize("inner", [None, DummyRegressor(), DecisionTreeRegressor()], ids=repr)
+def test_the_density_of_counts_is_their_mass_for_each_unit(rng, inner, unit):
+    X, law = rng.integers(0, 2, (4000, 1)), stats.poisson(1.5)
+    y = unit * law.rvs(4000, random_state=rng)
+    model = CalibratedRegressorCV(inner).fit(X[:2000], y[:2000])
+    score = pr.log_likelihood_scorer(model, X[2000:], y[2000:]) + np.log(unit)
+    assert score == pytest.approx(law.logpmf((y[2000:] / unit).round()).mean(), abs=0.03)
+
+
+def test_a_density_with_a_mass_of_zeros_is_bounded_and_sums_to_one(rng):
+    X, y = rng.normal(size=(1000, 1)), rng.exponential(size=1000) * (rng.random(1000) < 0.5)
+    scaled = TransformedTargetRegressor(
+        CalibratedRegressorCV(DummyRegressor()), transformer=StandardScaler()
+    )
+    grid = np.linspace(-5, 40, 45_001)
+    density = pr.predict_dist(scaled.fit(X, y), X[:1])[0].pdf(grid)
+    assert_close(
+        density,
+        CalibratedRegressorCV(DummyRegressor()).fit(X, y).predict_dist(X[:1])[0].pdf(grid),
+        4,
+    )
+    assert density.max() < 5
+    assert np.trapezoid(density, grid) == pytest.approx(1, abs=0.005)

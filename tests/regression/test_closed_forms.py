@@ -242,7 +242,7 @@ def test_draws_follow_the_posterior(shape, noise_var):
     coef, intercept = model.sample_coef(200_000, np.random.default_rng(0))
     functions = (X[:3] + 2) @ coef.T + intercept
     assert_close(np.cov(functions), model.predict(X[:3] + 2, return_cov=True, sigma=0)[1], 1.7)
-    assert_close(coef.mean(axis=0), model.coef_, 1.7)
+    assert (np.abs(coef.mean(axis=0) - model.coef_) < 3 * model.coef_std_ / 200_000**0.5).all()
 
 
 @pytest.mark.parametrize("degree, d", [(1, 1), (1, 30), (3, 2)])

@@ -144,9 +144,10 @@ def test_intervals_hold_where_it_is_quiet_and_where_it_is_noisy(regressor, noise
 
 @pytest.mark.parametrize("noise_var", np.geomspace(1e-4, 0.3, 17))
 def test_a_given_noise_var_that_is_too_small_is_stretched(noise_var):
+    model = HeteroscedasticRegressor(pr.MLERegressor(noise_var=noise_var)).fit(*fan(300))
+    assert pr.coverage_scorer(0.9)(model, *fan(2000, seed=1)) == pytest.approx(0.9, abs=0.05)
     with pytest.warns(UserWarning, match="times the given noise_var"):
-        model = HeteroscedasticRegressor(pr.MLERegressor(noise_var=noise_var)).fit(*fan(300))
-    assert covered(model, *fan(2000, seed=1)).mean() == pytest.approx(0.9, abs=0.05)
+        model.summary()
 
 
 def test_a_quantile_fit_stays_that_quantile():
@@ -221,7 +222,16 @@ def test_scoring_finds_the_penalised_student_t_maximum(rng, monkeypatch):
     )
     errors = np.exp(terms[0] / 2) * rng.normal(size=80)
     residuals = Residuals(
-        errors, errors**2, errors**2, 1 - one_minus_leverage, one_minus_leverage, weight, weight
+        errors,
+        None,
+        None,
+        None,
+        errors**2,
+        errors**2,
+        1 - one_minus_leverage,
+        one_minus_leverage,
+        weight,
+        weight,
     )
 
     def cost(point):
@@ -400,13 +410,70 @@ def test_a_constant_group_is_narrow_and_spoils_no_other(decimals, rng):
     assert_allclose(shares, [1, 0.9, 0.9], atol=0.06)
 
 
-def test_far_rows_have_bounded_noise_and_a_wide_band():
+def test_far_rows_have_noise_that_grows_at_most_in_proportion_and_a_wide_band():
     X, y = fan(500)
     model, far = HeteroscedasticRegressor(degree=3).fit(X, y), 1e6 * X[:50]
     seen, noise = model.predict_noise_std(X), model.predict_noise_std(far)
+    distances = np.abs(model.estimator_.predict(far)) / np.ptp(model.estimator_.predict(X))
     assert noise.min() >= seen.min() * (1 - 1e-9)
-    assert noise.max() <= seen.max() * (1 + 1e-9)
+    assert (noise <= seen.max() * (1 + distances)).all()
     assert model.predict(far, return_std=True)[1].min() > 1000
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("share", [0, 1], ids=["constant", "proportional"])
+def test_noise_goes_on_as_it_was_beyond_the_rows(rng, share, sign):
+    coverages = []
+    for _ in range(15):
+        near, far = rng.uniform(2, 12, (400, 1)), rng.uniform(25, 40, (500, 1))
+        y, later = (sign * rng.normal(3 * x, 0.4 * x**share)[:, 0] + 100 for x in (near, far))
+        coverages.append(
+            pr.coverage_scorer()(HeteroscedasticRegressor().fit(near, y), far, later)
+        )
+    assert 0.92 < np.mean(coverages) < 0.985
+
+
+@pytest.mark.parametrize("unit", [1, 0.03])
+def test_an_offset_changes_nothing_above_its_rounding(unit):
+    X, y = fan(400)
+    plain, offset = (HeteroscedasticRegressor().fit(X, unit * y + c) for c in (0, 1e12))
+    assert_allclose(offset.predict_noise_std(X), plain.predict_noise_std(X), rtol=5e-4 / unit)
+
+
+def skewed_prices(seed, n=3000):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(0, 0.5, (n, 2))
+    return X, X[:, 0] ** 2 * X[:, 1] * rng.lognormal(0, 0.6, n)
+
+
+@pytest.mark.parametrize("inner", [None, pr.MLERegressor(), ESTIMATORS[2].estimator], ids=repr)
+def test_a_line_through_a_curve_keeps_the_total_and_beats_the_plain_fit(inner):
+    (X, y), (new, later) = skewed_prices(0), skewed_prices(1)
+    model = HeteroscedasticRegressor(inner).fit(X, y)
+    assert model.estimator_.predict(X).sum() < 0.8 * y.sum()
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.03)
+    assert model.score(new, later) > pr.MLERegressor().fit(X, y).score(new, later)
+    assert "too simple" in str(model.summary())
+
+
+@pytest.mark.parametrize("sigma", [None, 0])
+def test_every_answer_has_the_corrected_mean(sigma):
+    X, y = skewed_prices(2, 400)
+    model, rows = HeteroscedasticRegressor().fit(X, y), X[:6]
+    mean, covariance = model.predict(rows, return_cov=True, sigma=sigma)
+    dist, draws = model.predict_dist(rows, sigma), model.sample_y(rows, 200_000, 0, sigma)
+    assert_allclose([dist.mean(), dist.var()], [mean, covariance.diagonal()])
+    assert_allclose((draws.mean(axis=1) - mean) / dist.std(), 0, atol=0.01)
+    if sigma == 0:
+        assert_allclose(np.cov(draws), covariance, atol=0.02 * covariance.max())
+
+
+def test_a_right_function_gets_next_to_no_correction():
+    summaries = [
+        HeteroscedasticRegressor().fit(*fan(300, seed)).summary() for seed in range(20)
+    ]
+    assert np.mean([summary.statistics["mean_correction"] for summary in summaries]) < 0.02
+    assert not any("too simple" in str(summary) for summary in summaries)
 
 
 @pytest.mark.parametrize("degree", [1, 2])
@@ -425,7 +492,16 @@ def test_a_row_with_no_residual_is_never_the_quietest(rng):
     squares = np.exp(terms[0]) * rng.chisquare(1, 200)
     terms[0, :2], one_minus_leverage[:2] = [-500, 500], 1e-9
     residuals = Residuals(
-        weight, squares, squares, 1 - one_minus_leverage, one_minus_leverage, weight, weight
+        weight,
+        None,
+        None,
+        None,
+        squares,
+        squares,
+        1 - one_minus_leverage,
+        one_minus_leverage,
+        weight,
+        weight,
     )
     fitted = log_variance.regress_log_variance(terms, residuals).fitted
     assert_allclose(fitted[:2], [fitted[2:].min(), fitted[2:].max() + 3])
@@ -435,7 +511,7 @@ def test_an_outlier_is_never_the_quietest(rng):
     terms, ones = rng.normal(size=(1, 5000)), np.ones(5000)
     squares = np.exp(terms[0]) * rng.chisquare(1, 5000)
     terms[0, 0], squares[0] = -30, 1.0
-    residuals = Residuals(ones, squares, squares, 0 * ones, ones, ones, ones)
+    residuals = Residuals(ones, None, None, None, squares, squares, 0 * ones, ones, ones, ones)
     fitted = log_variance.regress_log_variance(terms, residuals).fitted
     assert fitted[0] == fitted[1:].min() > -5
 

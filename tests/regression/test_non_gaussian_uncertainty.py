@@ -155,7 +155,7 @@ class IteratedGaussian(Gaussian):
 def test_the_sandwich_of_a_smooth_family_is_statsmodels(rng, clustered):
     X, y = linear_data(0, 90)
     y, groups = y + X[:, 0] * rng.normal(size=90), rng.integers(0, 12, 90)
-    model = MLERegressor(noise=IteratedGaussian(), cov_type="robust")
+    model = MLERegressor(noise=IteratedGaussian(), cov_type="HC1" if clustered else "robust")
     model.fit(X, y, clusters=groups if clustered else None)
     options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if clustered else {}
     expected = sm.OLS(y, with_ones(X)).fit(**options or {"cov_type": "HC3"}, use_t=True)
@@ -163,10 +163,20 @@ def test_the_sandwich_of_a_smooth_family_is_statsmodels(rng, clustered):
     assert_close(model.summary().columns["p_value"], expected.pvalues, 6)
 
 
+@pytest.mark.parametrize("cov_type, clustered", [("auto", True), ("HC1", False)])
+def test_the_sandwich_of_a_smooth_family_is_that_of_least_squares(rng, cov_type, clustered):
+    (X, y), groups = linear_data(0, 90), rng.integers(0, 12, 90) if clustered else None
+    models = (
+        MLERegressor(noise=noise, cov_type=cov_type)
+        for noise in (IteratedGaussian(), "gaussian")
+    )
+    assert_close(*(m.fit(X, y, clusters=groups).summary().columns["upper"] for m in models), 6)
+
+
 @pytest.mark.parametrize("noise", [*ROBUST, "rayleigh"])
 def test_clustered_errors_cover(rng, noise):
     groups, hits = np.arange(240) // 6, []
-    for _ in range(100):
+    for _ in range(200):
         x = rng.normal(size=40)[groups] + 0.3 * rng.normal(size=240)
         y = x + rng.normal(size=40)[groups] + 0.5 * rng.normal(size=240)
         model = MLERegressor(noise=noise).fit(x[:, None], y, clusters=groups)

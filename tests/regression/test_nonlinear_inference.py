@@ -138,7 +138,8 @@ def test_a_correlated_prior_is_conditioned_on_a_fixed_parameter():
     precision = with_ones(X).T @ with_ones(X) / 0.3 + np.linalg.inv(cov)
     rhs = with_ones(X).T @ y / 0.3 - 0.4 * precision[2]
     assert_close(model.params_[:2], np.linalg.solve(precision[:2, :2], rhs[:2]))
-    assert_close(model.params_cov_[:2, :2], np.linalg.inv(precision[:2, :2]), 6)
+    with pytest.warns(UserWarning, match="times the given noise_var"):
+        assert_close(model.params_cov_[:2, :2], np.linalg.inv(precision[:2, :2]), 6)
 
 
 def test_redundant_parameters_beside_a_fixed_one(data):
@@ -251,7 +252,7 @@ def test_a_derived_value_that_leans_on_a_saddle_has_no_error():
 @pytest.mark.parametrize("clustered", [False, True])
 def test_the_sandwich_is_statsmodels_on_the_derivatives(data, clustered):
     (X, y), clusters = data, np.arange(25) // 4
-    model = NonlinearRegressor(decay, [4, 1, 1], cov_type="robust")
+    model = NonlinearRegressor(decay, [4, 1, 1], cov_type="HC1" if clustered else "robust")
     height, rate, _ = model.fit(X, y, clusters=clusters if clustered else None).params_
     unit = np.exp(-rate * X[:, 0])
     linear = sm.OLS(

@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,10 @@ def test_goodness_of_fit(rng):
     expected = [peer.rsquared, 36, peer.ssr / 36, stats.chi2(36).sf(peer.ssr)]
     assert_allclose([figures[name] for name in names], expected)
     learned = MLERegressor().fit(X, y, sigma=sigma).summary().statistics
-    assert_allclose(learned["aicc"], sm.tools.eval_measures.aicc(peer.llf, 40, 4))
+    assert_allclose(learned["aicc"], sm.tools.eval_measures.aicc(peer.llf, 40, 5))
+    assert_allclose(
+        figures["aicc"], sm.tools.eval_measures.aicc(figures["log_likelihood"], 40, 4)
+    )
     assert "reduced_chi2" not in learned
 
 
@@ -163,3 +167,66 @@ def test_a_derived_function_may_end_near_the_fit():
     edge = model.coef_[0] - model.coef_std_[0] / 2
     table = model.derived(lambda _, coef: math.log(coef[0] - edge))
     assert_allclose(table.columns["std_error"], 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("degree", [1, 4])
+def test_the_overall_f_test_and_adjusted_r_squared_are_statsmodels(degree):
+    X, y = linear_data(1, 50, 1, noise=3)
+    peer = sm.OLS(y, X ** np.arange(degree + 1)).fit()
+    figures = MLERegressor(degree=degree).fit(X + 2000, y).summary().statistics
+    found = [figures[name] for name in ("f_statistic", "f_p_value", "adjusted_r_squared")]
+    assert_close(found, [peer.fvalue, peer.f_pvalue, peer.rsquared_adj])
+
+
+@pytest.mark.parametrize("drop", [None, "first"])
+def test_a_joint_test_of_levels_compares_the_nested_fits(rng, drop):
+    X = pd.DataFrame({"size": rng.normal(size=60), "town": rng.choice(list("abcd"), 60)})
+    y = X["size"] + 0.7 * (X["town"] == "b") + rng.normal(size=60)
+    encoder = make_column_transformer(
+        (OneHotEncoder(drop=drop), ["town"]), remainder="passthrough"
+    )
+    summary = pr.summary(make_pipeline(encoder, MLERegressor()).fit(X, y))
+    test = pickle.loads(pickle.dumps(summary)).joint_test(
+        t for t in summary.terms if "town" in t
+    )
+    small, large = (
+        sm.OLS.from_formula(f, X.assign(y=y)).fit() for f in ("y ~ size", "y ~ size + town")
+    )
+    assert_close([test.statistic, test.p_value, test.df[0]], large.compare_f_test(small))
+    assert_close([test.df[1], summary.statistics["f_statistic"]], [55, large.fvalue])
+
+
+def test_a_joint_test_under_a_known_noise_is_chi_squared():
+    X, y = linear_data(noise=4)
+    test = MLERegressor(noise_var=16.0).fit(X, y).summary().joint_test(["x0", "x2"])
+    small, large = (sm.OLS(y, sm.add_constant(rows)).fit().ssr for rows in (X[:, [1]], X))
+    assert test.df == (2, math.inf)
+    assert_close(test.p_value, stats.chi2(2).sf((small - large) / 16))
+
+
+def test_joint_tests_of_a_curve_and_of_one_target_among_two():
+    X, y = linear_data(d=2, noise=4)
+    expected = MLERegressor().fit(X, y).summary()
+    curve = NonlinearRegressor(lambda x, c, a, b: c + a * x[0] + b * x[1], [0, 0, 0]).fit(X, y)
+    both = MLERegressor().fit(X, np.column_stack([y[::-1], y])).summary()
+    tests = curve.summary().joint_test(["a", "b"]), both.joint_test(["y1: x0", "y1: x1"])
+    assert_close([test.p_value for test in tests], [expected.statistics["f_p_value"]] * 2, 6)
+    assert_close(curve.summary().statistics["aicc"], expected.statistics["aicc"])
+    with pytest.raises(ValueError, match="fitted apart"):
+        both.joint_test(["y0: x0", "y1: x1"])
+
+
+@pytest.mark.parametrize(
+    "model, clusters, names, message",
+    [
+        (MLERegressor(), None, ["x0", "height"], r"not terms: \['height'\]"),
+        (MLERegressor(), None, [], "empty"),
+        (BayesianPolyRegressor(), None, ["x0"], "maximum-likelihood"),
+        (MLERegressor(), np.arange(40) % 2, ["x0", "x1", "x2"], "too few rows or clusters"),
+        (MLERegressor(cov_type="HC1"), np.arange(40) % 3, ["x0", "x1", "x2"], "too few"),
+    ],
+)
+def test_a_joint_test_that_cannot_be_made_is_refused(model, clusters, names, message):
+    sides = {} if clusters is None else {"clusters": clusters}
+    with pytest.raises(ValueError, match=message):
+        model.fit(*linear_data(), **sides).summary().joint_test(names)

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from ..common import Array, Random, Seed, as_random, require_room
 from ..numbers import as_numbers
@@ -23,6 +23,7 @@ type Index = _Axis | tuple[_Axis, ...]
 type Size = int | tuple[int, ...] | None
 
 _DRAWS_AT_ONCE = 2**20
+GAUSSIAN_IQR = 2 * float(ndtri(0.75))
 
 
 class Distribution(ABC):
@@ -157,9 +158,15 @@ class Distribution(ABC):
         lower, upper = self.interval(0.5)
         return upper - lower
 
-    def _at_score(self, score: Array) -> Array:
-        """Return the quantile at a normal score, which can name levels that round to 1."""
-        return self.ppf(ndtr(score))
+    def _at_score(self, score: Array, n_rows: float) -> Array:
+        """Return the quantile at a normal score, with no more tail than `n_rows` rows can show.
+
+        Past a level of `1 / (2 n_rows)` it goes on as a Gaussian of the same quartiles.
+        """
+        last = -ndtri(min(0.5 / n_rows, 0.25))
+        inner = score.clip(-last, last)
+        spread = np.nan_to_num(self._interquartile_range(), posinf=0) / GAUSSIAN_IQR
+        return self.ppf(ndtr(inner)) + (score - inner) * spread
 
     def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
         """The distribution of `image(y)` for a line of this slope, if it has a closed form."""

@@ -13,22 +13,20 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtr, ndtri
 
 from ..common import LOG_2PI, Array, Random, or_one
 from ..records import stored
-from ..tolerances import ROUGH, ROUNDING, SMALLEST
-from .base import Index
+from ..tolerances import DISTINCT, ROUGH, ROUNDING, SMALLEST
+from .base import Distribution, Index
 from .predictive import LocationScale
 
 # The cubic is kept as this many straight pieces, over which the density moves about 1%.
 _PIECES = 2048
 # Two residuals give a spread, but no tail with a mean.
 MIN_RESIDUALS = 3
-# A Pareto tail through `exp` has no moments. As the tails are only a guess, moments through
-# a target map hold them still from this share of the least level that was observed.
-_TAIL_CUT = 0.01
 _OUTWARD = np.array([-1.0, 1.0])  # The direction of the lower tail, and of the upper.
 
 
@@ -41,6 +39,11 @@ class ResidualShape:
     quantiles: Array  # The quantiles at `levels`, from the least residual to the greatest.
     tail_scales: Array  # The scales of the lower and the upper tail.
     tail_power: int
+    # These are in the target's units: its `resolution`, the least and the greatest held-out
+    # error, and the greatest scale that went with any of them.
+    resolution: float = 0.0
+    error_range: tuple[float, float] = (-math.inf, math.inf)
+    greatest_scale: float = math.inf
 
     @classmethod
     def fit(cls, residuals: Array, weights: Array, count: int) -> Self:
@@ -65,6 +68,16 @@ class ResidualShape:
         grid = np.linspace(scores[0], scores[-1], _PIECES + 1)
         quantiles = np.maximum.accumulate(curve(grid))
         return cls(count, quantiles, tail_scales, power)
+
+    def in_units(self, factor: float) -> Self:
+        """Return the shape for a target that is this positive multiple of its own."""
+        low, high = self.error_range
+        return replace(
+            self,
+            resolution=factor * self.resolution,
+            error_range=(factor * low, factor * high),
+            greatest_scale=factor * self.greatest_scale,
+        )
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -166,6 +179,25 @@ class ResidualShape:
         return self.levels[0] * (1 + distance / scale) ** -self.tail_power
 
 
+def resolution(values: Array, counts: Array) -> float:
+    """Return the width that tied values stand for, which falls to 0 as the ties get few.
+
+    For each value it is the way to the nearest others that hold a quarter as many rows, or half
+    of all those on their side. For whole numbers that is 1.
+    """
+    if counts.max() <= 1 and np.diff(np.sort(values)).all():
+        return 0.0
+    distinct, codes = np.unique(values, return_inverse=True)
+    masses = np.bincount(codes, counts)
+    ends, repeats = masses.cumsum(), np.maximum(masses - 1, 0)
+    starts = ends - masses
+    above = np.searchsorted(ends, ends + np.minimum(masses / 4, (ends[-1] - ends) / 2))
+    below = np.searchsorted(ends, starts - np.minimum(masses / 4, starts / 2))
+    gaps = np.array([distinct[above] - distinct, distinct - distinct[below]])
+    nearest = np.where(gaps > 0, gaps, np.ptp(distinct)).min(axis=0)
+    return float(repeats @ nearest / ends[-1])
+
+
 def _tail_scales(extremes: Array, deviation: float) -> Array:
     """The tails' scales, from each side's `k + 1` most extreme residuals, outermost first.
 
@@ -182,22 +214,28 @@ def _tail_scales(extremes: Array, deviation: float) -> Array:
 def _knots(ordered: Array, cumulative: Array, count: int) -> Array:
     """Return ranks evenly spread in normal score, as many as a histogram would have bins.
 
-    A value that many residuals share is a point mass, so it gets a knot at each end.
+    The second from each end is one too, as a skewed tail bends most there. A value that many
+    residuals share is a point mass, so it gets a knot at each end.
     """
     lowest = ndtri(1 / (count + 1))
     spread = ndtr(np.linspace(lowest, -lowest, round(2 * count ** (1 / 3)) + 1)) * (count + 1)
     last = np.round(cumulative[np.append(ordered[1:] > ordered[:-1], True)])
     first = np.append(0, last[:-1]) + 1
     tied = last - first >= math.sqrt(count)
-    return np.unique(np.concatenate([np.round(spread), first[tied], last[tied]]))
+    return np.unique(
+        np.concatenate([np.round(spread), [2, count - 1], first[tied], last[tied]])
+    )
 
 
 def _monotone_cubic(x: Array, y: Array, end_slopes: Array) -> CubicHermiteSpline:
-    """Interpolate, with slopes that are harmonic means of the secants (Butland, 1980)."""
+    """Interpolate, with slopes that are harmonic means of the secants (Butland, 1980).
+
+    It leaves each end gently, so that no tail holds more than its share.
+    """
     secants = np.diff(y) / np.diff(x)
     before, after = secants[:-1], secants[1:]
     inner = 2 * before * (after / or_one(before + after))
-    first, last = np.minimum(end_slopes, 2 * secants[[0, -1]])
+    first, last = np.minimum(end_slopes, secants[[0, -1]] / 2)
     return CubicHermiteSpline(x, y, np.concatenate([[first], inner, [last]]))
 
 
@@ -215,6 +253,10 @@ class EmpiricalNoise:
     @property
     def variance(self) -> Array:
         return np.array([shape.variance for shape in self.shapes])[self.targets]
+
+    @property
+    def resolution(self) -> Array:
+        return np.array([shape.resolution for shape in self.shapes])[self.targets]
 
     def logpdf(self, z: Array) -> Array:
         return self._each(ResidualShape.logpdf, z)
@@ -256,6 +298,43 @@ class Empirical(LocationScale[EmpiricalNoise]):
         noise = replace(self.noise, targets=self.noise.targets[rows])
         return type(self)(self.loc[rows], self.scale[rows], noise)
 
-    def _at_score(self, score: Array) -> Array:
-        cut = _TAIL_CUT * min(shape.levels[0] for shape in self.noise.shapes)
-        return self.ppf(np.clip(ndtr(score), cut, 1 - cut))
+    def logpdf(self, y: ArrayLike) -> Array:
+        """Average the density over the target's resolution, so that a tie earns no spike."""
+        y, steps = self._observations(y), self.noise.resolution
+        if not steps.any():
+            return super().logpdf(y)
+        below, above = y - steps / 2, y + steps / 2
+        # Each difference loses its digits in one tail.
+        from_below, from_above = (
+            self.cdf(above) - self.cdf(below),
+            self.sf(below) - self.sf(above),
+        )
+        mass = np.where(y < self.loc, from_below, from_above)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(
+                steps > DISTINCT * self.scale, np.log(mass / steps), super().logpdf(y)
+            )
+
+    def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
+        if (slope < 0).any():
+            return None
+        shapes = tuple(map(ResidualShape.in_units, self.noise.shapes, slope))
+        return type(self)(
+            image(self.loc), self.scale * slope, replace(self.noise, shapes=shapes)
+        )
+
+    def _at_score(self, score: Array, n_rows: float) -> Array:
+        """Give each residual an equal share and the tails none: the smearing of Duan (1983).
+
+        The fold that lacked an outlier had a smaller scale, so its residual overstates it. No
+        error counts as larger than those seen, unless the row's scale is larger too.
+        """
+        shapes, targets = self.noise.shapes, self.noise.targets
+        count = min(shape.count for shape in shapes)
+        z = self.ppf(np.clip(count * ndtr(score) + 0.5, 1, count) / (count + 1))
+        low, high, greatest = np.array([(*s.error_range, s.greatest_scale) for s in shapes]).T[
+            :, targets
+        ]
+        with np.errstate(invalid="ignore"):
+            growth = np.fmax(self.scale / greatest, 1)
+            return np.fmin(np.fmax(z, self.loc + low * growth), self.loc + high * growth)

@@ -8,7 +8,6 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
 from ..common import Array, Random, read_only
 from ..tolerances import NEGLIGIBLE
@@ -104,14 +103,6 @@ class LocationScale[Family: Standard](Distribution):
         """Compute it without `loc`, whose size could cost it all its digits."""
         return self.scale * (self.noise.ppf(np.array(0.75)) - self.noise.ppf(np.array(0.25)))
 
-    def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
-        if (slope < 0).any() and not self._is_symmetric():
-            return None
-        return replace(self, loc=image(self.loc), scale=self.scale * np.abs(slope))
-
-    def _is_symmetric(self) -> bool:
-        return False
-
     def _at(self, z: ArrayLike) -> Array:
         """Return `loc + scale * z`, where zero times infinity is zero."""
         z = np.asarray(z)
@@ -180,11 +171,11 @@ class Predictive(LocationScale[Noise]):
         """The same distribution, as a frozen one of ``scipy.stats``."""
         return self.noise.to_scipy(self.loc, self.scale)
 
+    def _affine(self, image: Callable[[Array], Array], slope: Array) -> Distribution | None:
+        if (slope < 0).any() and not self._is_symmetric():
+            return None
+        return replace(self, loc=image(self.loc), scale=self.scale * np.abs(slope))
+
     def _is_symmetric(self) -> bool:
         lower, upper = self.noise.ppf(np.array([[0.01, 0.25], [0.99, 0.75]]))
         return bool((np.abs(lower + upper) <= NEGLIGIBLE * (upper - lower)).all())
-
-    def _at_score(self, score: Array) -> Array:
-        if not self._is_symmetric():
-            return super()._at_score(score)
-        return self._at(np.copysign(self.noise.ppf(ndtr(-np.abs(score))), score))

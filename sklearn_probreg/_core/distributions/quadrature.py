@@ -2,9 +2,7 @@
 
 The variable of an expectation is the normal score `s`, whose level is `ndtr(s)`. Shell
 `k` holds the scores with `k <= |s| < k + 1`, in panels of a Gauss-Legendre rule. Shells
-are added outward until they stop mattering. A Student-t through `exp` has no mean in
-theory, but its shells shrink to nothing long before they grow again: as with any
-asymptotic series, the sum stops at the smallest term.
+are added outward until they stop mattering.
 """
 
 from collections.abc import Callable
@@ -52,17 +50,12 @@ def expectation(
 
     `integrand` gets scores on a first axis, ahead of those of `shape`.
     """
-    total, size, last = np.zeros((3, *shape))
-    adding = np.ones(shape, dtype=bool)
+    total, size = np.zeros((2, *shape))
     with np.errstate(all="ignore"):
-        for k, shell in enumerate(_SHELLS):
-            part, part_size = _sums(integrand, *shell, shape)
-            if k >= n_shells:
-                adding &= (part_size < last) | (last > _CUT_SHARE * size)
-            total = np.where(adding, total + part, total)
-            size = np.where(adding, size + part_size, size)
-            last = np.where(adding, part_size, last)
-            if k + 1 >= n_shells and not (adding & (last > CONVERGED * size)).any():
+        for k, shell in enumerate(_SHELLS, 1):
+            part, last = _sums(integrand, *shell, shape)
+            total, size = total + part, size + last
+            if k >= n_shells and not (last > CONVERGED * size).any():
                 break
         return np.where(np.isfinite(size) & (last <= _CUT_SHARE * size), total, np.inf)
 

@@ -4,19 +4,21 @@
 map is a black box, so its direction, its ends and its flat stretches are found by probing.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NoReturn, Protocol, Self
+from dataclasses import dataclass, fields
+from typing import NamedTuple, NoReturn, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from ..common import Array, Random, or_one
 from ..tolerances import CONVERGED, DISTINCT, NEGLIGIBLE, ROUNDING
-from .base import Distribution, Index, as_levels
+from .base import GAUSSIAN_IQR, Distribution, Index, as_levels
 from .noise import Noise
 from .predictive import Predictive
-from .quadrature import expectation
+from .quadrature import crps_from_quantiles, expectation
 
 # These are distances from a point inside the map's domain, in units of that point's size.
 _LADDER = np.append(0, 2 ** np.arange(-40, 140, 0.25))
@@ -26,6 +28,21 @@ _ZOOMS, _ZOOM_POINTS, _BISECTIONS = 9, 129, 60
 _STEP = 1e-4
 # Over the last nine decades before an end, even a logarithm grows by this factor.
 _STILL_GROWING = 1.2
+# Moments stop short of a pole by this share of the way there, or by one spread if that is more.
+_POLE_MARGIN = 0.25
+_LAST_SCORE = 12.5  # The quadrature has a shell to spare beyond this.
+
+
+class Reach(NamedTuple):
+    """How far into its tails a model's training rows have seen.
+
+    A heavy tail through `exp` has no moments, and one that is cut far out has absurd ones. So
+    moments through a map use only what the rows support.
+    """
+
+    n_rows: float = 500.0  # Another library's model does not say.
+    below: Array | float = math.inf  # The farthest that each `z` may be under its median.
+    above: Array | float = math.inf
 
 
 class TargetMap(Protocol):
@@ -206,7 +223,9 @@ def _turn(values: Array) -> int | None:
     return None if rising.all() else int(np.argmax(values[: max(rising.argmin(), 1)]))
 
 
-def transform(base: Distribution, target_map: TargetMap) -> Distribution:
+def transform(
+    base: Distribution, target_map: TargetMap, reach: Callable[[], Reach] = Reach
+) -> Distribution:
     """Map a predictive distribution back to the units of the target.
 
     Parameters
@@ -215,6 +234,8 @@ def transform(base: Distribution, target_map: TargetMap) -> Distribution:
         The distribution of `z`, of shape (rows,) or (rows, targets).
     target_map : TargetMap
         A monotone map of each target alone.
+    reach : callable
+        It returns the model's `Reach` at these rows. An affine map does not need it.
 
     Returns
     -------
@@ -227,7 +248,9 @@ def transform(base: Distribution, target_map: TargetMap) -> Distribution:
     if slope is not None and (exact := base._affine(target_map.inverse, slope)) is not None:
         return exact
     kind = TransformedPredictive if type(base) is Predictive else Transformed
-    return kind.of(base, MonotoneMap.around(target_map, typical), _targets(base, target_map))
+    monotone, (n_rows, *limits) = MonotoneMap.around(target_map, typical), reach()
+    below, above = (np.broadcast_to(limit, base.shape) for limit in limits)
+    return kind.of(base, monotone, _targets(base, target_map), n_rows, below, above)
 
 
 def _typical(base: Distribution, target_map: TargetMap) -> Array:
@@ -251,11 +274,15 @@ class Transformed(Distribution):
     base: Distribution
     map: MonotoneMap
     targets: Array  # The number of each entry's target.
+    # These are the fields of a `Reach`, which cut the tails for the moments and the CRPS.
+    n_rows: float = Reach().n_rows
+    below: Array | float = math.inf
+    above: Array | float = math.inf
 
     @classmethod
-    def of(cls, base: Distribution, map: MonotoneMap, targets: Array) -> Self:
+    def of(cls, *values: object) -> Self:
         dist = object.__new__(cls)
-        vars(dist).update(base=base, map=map, targets=targets)
+        vars(dist).update(zip((field.name for field in fields(cls)), values))
         return dist
 
     @property
@@ -263,7 +290,9 @@ class Transformed(Distribution):
         return self.base.shape
 
     def __getitem__(self, rows: Index) -> Self:
-        return self.of(self.base[rows], self.map, np.asarray(self.targets[rows]))
+        by_entry = np.broadcast_arrays(self.targets, self.below, self.above)
+        targets, below, above = (np.asarray(values[rows]) for values in by_entry)
+        return self.of(self.base[rows], self.map, targets, self.n_rows, below, above)
 
     def logpdf(self, y: ArrayLike) -> Array:
         first, last, slope = self._preimage(y)
@@ -294,18 +323,39 @@ class Transformed(Distribution):
         return self._image(self.base.ppf(np.where(self._rising, q, 1 - q)))
 
     def mean(self) -> Array:
-        median = self.median()
-        offset = expectation(lambda s: self._image(self.base._at_score(s)) - median, self.shape)
-        return median + _require_finite(offset, "mean")
+        at_score = self._with_cut_tails()
+        middle = at_score(np.zeros(()))
+        return middle + expectation(lambda s: at_score(s) - middle, self.shape)
 
     def std(self) -> Array:
-        mean = self.mean()
-        at_score = self.base._at_score
-        var = expectation(lambda s: (self._image(at_score(s)) - mean) ** 2, self.shape)
-        return np.sqrt(_require_finite(var, "standard deviation"))
+        mean, at_score = self.mean(), self._with_cut_tails()
+        return np.sqrt(expectation(lambda s: (at_score(s) - mean) ** 2, self.shape))
 
     def crps(self, y: ArrayLike) -> Array:
-        return _require_finite(super().crps(y), "CRPS")
+        y, at_score = self._observations(y), self._with_cut_tails()
+        least, greatest = (at_score(np.array(end)) for end in (-_LAST_SCORE, _LAST_SCORE))
+        level = np.where(y < least, 0.0, np.where(y > greatest, 1.0, self.cdf(y)))
+        return crps_from_quantiles(lambda q: at_score(ndtri(q)), level, y)
+
+    def _with_cut_tails(self) -> Callable[[Array], Array]:
+        """Return `y` as a function of its normal score, in reach and short of any pole."""
+        median, spread = self.base.median(), self.base._interquartile_range() / GAUSSIAN_IQR
+        poles = np.where(np.isinf(self.map.limits), self.map.ends, [[-np.inf], [np.inf]])
+        low, high = poles[:, self.targets]
+        with np.errstate(invalid="ignore"):  # With no pole, these are NaN.
+            low = low + np.maximum(_POLE_MARGIN * (median - low), spread)
+            high = high - np.maximum(_POLE_MARGIN * (high - median), spread)
+        is_known = np.isfinite(spread)
+        low, high = (np.where(is_known, end, np.nan) for end in (low, high))
+
+        def at_score(score: Array) -> Array:
+            score = np.where(self._rising, score, -score).clip(-_LAST_SCORE, _LAST_SCORE)
+            z = self.base._at_score(score, self.n_rows).clip(
+                median - self.below, median + self.above
+            )
+            return self._image(np.fmin(np.fmax(z, low), high))
+
+        return at_score
 
     @property
     def _rising(self) -> Array:
@@ -356,15 +406,3 @@ class TransformedPredictive(Transformed):
 
     def to_scipy(self) -> NoReturn:
         raise ValueError("SciPy has no distribution for a non-affine target map.")
-
-
-def _require_finite(values: Array, name: str) -> Array:
-    if not np.isfinite(values).all():
-        raise ValueError(
-            f"Through this target map the distribution has no finite moments: the {name} of "
-            f"{np.count_nonzero(~np.isfinite(values)):,} of {values.size:,} predictions "
-            "depends on where the far tails are cut. That happens with few rows, far from the "
-            "data, or where the inverse map has a pole, as a negative power does. Use "
-            "median(), quantiles() or logpdf(), or a milder map."
-        )
-    return values

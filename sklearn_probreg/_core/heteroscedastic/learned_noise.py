@@ -12,14 +12,16 @@ import numpy as np
 
 from ..common import Array, Random
 from ..distributions.base import Distribution
-from ..distributions.noise import StudentT
+from ..distributions.noise import Noise, StudentT, gaussian_or_t
 from ..distributions.predictive import Predictive
-from ..inference.prediction import AdditiveModel, FittedModel
+from ..inference.prediction import AdditiveModel, FittedModel, extreme_residuals
+from ..linalg import column_squares
 from ..records import stored
 from ..rows.basis import count_terms
 from ..rows.sample import Sample
-from .log_variance import ColumnTerms, LogVariance, fit_log_variance
-from .residuals import NoiseRows, fit_tails, inflation
+from .bend import Bend
+from .log_variance import ColumnTerms, LogVariance, fit_log_variance, growth_at_the_ends
+from .residuals import NoiseRows, can_bend, fit_tails, inflation
 
 _MAX_TERMS = 2000
 # The noise is learned from this many rows at most, which costs 0.001 nats per 100 terms.
@@ -41,6 +43,10 @@ class LearnedNoise:
     stretch: float = 1.0  # The factor on every error bar that the held-out errors ask for.
     # The Student-t noise's degrees of freedom. None keeps the regressor's own family.
     df: float | None = None
+    extremes: Array | None = None  # The `extreme_residuals`, without the learned error bars.
+    bend: Bend | None = None
+    lean: float = 0.0  # The mean gains this times each row's learned error bar.
+    correction: float = 0.0  # The size of the bend and the lean, over the target's spread.
 
 
 @dataclass(frozen=True)
@@ -55,45 +61,66 @@ class HeteroscedasticModel:
     def target_shape(self) -> tuple[int, ...]:
         return ()
 
-    def _with_error_bars(self, rows: Sample) -> Sample:
-        if rows.sigma is None and self.noise.has_sigma:
-            return rows  # The predictor refuses these rows, and says why.
-        sigma = self.noise.log_variance.sigma(rows.X, self.fit.function(rows.X)[:, 0])
-        sigma *= self.noise.stretch
-        return replace(rows, sigma=sigma if rows.sigma is None else sigma * rows.sigma)
+    def _at(self, rows: Sample) -> tuple[Sample, Array, Array]:
+        """Return the rows with their error bars, the fit's function, and the mean's gain."""
+        noise, fitted = self.noise, self.fit.function(rows.X)[:, 0]
+        sigma = noise.log_variance.sigma(rows.X, fitted)
+        gain = noise.lean * sigma + (noise.bend(fitted) if noise.bend else 0.0)
+        # Without the user's own error bars, the predictor refuses the rows and says why.
+        if rows.sigma is not None or not noise.has_sigma:
+            sigma *= noise.stretch
+            rows = replace(rows, sigma=sigma if rows.sigma is None else sigma * rows.sigma)
+        return rows, fitted, gain
 
-    def _family(self, rows: Sample) -> StudentT | None:
+    def _bend_root(self, fitted: Array) -> Array:
+        bend = self.noise.bend
+        return bend.root(fitted) if bend else np.zeros((0, len(fitted)))
+
+    def _family(self, rows: Sample) -> Noise | None:
         """Return the learned Student-t, or None where the predictor's own family holds."""
         is_noise_free = rows.sigma is not None and not rows.sigma.any()
         return None if self.noise.df is None or is_noise_free else StudentT(self.noise.df)
 
     def noise_std(self, rows: Sample) -> Array:
-        variance = self.fit.noise_at(self.fit.noise_vars, self._with_error_bars(rows))[:, 0]
+        variance = self.fit.noise_at(self.fit.noise_vars, self._at(rows)[0])[:, 0]
         return np.sqrt(variance * (1 if self.noise.df is None else inflation(self.fit)))
 
     def mean(self, rows: Sample) -> Array:
-        """The point prediction, which depends on the error bars only for one-sided noise."""
-        rows = self._with_error_bars(rows) if self.fit.noise.point else rows
-        return self.predictor.mean(rows)
+        if not (self.fit.noise.point or self.noise.correction):  # No error bar is needed.
+            return self.predictor.mean(rows)
+        rows, _, gain = self._at(rows)
+        return self.predictor.mean(rows) + gain
 
     def mean_and_std(self, rows: Sample) -> tuple[Array, Array]:
-        return self.predictor.mean_and_std(self._with_error_bars(rows))
+        rows, fitted, gain = self._at(rows)
+        mean, std = self.predictor.mean_and_std(rows)
+        return mean + gain, np.sqrt(std**2 + column_squares(self._bend_root(fitted)))
 
     def covariance(self, rows: Sample) -> Array:
-        return self.predictor.covariance(self._with_error_bars(rows))
+        rows, fitted, _ = self._at(rows)
+        covariance, root = self.predictor.covariance(rows), self._bend_root(fitted)
+        return covariance + root.T @ root
 
     def predictive(self, rows: Sample) -> Distribution:
-        if (family := self._family(rows)) is None:
-            return self.predictor.predictive(self._with_error_bars(rows))
+        family = self._family(rows)
+        if family is None and not self.noise.correction:
+            return self.predictor.predictive(self._at(rows)[0])
+        family = family or gaussian_or_t(max(self.fit.function_dof, _LEAST_DOF))
         mean, std = self.mean_and_std(rows)
         return Predictive(mean, std / math.sqrt(family.variance), family)
 
     def draw(self, rows: Sample, random: Random, n_draws: int) -> Array:
+        noisy, fitted, gain = self._at(rows)
         if (family := self._family(rows)) is None:
-            return self.predictor.draw(self._with_error_bars(rows), random, n_draws)
-        scale = self.noise_std(rows) / math.sqrt(family.variance)
-        draws = self.predictor.draw(replace(rows, sigma=np.zeros(len(rows))), random, n_draws)
-        return draws + scale[:, None] * family.draw(random, draws.shape)
+            draws = self.predictor.draw(noisy, random, n_draws)
+        else:
+            scale = self.noise_std(rows) / math.sqrt(family.variance)
+            draws = self.predictor.draw(
+                replace(rows, sigma=np.zeros(len(rows))), random, n_draws
+            )
+            draws += scale[:, None] * family.draw(random, draws.shape)
+        root = self._bend_root(fitted)
+        return draws + gain[:, None] + root.T @ random.standard_normal((len(root), n_draws))
 
 
 def learn_noise(
@@ -141,9 +168,18 @@ def learn_noise(
         log_variance, at_rows = fit_log_variance(rows, columns, residuals)
         if rows.spread(at_rows.fitted - previous) < _SETTLED:
             break
-    if not model.noise.has_closed_form:
-        return LearnedNoise(log_variance, has_sigma)
-    return LearnedNoise(log_variance, has_sigma, *fit_tails(model, residuals, at_rows.left_out))
+    sigma = np.exp(at_rows.fitted / 2)
+    log_variance = replace(log_variance, growth=growth_at_the_ends(residuals, sigma))
+    noise = LearnedNoise(
+        log_variance, has_sigma, extremes=extreme_residuals(residuals.errors[None])
+    )
+    if model.noise.has_closed_form:
+        stretch, df = fit_tails(model, residuals, at_rows.left_out)
+        noise = replace(noise, stretch=stretch, df=df)
+    if can_bend(model):
+        lean, correction = rows.lean(residuals, sigma)
+        noise = replace(noise, bend=residuals.bend, lean=lean, correction=correction)
+    return noise
 
 
 def _most_rows(n_columns: int, degree: int) -> int:

@@ -20,12 +20,12 @@ from ..evidence import Spectrum, maximize
 from ..records import stored
 from ..rows.basis import count_terms, expand
 from ..rows.blocks import block_rows, dense, fill_blocks
-from ..solvers.outliers import weighted_quantiles
-from ..tolerances import CONVERGED, NEGLIGIBLE, ROUGH
-from .residuals import NoiseRows, Residuals
+from ..rows.moments import ColumnMoments
+from ..rows.ranges import two_valued
+from ..tolerances import NEGLIGIBLE, ROUGH
+from .residuals import NoiseRows, Residuals, mid_quantiles
 
 _FAR = 10.0  # A column whose range is this many standard deviations has stray values.
-_N_KNOTS = 33
 _ORDERS = np.arange(1, 7)
 # All terms share one prior, so their sizes say what is expected: that the noise follows
 # the fitted value sooner than a column, and smoothly. The root gives a unit variance.
@@ -72,8 +72,9 @@ class ColumnTerms:
             X[:, j] = _fenced(X[:, j], weight)
             center[j], spread[j] = _mean_and_spread(X[:, j], weight)
         low, high = X.min(axis=0), X.max(axis=0)
-        is_binary = ((low == X) | (high == X)).all(axis=0)
-        scale = or_one(np.where(is_binary, (high - low) / 2, spread))
+        moments = ColumnMoments(np.ones(1), center, np.zeros(1), spread**2)
+        flags = two_valued(np.array([low, high]), moments)
+        scale = or_one(flags * (high - low) / 2 + (1 - flags) * spread)
         return cls(degree, low, high, center.clip(low, high), scale)
 
     @classmethod
@@ -105,13 +106,7 @@ class CurveTerms:
     at_knots: Array  # The terms at the knots, of shape (terms, knots).
 
     @classmethod
-    def of(cls, fitted: Array, weight: Array, tolerance: float) -> CurveTerms:
-        """Place the knots.
-
-        Fitted values within `tolerance` are tied, so rounding never ranks them.
-        """
-        knots = _quantiles(fitted, weight, np.linspace(0, 1, _N_KNOTS))
-        knots = knots[np.diff(knots, prepend=-np.inf) > tolerance]
+    def of(cls, knots: Array) -> CurveTerms:
         value = (knots - knots.mean()) / (knots.std() or 1.0)
         polynomials = legvander(np.linspace(-1, 1, len(knots)), _ORDERS[-1])[:, _ORDERS]
         return cls(knots, np.vstack([_VALUE_SCALE * value, (_RANK_SCALES * polynomials).T]))
@@ -129,26 +124,25 @@ def _mean_and_spread(values: Array, weight: Array) -> tuple[Array, Array]:
 
 def _fenced(column: Array, weight: Array) -> Array:
     """Clip a column at fences that lie one width of its central 90% outside that range."""
-    low, high = _quantiles(column, weight, np.array([0.05, 0.95]))
+    low, high = mid_quantiles(column, weight, np.array([0.05, 0.95]))
     return column.clip(2 * low - high, 2 * high - low) if low < high else column
-
-
-def _quantiles(values: Array, weight: Array, levels: Array) -> Array:
-    """Return quantiles midway across each step of the cdf, so that signs do not matter."""
-    both_sides = np.array([levels, levels + 2 * CONVERGED])
-    return weighted_quantiles(values, weight, both_sides).mean(axis=0)
 
 
 @stored("log variance")
 @dataclass(frozen=True)
 class LogVariance:
-    """The log variance, relative to a typical row's. It stays within `bounds`."""
+    """The log variance, relative to a typical row's.
+
+    It stays within `bounds`, except where the fitted value is beyond the knots.
+    """
 
     columns: ColumnTerms
     coef: Array
     knots: Array  # Fitted values of the regressor.
     curve: Array  # What is added at each of them.
     bounds: Array
+    # The noise's rise for each unit of fitted value below the knots, and above them.
+    growth: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def constant(cls) -> LogVariance:
@@ -160,7 +154,9 @@ class LogVariance:
         def of_block(rows: slice) -> Array:
             log_variance = np.dot(self.coef, self.columns(X[rows]))
             log_variance += np.interp(fitted[rows], self.knots, self.curve)
-            return np.exp(log_variance.clip(*self.bounds) / 2)
+            beyond = fitted[rows] - fitted[rows].clip(self.knots[0], self.knots[-1])
+            rise = np.maximum(-self.growth[0] * beyond, self.growth[1] * beyond)
+            return np.exp(log_variance.clip(*self.bounds) / 2) + rise
 
         step = block_rows(max(len(self.coef), X.shape[1]))
         return fill_blocks(of_block, np.empty(len(fitted)), step)
@@ -289,9 +285,33 @@ def fit_log_variance(
     rows: NoiseRows, columns: ColumnTerms, residuals: Residuals
 ) -> tuple[LogVariance, VarianceFit]:
     """Regress the log variance on its terms. Return it as a function, and at these rows."""
-    curve = CurveTerms.of(residuals.fitted, rows.weight, rows.ties(residuals.fitted))
+    curve = CurveTerms.of(residuals.knots)
     terms = np.vstack([columns(rows.sample.X[:]), curve(residuals.fitted)])
     fit = regress_log_variance(terms, residuals)
     of_columns, of_curve = np.split(fit.coef, [columns.n_terms])
     at_knots = fit.intercept + of_curve @ curve.at_knots
     return LogVariance(columns, of_columns, curve.knots, at_knots, fit.bounds), fit
+
+
+def growth_at_the_ends(residuals: Residuals, sigma: Array) -> tuple[float, float]:
+    """Return how fast the noise grows with the fitted value, downward and upward.
+
+    Each is the slope of a line, which continues noise that is proportional to the fit exactly.
+    The line is through all the rows, or through that half of them if it is steeper there.
+    """
+    knots, weight = residuals.knots, residuals.weight
+    if len(knots) < 3:
+        return 0.0, 0.0
+    position = (residuals.fitted - np.median(knots)) / knots.std()
+
+    def slope(outward: Array, weight: Array) -> float:
+        gaps = outward - np.average(outward, weights=weight)
+        # The last term flattens the line where these rows have almost one fitted value.
+        squares = weight @ gaps**2 + ROUGH * weight.sum()
+        return float(weight @ (gaps * sigma) / squares / knots.std())
+
+    down, up = (
+        max(0.0, slope(x, weight), slope(x, weight * x.clip(0, 1)))
+        for x in (-position, position)
+    )
+    return down, up

@@ -13,10 +13,13 @@ import numpy as np
 from scipy import linalg
 
 from ..common import Array, Matrix, Random, or_one
-from ..linalg import through
+from ..linalg import column_squares, through
 from ..records import stored
 from ..rows.blocks import dense
-from ..tolerances import DISTINCT
+from ..tolerances import DISTINCT, NEGLIGIBLE
+
+# The last three arguments of `wald_test`.
+type Joint = tuple[Array, Array, float | Array]
 
 # Subtracting squared norms leaves too few digits where less than this share remains.
 _CANCELLED = 1e-4
@@ -45,7 +48,7 @@ class NullSpace:
         return cls(sizes, span, math.inf, tolerance)
 
     def _whitened(self, gradients: Matrix) -> Matrix:
-        return through(self.root.T, gradients[-len(self.root) :])
+        return through(self.root.T, gradients[-self.root.shape[0] :])
 
     def component(self, gradients: Array) -> Array:
         """Return the part of each column that lies in this space, in whitened coordinates."""
@@ -64,13 +67,30 @@ class NullSpace:
     def moves(self, gradients: Matrix) -> Array:
         """Return which of the functions change along it."""
         whole, inside = self.squared_norms(gradients)
-        seen = (dense(gradients[: -len(self.root)]) ** 2).sum(axis=0)
+        seen = (dense(gradients[: -self.root.shape[0]]) ** 2).sum(axis=0)
         return inside > self.tolerance**2 * (whole + seen)
 
     def draw(self, random: Random, n_draws: int) -> Array:
         normal = random.standard_normal((len(self.span), n_draws))
         normal -= self.span @ (self.span.T @ normal)
         return through(self.root, normal) * np.sqrt(self.variance)
+
+
+@stored("replication")
+@dataclass(frozen=True)
+class Replication:
+    """How well the clusters replicate each of the user's parameters."""
+
+    dofs: Array  # Each one's degrees of freedom, or 0 if it rests on a single cluster.
+    # A row for each parameter, of squared norm `1 / dofs`. Two rows are parallel if the same
+    # clusters decide both errors, and orthogonal if none decides both.
+    overlaps: Array
+    # This many of the belief's last directions rest on a single cluster, and hold only a bound.
+    n_unreplicated: int
+
+    @property
+    def least_dof(self) -> float:
+        return float(min(self.dofs[self.dofs > 0], default=1.0))
 
 
 @stored("belief")
@@ -87,6 +107,7 @@ class ParameterBelief:
     variances: Array  # The variance along each of the directions.
     dof: float = math.inf
     null_spaces: tuple[NullSpace, ...] = ()
+    replication: Replication | None = None  # Only CR2's clustered errors have one.
 
     @classmethod
     def of_root(
@@ -128,13 +149,33 @@ class ParameterBelief:
                 flags |= space.moves(gradients)
         return flags
 
+    def unreplicated(self, gradients: Array) -> Array:
+        """Return how each function moves, if at all, where a single cluster decides."""
+        count = self.replication.n_unreplicated if self.replication else 0
+        root = self.directions[:, self.directions.shape[1] - count :].T @ gradients
+        return (
+            root * (column_squares(root) > NEGLIGIBLE * self.variance(gradients))
+            if count
+            else root
+        )
+
+    def joint(self, gradients: Array, parameters: slice = slice(None)) -> Joint:
+        """Return what a test of these functions needs. They stand for these `parameters`."""
+        free = [
+            space.component(gradients) * space.moves(gradients) for space in self.null_spaces
+        ]
+        with np.errstate(invalid="ignore"):  # The variances may be infinite.
+            root = (gradients.T @ self.directions) * np.sqrt(self.variances)
+        dof = self.replication.overlaps[parameters] if self.replication else self.dof
+        return root, np.concatenate([self.unreplicated(gradients), *free]).T, dof
+
     def deviations(self, random: Random, n_draws: int) -> Array:
         """Return Gaussian draws about the mean, of shape (parameters, draws)."""
         normal = random.standard_normal((len(self.variances), n_draws))
         normal *= np.sqrt(self.variances)[:, None]
         draws = self.directions @ normal
         for space in self.at_prior:
-            draws[-len(space.root) :] += space.draw(random, n_draws)
+            draws[-space.root.shape[0] :] += space.draw(random, n_draws)
         return draws
 
 

@@ -8,15 +8,15 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, stdtr, stdtrit
 
-from ..common import LOG_2PI, Array, Table
-from ..distributions.noise import gaussian_or_t
+from ..common import LOG_2PI, Array, Table, or_one
 from ..rows.blocks import square_matrix
 from ..rows.sample import Sample
 from ..tolerances import DISTINCT
-from .belief import ParameterBelief
+from .belief import Joint, ParameterBelief
 from .prediction import FittedModel
+from .wald import JointTest
 
 # Each figure is a number for the whole fit, an array with one per target, or None to omit it.
 type Figures = dict[str, float | Array | None]
@@ -36,10 +36,11 @@ class Estimates:
     values: Array
     errors: Array
     identified: Array
-    dof: float
+    dof: float | Array  # CR2's clustered errors have one for each estimate.
     bounds: Array | None = None  # No interval crosses these, of shape (2, estimates).
     pruned: Array | None = None  # Which were set to zero, if the model selects its terms.
     shifts: Array | float = 0.0  # How far each of those would move if it were kept.
+    joint: Sequence[Joint] = ()  # One for each set of estimates that was fitted apart.
 
     def tests(self) -> dict[str, Array]:
         """Two-sided t-tests against zero."""
@@ -47,10 +48,18 @@ class Estimates:
             t = self.values / np.where(self.values == 0, 1.0, self.errors)
         if self.bounds is not None:  # A fixed parameter was not estimated.
             t = np.where(self.bounds[0] == self.bounds[1], np.nan, t)
-        return {"t": t, "p_value": 2 * gaussian_or_t(self.dof).sf(np.abs(t))}
+        return {"t": t, "p_value": 2 * stdtr(self._t_dof, -np.abs(t))}
+
+    @property
+    def _t_dof(self) -> Array:
+        """With no degree of freedom the error is infinite, and any t distribution will do."""
+        return or_one(np.asarray(self.dof))
+
+    def critical_values(self, coverage: float) -> Array:
+        return stdtrit(self._t_dof, (1 + coverage) / 2)
 
     def interval(self, coverage: float) -> tuple[Array, Array]:
-        reach = self.errors * gaussian_or_t(self.dof).ppf(np.array((1 + coverage) / 2))
+        reach = self.errors * self.critical_values(coverage)
         lower = np.minimum(self.values + self.shifts - reach, self.values)
         upper = np.maximum(self.values + self.shifts + reach, self.values)
         if self.bounds is None:
@@ -68,6 +77,10 @@ class ParametricModel(FittedModel, Protocol):
     def is_maximum_likelihood(self) -> bool:
         """Whether it has no prior, so that p values and AIC have a meaning."""
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """What to warn of, when the uncertainty is asked for."""
+
     def estimates(self) -> Estimates:
         """Return the parameters, as the user states them."""
 
@@ -79,25 +92,42 @@ class ParametricModel(FittedModel, Protocol):
 
 
 def information_criteria(
-    log_likelihood: float | Array, n_parameters: float, n_rows: float
+    log_likelihood: float | Array, n_parameters: float, n_variances: int, n_rows: float
 ) -> Figures:
-    """Return AIC, AICc and BIC. As in statsmodels, the noise's scale is not counted."""
-    aic, spare = 2 * n_parameters - 2 * log_likelihood, n_rows - n_parameters - 1
+    """Return AIC and BIC as in statsmodels, and AICc as in Burnham and Anderson (2002).
+
+    Only the last counts the noise's learned variances, which in the others would shift every
+    model alike.
+    """
+    deviance, n_learned = -2 * log_likelihood, n_parameters + n_variances
+    spare = n_rows - n_learned - 1
     return {
         "log_likelihood": log_likelihood,
-        "aic": aic,
-        "aicc": aic + 2 * n_parameters * (n_parameters + 1) / spare if spare > 0 else None,
-        "bic": math.log(n_rows) * n_parameters - 2 * log_likelihood,
+        "aic": deviance + 2 * n_parameters,
+        "aicc": deviance + 2 * n_learned * n_rows / spare if spare > 0 else None,
+        "bic": deviance + math.log(n_rows) * n_parameters,
     }
 
 
-def goodness_of_fit(residual_squares: Array, total_squares: Array, dof: float) -> Figures:
+def overall_f_test(tests: Sequence[JointTest | None]) -> Figures:
+    """Return the figures of each target's test, if they all have one."""
+    found = np.array([(test.statistic, test.p_value) for test in tests if test])
+    return dict(zip(["f_statistic", "f_p_value"], found.T)) if all(tests) else {}
+
+
+def goodness_of_fit(
+    residual_squares: Array, total_squares: Array, n_rows: float, dof: float
+) -> Figures:
     """Return R² from weighted sums of squares, the second about the mean.
 
     A constant `y` has none.
     """
-    r_squared = 1 - residual_squares / total_squares if total_squares.all() else None
-    return {"r_squared": r_squared, "residual_dof": dof}
+    figures: Figures = {"r_squared": None, "adjusted_r_squared": None, "residual_dof": dof}
+    if total_squares.all():
+        unexplained = residual_squares / total_squares
+        figures["r_squared"] = 1 - unexplained
+        figures["adjusted_r_squared"] = 1 - unexplained * (n_rows - 1) / dof if dof else None
+    return figures
 
 
 def chi_squared_test(chi_squared: float | Array, dof: float) -> Figures:
@@ -134,7 +164,8 @@ def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) ->
     if not (np.isfinite(values).all() and np.isfinite(gradients).all()):
         raise ValueError("func is NaN or infinite at the fitted parameters, or next to them.")
     identified = ~belief.unidentified(gradients)
-    errors = np.where(identified, np.sqrt(belief.variance(gradients)), np.inf)
+    has_error = identified & ~belief.unreplicated(gradients).any(axis=0)
+    errors = np.where(has_error, np.sqrt(belief.variance(gradients)), np.inf)
     return Estimates(values, errors, identified, belief.dof)
 
 

@@ -15,6 +15,7 @@ from ..distributions.mixture import Mixture
 from ..distributions.noise import Gaussian, Noise
 from ..distributions.predictive import Predictive
 from ..rows.sample import Sample
+from ..solvers.outliers import SUBSAMPLE_ROWS
 
 _INFINITE = (
     "The predictive spread is infinite: the data leaves too few degrees of freedom to "
@@ -300,3 +301,9 @@ class ModelAverage:
 def require_covariance_room(n_rows: int, n_targets: int) -> None:
     remedy = "Use return_std or sample_y, or fewer rows."
     require_room(n_targets * n_rows**2, f"The covariance of {n_rows:,} predictions", remedy)
+
+
+def extreme_residuals(residuals: Array) -> Array:
+    """Return how far residuals, along the last axis, go below and above their median."""
+    median = np.median(residuals[..., :: residuals.shape[-1] // SUBSAMPLE_ROWS + 1], axis=-1)
+    return np.array([median - residuals.min(axis=-1), residuals.max(axis=-1) - median])

@@ -21,7 +21,7 @@ from ..rows.sample import Sample
 from ..tolerances import EPS
 from .model import LinearModel
 from .problem import PriorVar, ReducedLeastSquares, Settings
-from .solve import make_ridges, solve_candidates
+from .solve import make_ridge, solve_candidates
 from .statistic import SufficientStatistic
 
 # Closed-form leave-one-out divides by `1 - leverage`, and keeps eight digits above this.
@@ -57,10 +57,10 @@ def fit_candidates(
     solutions = {}
     for members in groups.values():
         group = [candidates[i] for i in members]
-        ridges = make_ridges(ReducedLeastSquares.of(statistic, group[0]), group[0])
-        fits = [solve_candidates(ridges, group, t) for t in range(statistic.n_targets)]
+        ridge = make_ridge(ReducedLeastSquares.of(statistic, group[0]), group[0])
+        fits = [solve_candidates(ridge, group, t) for t in range(statistic.n_targets)]
         for i, *of_targets in zip(members, *fits):
-            solutions[i] = tuple(posterior for _, posterior in of_targets)
+            solutions[i] = tuple(of_targets)
     return [LinearModel(statistic, c, y_is_1d, solutions[i]) for i, c in enumerate(candidates)]
 
 
@@ -75,7 +75,7 @@ def log_evidences(models: Sequence[LinearModel]) -> Array:
         raise ValueError(
             "sample_weight is not whole numbers, so it is relative for the candidates that "
             "learn a variance and absolute for the others, and their evidences cannot be "
-            "compared. Search one kind at a time, or use a held-out criterion."
+            "compared. Set weight_type, or use a held-out criterion."
         )
     return np.array([[p.log_evidence for p in m.posteriors] for m in models]).sum(axis=1)
 
@@ -144,13 +144,13 @@ def leave_one_out_scores(
     scoring = _Scoring(models, criterion)
     rescalings = np.array([[model.rescaling] for model in models])
     rescalings = rescalings.repeat(sample.n_targets, axis=0)
-    is_relative = models[0].statistic.tally.is_relative
+    tally = models[0].statistic.tally
     pivotal: dict[int, Array] = {}
 
     def of_block(rows: slice) -> Array:
         part = sample.part(rows)
         residuals, variances, noise = scoring.errors(part)
-        own = rescalings * part.weights() if is_relative else 1.0
+        own = 1.0 if part.weight is None else tally.left_out(rescalings * part.weight)
         one_minus_leverage = 1 - own * variances / or_one(noise)
         variances = variances / one_minus_leverage + noise
         scores = scoring.scores(residuals / one_minus_leverage, variances)
@@ -182,7 +182,7 @@ def _by_refitting(
     deciding = sample.part(np.array(rows))
     for i, row in enumerate(rows):
         weight, marked = deciding.weights().copy(), pivotal[row].nonzero()[0].tolist()
-        weight[i] = 0 if first.statistic.tally.is_relative else weight[i] - 1
+        weight[i] -= first.statistic.tally.left_out(weight[i])
         all_but_one = SufficientStatistic.of(replace(deciding, weight=weight), degree, shifted)
         statistic = rest.merge(all_but_one)
         refits = fit_candidates(statistic, [models[m].settings for m in marked], first.y_is_1d)

@@ -10,6 +10,7 @@ from scipy import sparse
 from ..common import Array, Matrix, Random, Table, require_finite, require_room
 from ..inference.belief import NullSpace, ParameterBelief, predictive_variances, variances_of
 from ..inference.estimates import Estimates, delta_method
+from ..inference.wald import JointTest, wald_test
 from ..linalg import SquaredNorms, triangle
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dense, dot, fill_blocks, square_matrix
@@ -129,6 +130,8 @@ class CoefficientUncertainty:
         for start in range(0, to_raw.shape[0], step):
             block = slice(start, start + step)
             variances[:, block] = variances_of(self.beliefs, to_raw[block].T)
+        if replication := self.beliefs[0].replication:
+            variances[:, replication.dofs == 0] = np.inf
         if not self.intercept:
             variances[:, 0] = 0.0
         return np.sqrt(variances)
@@ -140,7 +143,11 @@ class CoefficientUncertainty:
         what = f"The covariance of {n_terms:,} coefficients"
         require_room(len(self.beliefs) * n_terms**2, what, remedy)
         gradients = dense(self.features.to_raw[1:]).T
-        return np.array([belief.covariance(gradients) for belief in self.beliefs])
+        covariances = np.array([belief.covariance(gradients) for belief in self.beliefs])
+        if replication := self.beliefs[0].replication:
+            (alone,) = np.nonzero(replication.dofs[1:] == 0)
+            covariances[:, alone, alone] = np.inf
+        return covariances
 
     def deviations(self, random: Random, n_draws: int) -> Array:
         """Draw Gaussian deviations from the mean, of shape (targets, 1 + terms, draws)."""
@@ -161,15 +168,27 @@ class CoefficientUncertainty:
         root = self.features.to_raw @ belief.root
         return root @ random.standard_normal((root.shape[1], n_draws))
 
-    def estimates(self) -> Estimates:
+    def overall_tests(self) -> list[JointTest | None]:
+        """Test each target's terms together, in the coordinates that keep the most digits."""
+        terms = np.eye(len(self.beliefs[0].mean))[:, 1:]
+        return [wald_test(b.mean[1:], *b.joint(terms, slice(1, None))) for b in self.beliefs]
+
+    def estimates(self, joint: bool) -> Estimates:
+        """Return the coefficients, and if `joint`, what a test of several of them needs."""
         shown = slice(0 if self.intercept else 1, None)
         values = self.features.raw(np.array([belief.mean for belief in self.beliefs]))
+        dof: float | Array = min(belief.dof for belief in self.beliefs)
+        if replication := self.beliefs[0].replication:
+            dof = np.tile(replication.dofs[shown], len(self.beliefs))
         estimates = Estimates(
             values=values[:, shown].ravel(),
             errors=self.errors[:, shown].ravel(),
             identified=np.tile(~self._unidentified()[shown], len(self.beliefs)),
-            dof=min(belief.dof for belief in self.beliefs),
+            dof=dof,
         )
+        if joint and self.beliefs[0].dof:
+            gradients = dense(self.features.to_raw[shown]).T
+            return replace(estimates, joint=[b.joint(gradients, shown) for b in self.beliefs])
         if all(posterior.if_kept is None for posterior in self.posteriors):
             return estimates
         kept = variances_of([p.belief for p in self.posteriors], self.features.to_raw.T)

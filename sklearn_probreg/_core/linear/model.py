@@ -12,16 +12,18 @@ from ..common import Array, Random, Table
 from ..distributions.noise import Noise
 from ..inference import estimates
 from ..inference.belief import ParameterBelief
+from ..inference.doubts import find_doubts
 from ..inference.estimates import Estimates, Figures
 from ..inference.prediction import AdditiveModel, FittedModel, PlugIn
-from ..inference.sandwich import Sandwich
+from ..inference.sandwich import RobustRows, Sandwich
+from ..linalg import times
 from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import dense
 from ..rows.sample import Sample
 from ..tolerances import ROUGH
 from .coefficients import CoefficientUncertainty, Features
-from .prior import own_scales
+from .prior import learned_root
 from .problem import ReducedLeastSquares, Settings
 from .ridge import Posterior
 from .solve import direct_estimate, solve
@@ -95,7 +97,7 @@ class LinearModel(AdditiveModel):
         return LinearModel(self.statistic.merge(other.statistic), other.settings, self.y_is_1d)
 
     def require_mergeable(self) -> None:
-        if self.settings.cov_type == "clustered":
+        if self.settings.is_clustered:
             raise ValueError(
                 "This model was fitted with clusters, whose errors need all the rows at "
                 "once, so it cannot be updated or merged. Fit it again to all of them."
@@ -157,7 +159,21 @@ class LinearModel(AdditiveModel):
         if not self.noise.has_closed_form:  # Fill values would set the targets' rounding.
             return self.noise_dof > 0 and math.inf in self.log_likelihoods()
         spreads = np.sqrt(self.noise_vars * max(self.noise_dof, 1))
-        return bool((spreads <= 100 * self.problem.target_rounding).any())
+        return bool((spreads <= 10 * self.problem.target_rounding).any())
+
+    @cached_property
+    def residual_dof(self) -> float:
+        return max(self.problem.n_rows - max(p.n_effective for p in self.posteriors), 0.0)
+
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        excess, dof = 1.0, self.residual_dof
+        if self.settings.noise_var is not None:
+            excess = max(
+                p.residual_squares / p.noise_var / max(dof, 1) if p.excess is None else p.excess
+                for p in self.posteriors
+            )
+        return find_doubts(self.statistic.tally, excess, dof)
 
     def residual_covariance(self) -> Array:
         """Return the mean products of the targets' residuals."""
@@ -219,12 +235,11 @@ class LinearModel(AdditiveModel):
             return prior_var
         if prior_var == "isotropic":
             return posterior.prior_scale
-        scales = posterior.term_scales
-        scales = own_scales(self.problem) if scales is None else scales
-        variances = posterior.prior_scale * scales**2
+        root = posterior.term_scales
+        root = learned_root(self.problem, self.settings) if root is None else root
         if self.basis.degree <= 1:
-            return variances
-        root = dense(self.features.to_raw[1:, 1:]) * np.sqrt(variances)
+            return posterior.prior_scale * root**2
+        root = times(dense(self.features.to_raw[1:, 1:]), root) * np.sqrt(posterior.prior_scale)
         return root @ root.T
 
     # The summary.
@@ -251,7 +266,7 @@ class LinearModel(AdditiveModel):
 
     def estimates(self) -> Estimates:
         self.warn_if_exact()
-        return self.uncertainty.estimates()
+        return self.uncertainty.estimates(joint=self.is_maximum_likelihood)
 
     def derived(self, function: Callable[[Array], Array]) -> list[Estimates]:
         self.warn_if_exact()
@@ -260,14 +275,16 @@ class LinearModel(AdditiveModel):
     def figures(self) -> Figures:
         n_rows, posteriors, settings = self.problem.n_rows, self.posteriors, self.settings
         squares = np.array([posterior.residual_squares for posterior in posteriors])
-        dof = max(n_rows - max(posterior.n_effective for posterior in posteriors), 0.0)
+        dof = self.residual_dof
         figures: Figures = {"n_rows": n_rows, "noise_var": self.point_noise_vars}
-        figures |= estimates.goodness_of_fit(squares, self.problem.total_squares(), dof)
+        figures |= estimates.goodness_of_fit(squares, self.problem.total_squares(), n_rows, dof)
         if self.has_sigma and settings.noise_var is not None:
             figures |= estimates.chi_squared_test(squares / settings.noise_var, dof)
         if self.is_maximum_likelihood:
             figures["rank"] = self.rank
-            figures |= estimates.information_criteria(self.log_likelihoods(), self.rank, n_rows)
+            figures |= estimates.overall_f_test(self.uncertainty.overall_tests())
+            counts = self.rank, int(settings.noise_var is None)
+            figures |= estimates.information_criteria(self.log_likelihoods(), *counts, n_rows)
         elif posteriors[0].log_evidence is not None:
             figures["log_evidence"] = np.array([p.log_evidence for p in posteriors])
             figures["n_effective"] = np.array([p.n_effective for p in posteriors])
@@ -285,7 +302,7 @@ def _of_target(model: LinearModel, sample: Sample, target: int) -> Posterior:
     if problem.n_rows <= model.rank:
         return posterior
 
-    def linearized(rows: slice) -> tuple[Array, Array]:
+    def linearized(rows: slice | Array) -> tuple[Array, Array]:
         part = sample.part(rows)
         assert part.y is not None
         features = model.features(part.X)
@@ -293,6 +310,7 @@ def _of_target(model: LinearModel, sample: Sample, target: int) -> Posterior:
         return part.whitening.whiten(features), part.whitening.whiten(residuals)
 
     # Under a flat prior, `directions` is a root of the inverse Gram matrix.
-    sandwich = Sandwich(sample, belief.directions, model.rescaling)
-    belief = sandwich.least_squares(belief, linearized, posterior.noise_var)
+    sandwich = Sandwich(RobustRows(sample, model.settings.cov_type), model.rescaling)
+    root, contrasts = belief.directions, model.features.raw(belief.directions.T).T
+    belief = sandwich.least_squares(belief, root, linearized, posterior.noise_var, contrasts)
     return replace(posterior, belief=belief)

@@ -1,28 +1,31 @@
 """The prior on a linear model's coefficients, in working coordinates.
 
-A learned prior gives each coefficient a standard deviation in inverse proportion to its
-term's, so that units do not matter. Indicators (flags, one-hot levels, splines and bumps)
-keep their natural scale instead. Standardised, one that is barely active in training would get
-an enormous prior, and one that is never active would get none.
+A learned prior is stated for standardised inputs, so that units do not matter. Above degree 1,
+"auto" puts it on Legendre polynomials. On monomials, an ordinary curve such as a sine needs
+huge coefficients that cancel, and on few rows the evidence would sooner call it all noise.
 """
 
 import math
+from functools import lru_cache
+from itertools import product
+from typing import cast
 
 import numpy as np
+from numpy.polynomial.legendre import leg2poly
 from scipy import linalg
 
 from ..common import Array
 from ..linalg import times
 from ..prior import Prior
 from ..rows.basis import Basis
-from ..rows.blocks import dense
-from ..rows.moments import ColumnMoments
-from ..tolerances import NEGLIGIBLE, ROUNDING
+from ..rows.blocks import dense, square_matrix
+from .indicators import find_indicators
 from .problem import PriorVar, ReducedLeastSquares, Settings
-from .statistic import ANYWHERE, FLAG
 
-INDICATOR_STD = 0.5  # This is the standard deviation of a flag that is on in half the rows.
-_SLIGHT = 0.1  # A spline or a bump is faint if its root mean square is under this.
+# Degree k gets a share of the prior's variance of k to this power, as a smooth curve's does.
+_DECAY = -3.0
+# Past this degree, rounding takes all the digits of a Legendre polynomial's monomials.
+_LAST_DEGREE = 30
 
 
 def prior_scale(prior_var: PriorVar) -> float | None:
@@ -32,24 +35,21 @@ def prior_scale(prior_var: PriorVar) -> float | None:
     return prior_var if isinstance(prior_var, float) and prior_var < np.inf else 1.0
 
 
-def candidate_priors(problem: ReducedLeastSquares, settings: Settings) -> list[Prior]:
-    """Return the shapes that the prior may have.
-
-    Numbers share one, and differ in `prior_scale`.
-    """
+def prior_shape(problem: ReducedLeastSquares, settings: Settings) -> Prior:
+    """Return the prior, up to the factor `prior_scale`."""
     basis, prior_var = problem.basis, settings.prior_var
     mean = settings.prior_mean + np.zeros(problem.n_terms)
     if not problem.n_terms:
-        return [Prior(mean, None)]
+        return Prior(mean, None)
     if basis.degree > 1 and mean.any():
         mean = _from_raw(basis) @ mean
     if settings.standardises_terms:
-        return [Prior(mean, scales) for scales in candidate_scales(problem)]
+        return Prior(mean, learned_root(problem, settings))
     if isinstance(prior_var, np.ndarray):
-        return [_in_basis(basis, Prior.of(mean, prior_var))]
+        return _in_basis(basis, Prior.of(mean, prior_var))
     if prior_var == np.inf:
-        return [_in_basis(basis, Prior(mean, None, np.ones(len(mean))))]
-    return [_in_basis(basis, Prior(mean, np.ones(len(mean))))]
+        return _in_basis(basis, Prior(mean, None, np.ones(len(mean))))
+    return _in_basis(basis, Prior(mean, np.ones(len(mean))))
 
 
 def _in_basis(basis: Basis, raw: Prior) -> Prior:
@@ -87,61 +87,57 @@ def _working_flat(basis: Basis, flat: Array) -> tuple[Array, float]:
     return directions, float(np.log(np.abs(upper.diagonal())).sum())
 
 
-def own_scales(problem: ReducedLeastSquares) -> Array:
-    """Return what scales each term to unit variance; 0 for a constant one."""
-    return _inverse(problem.sizes / math.sqrt(problem.total_precision))
-
-
-def candidate_scales(problem: ReducedLeastSquares) -> list[Array]:
-    """The terms' scales with any indicators in their natural units, and then standardised."""
+def learned_root(problem: ReducedLeastSquares, settings: Settings) -> Array:
+    """Return a root of the shape of "auto" or "ard". A vector stands for a diagonal matrix."""
     problem = problem.unfiltered or problem
-    scales, supports = own_scales(problem), problem.statistic.supports
-    if supports is None or supports.min() == ANYWHERE or not problem.n_terms:
-        return [scales]
-    inputs = problem.statistic.inputs()
-    indicators = find_indicators(supports, inputs)
-    if not indicators.any():
-        return [scales]
-    # Even in its own units, a flag counts as seen at least once.
-    flags = indicators & (supports == FLAG)
-    seen_once = _with_std(problem, flags, min(problem.n_rows**-0.5, INDICATOR_STD))
-    capped = np.where(scales > 0, np.minimum(scales, seen_once), seen_once)
-    if (tails := find_tails(indicators & ~flags, inputs)).any():
-        capped = np.minimum(capped, _with_std(problem, tails, INDICATOR_STD))
-    return [_with_std(problem, indicators, INDICATOR_STD), capped]
-
-
-def _with_std(problem: ReducedLeastSquares, columns: Array, std: float) -> Array:
-    """The terms' scales if these columns had this spread, independently of the others."""
-    basis = problem.basis
-    spreads = problem.sizes / math.sqrt(problem.total_precision)
+    basis, own = problem.basis, problem.sizes / math.sqrt(problem.total_precision)
+    if not basis.degree:
+        return own
+    spreads, shares = own[: basis.n_inputs], np.zeros(basis.n_inputs)
+    if indicators := find_indicators(problem.statistic):
+        shares, steps = indicators
+        spreads = _raised(spreads, steps / basis.scale / 2, shares)
     if basis.degree == 1:
-        return _inverse(np.where(columns, std, spreads))
-    terms = basis.monomials()
-    root_mean_squares = {(): 1.0} | dict(zip(terms, np.hypot(spreads, problem.origin)))
-    for i, term in enumerate(terms):
-        if chosen := [(j, power) for j, power in term if columns[j]]:
-            rest = root_mean_squares[tuple(factor for factor in term if factor not in chosen)]
-            spreads[i] = rest * math.prod(std / basis.scale[j] ** power for j, power in chosen)
-    return _inverse(spreads)
+        return _inverse(spreads)
+    # Pruning, and the lasso's zeros, need one independent prior for each monomial.
+    is_termwise = settings.sparse_prior or settings.prior_is("ard")
+    if is_termwise or problem.statistic.fixed_indicators is not None:
+        products = basis.products(spreads)
+        return _inverse(_raised(own, products, 1 - basis.products(1 - shares)))
+    # A uniform input with this spread would span the polynomials' interval, from -1 to 1.
+    stretches = basis.products(_inverse(math.sqrt(3) * spreads))
+    rows, columns, values = _legendre_root(basis.n_inputs, basis.degree)
+    if basis.degree == 2:  # No polynomial then has a second monomial, but for the constant.
+        return values * stretches
+    return cast(Array, square_matrix(len(own), values * stretches[rows], rows, columns))
+
+
+def _raised(spreads: Array, floors: Array, shares: Array) -> Array:
+    return spreads + shares * np.maximum(floors - spreads, 0)
 
 
 def _inverse(spreads: Array) -> Array:
+    """Return what scales each spread to 1, or 0 for a spread of 0."""
     return np.divide(1.0, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
 
 
-def find_indicators(supports: Array, inputs: ColumnMoments) -> Array:
-    """Mark the columns in [0, 1] that are near 0 in half the rows or more."""
-    is_sparse = inputs.mean**2 <= inputs.mean_squares / 2 * (1 + NEGLIGIBLE)
-    # The mean of a flag that a stream has long forgotten is all rounding.
-    is_forgotten = (supports == FLAG) & (inputs.mean <= ROUNDING)
-    return (supports < ANYWHERE) & (is_sparse | is_forgotten)
+@lru_cache(maxsize=8)
+def _legendre_root(n_inputs: int, degree: int) -> tuple[Array, Array, Array]:
+    """Return the rows, columns and values of a sparse root of the monomials' prior.
 
-
-def find_tails(graded: Array, inputs: ColumnMoments) -> Array:
-    """Mark the splines and bumps that the rows barely reach, among the `graded` indicators.
-
-    They are faint, beside others that show [0, 1] to be in use.
+    Each column is a product of Legendre polynomials of unit variance, times its deviation. The
+    terms of one degree split its share evenly.
     """
-    is_faint = inputs.mean_squares < _SLIGHT**2
-    return graded & is_faint & (graded & ~is_faint).any()
+    terms = Basis.raw(n_inputs, degree).monomials()
+    position = {term: i for i, term in enumerate(terms)}
+    polynomials = [leg2poly(np.eye(k + 1)[k]) * math.sqrt(2 * k + 1) for k in range(degree + 1)]
+    entries = []
+    for column, term in enumerate(terms):
+        k = sum(power for _, power in term)
+        deviation = math.sqrt(k**_DECAY / math.comb(n_inputs + k - 1, k)) * (k <= _LAST_DEGREE)
+        for powers in product(*(range(power % 2, power + 1, 2) for _, power in term)):
+            factors = [polynomials[whole][part] for (_, whole), part in zip(term, powers)]
+            if monomial := tuple((j, part) for (j, _), part in zip(term, powers) if part):
+                entries.append((position[monomial], column, deviation * math.prod(factors)))
+    rows, columns, values = map(np.array, zip(*entries))
+    return rows, columns, values

@@ -34,7 +34,12 @@ class Settings:
     maximum_likelihood: bool = False
     plug_in: bool = False
     pruned_is_zero: bool = False  # Whether a pruned term has no error, as in stored format 1.
-    cov_type: str = "model"  # It may also be "robust" or "clustered".
+    cov_type: str = "model"  # It may also be "robust" or "HC1".
+    is_clustered: bool = False
+
+    @property
+    def has_sandwich(self) -> bool:
+        return self.is_clustered or self.cov_type != "model"
 
     @property
     def learns_variance(self) -> bool:

@@ -45,9 +45,11 @@ class Posterior:
     term_scales: Array | None = None  # The root of that shape, if it is diagonal.
     if_kept: Array | None = None  # The mean and deviation that each pruned term would have.
     log_evidence: float | None = None
-    # Gaussian noise needs neither of these, which then follow from `residual_squares`.
+    # Gaussian noise needs none of these, which then follow from `residual_squares`.
     point_noise_var: float | None = None
     log_likelihood: float | None = None
+    excess: float | None = None  # The residuals' variance over a noise variance that was given.
+    extremes: Array | None = None  # The `extreme_residuals`.
 
 
 @dataclass(frozen=True)

@@ -14,25 +14,20 @@ from ..prior import Prior
 from ..solvers.lasso import lasso
 from ..threads import serial_blas
 from .ard import Relevance
-from .prior import candidate_priors, prior_scale
+from .prior import prior_scale, prior_shape
 from .problem import ReducedLeastSquares, Settings
 from .ridge import Posterior, Ridge, SparseRidge, Variances, is_regular, suits_sparse
-
-# A later shape of prior must explain the data better than the first by this many nats. This is
-# "strong" evidence on the scale of Kass and Raftery (1995).
-_STRONG_EVIDENCE = 3.0
-
-type Fit = tuple[Ridge, Posterior]
 
 # Up to this order, SciPy's threads gain less than they lose to NumPy's, which still spin.
 _SERIAL_ORDER = 1000
 
 
-def make_ridges(problem: ReducedLeastSquares, settings: Settings) -> list[Ridge]:
-    """Return the problem under each shape that the prior may have."""
-    priors = candidate_priors(problem, settings)
-    kinds = [SparseRidge if suits_sparse(problem, settings, p) else Ridge for p in priors]
-    return [kind(problem, prior) for kind, prior in zip(kinds, priors)]
+def make_ridge(
+    problem: ReducedLeastSquares, settings: Settings, prior: Prior | None = None
+) -> Ridge:
+    """Return the problem under this shape of prior, or by default that of the settings."""
+    prior = prior or prior_shape(problem, settings)
+    return (SparseRidge if suits_sparse(problem, settings, prior) else Ridge)(problem, prior)
 
 
 def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, ...]:
@@ -51,48 +46,39 @@ def solve(problem: ReducedLeastSquares, settings: Settings) -> tuple[Posterior, 
     posteriors : tuple of Posterior
         One per target.
     """
-    ridges = make_ridges(problem, settings)
+    return solve_ridge(make_ridge(problem, settings), settings)
+
+
+def solve_ridge(ridge: Ridge, settings: Settings) -> tuple[Posterior, ...]:
+    """Return each target's posterior, or under a Laplace prior its mode."""
     scale, noise_var = prior_scale(settings.prior_var), settings.noise_var
     if scale is not None and noise_var is not None and (noise_var == noise_var[0]).all():
-        posteriors = ridges[0].direct_posteriors(Variances(scale, float(noise_var[0])))
-        fits = [(ridges[0], posterior) for posterior in posteriors]
+        posteriors = ridge.direct_posteriors(Variances(scale, float(noise_var[0])))
     else:
-        fits = solve_ridges(ridges, settings)
+        posteriors = gaussian_posteriors(ridge, settings)
     if settings.sparse_prior:
-        return tuple(_lasso_mode(*fit, target) for target, fit in enumerate(fits))
-    return tuple(posterior for _, posterior in fits)
+        return tuple(_lasso_mode(ridge, p, target) for target, p in enumerate(posteriors))
+    return tuple(posteriors)
 
 
-def solve_ridges(ridges: Sequence[Ridge], settings: Settings) -> list[Fit]:
-    """Return each target's choice among `ridges`, and its fit."""
-    n_targets = ridges[0].targets.shape[1]
-    return [solve_candidates(ridges, [settings], target)[0] for target in range(n_targets)]
+def gaussian_posteriors(ridge: Ridge, settings: Settings) -> list[Posterior]:
+    """Return each target's posterior, with any Laplace prior taken as Gaussian."""
+    return [solve_candidates(ridge, [settings], t)[0] for t in range(ridge.targets.shape[1])]
 
 
 def solve_candidates(
-    ridges: Sequence[Ridge], candidates: Sequence[Settings], target: int
-) -> list[Fit]:
-    """Return one target's fit under each candidate. They share their shapes of prior."""
-
-    def fits_under(ridge: Ridge) -> list[Fit]:
-        given = [(prior_scale(c.prior_var), c.noise_of(target)) for c in candidates]
-        variances = [ridge.learn(target, *pair, centred) for pair in given]
-        return [(ridge, posterior) for posterior in ridge.posteriors(target, variances)]
-
-    centred = candidates[0].standardises_terms
-    fits = fits_under(ridges[0])
-    for ridge in ridges[1:]:
-        fits = list(map(_choose, fits, fits_under(ridge)))
-    if candidates[0].prior_is("ard"):
-        fits = [(ridge, _pruned(ridge, shared, target)) for ridge, shared in fits]
-    if candidates[0].pruned_is_zero:
-        return [(ridge, replace(posterior, if_kept=None)) for ridge, posterior in fits]
-    return fits
-
-
-def _choose(default: Fit, rival: Fit) -> Fit:
-    ours, theirs = (posterior.log_evidence or 0.0 for _, posterior in (default, rival))
-    return rival if theirs > ours + _STRONG_EVIDENCE else default
+    ridge: Ridge, candidates: Sequence[Settings], target: int
+) -> list[Posterior]:
+    """Return one target's posterior under each candidate. They share their prior's shape."""
+    first = candidates[0]
+    given = [(prior_scale(c.prior_var), c.noise_of(target)) for c in candidates]
+    variances = [ridge.learn(target, *pair, first.standardises_terms) for pair in given]
+    posteriors = ridge.posteriors(target, variances)
+    if first.prior_is("ard"):
+        posteriors = [_pruned(ridge, shared, target) for shared in posteriors]
+    if first.pruned_is_zero:
+        return [replace(posterior, if_kept=None) for posterior in posteriors]
+    return posteriors
 
 
 def _pruned(ridge: Ridge, shared: Posterior, target: int) -> Posterior:

@@ -1,6 +1,5 @@
 """The sufficient statistic of a linear model: all that it keeps of its data."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +8,11 @@ from ..common import Array, require_room
 from ..linalg import compact
 from ..records import stored
 from ..rows.basis import Basis, count_terms
-from ..rows.blocks import block_rows, dense, reduce_blocks
 from ..rows.moments import ColumnMoments, Moments
+from ..rows.ranges import find_ranges, merge_ranges
 from ..rows.sample import Sample, WeightSummary
 from ..rows.scan import scan, scan_columns
 from ..rows.wide import SparseMoments, is_wide_and_sparse
-from ..tolerances import NEGLIGIBLE, ROUNDING
-
-# A column's support says where its values lie. That of merged data is the larger one.
-FLAG, UNIT_INTERVAL, ANYWHERE = range(3)
 
 
 @stored("statistic")
@@ -34,13 +29,16 @@ class SufficientStatistic:
     tally: WeightSummary
     shifted: bool
     has_sigma: bool
-    supports: Array | None = None  # Each input's support, if any input may be an indicator.
+    ranges: Array | None = None  # The inputs' least and greatest values, for a learned prior.
     # This is the statistic of the same rows before any filter in time. It scales the prior.
     unfiltered: SufficientStatistic | None = None
+    # Stored formats 1 and 2 have no ranges. Their streams go on with the prior that they had,
+    # which is on the monomials, and has these indicators.
+    fixed_indicators: Array | None = None
 
     @classmethod
     def of(
-        cls, sample: Sample, degree: int, shifted: bool, with_supports: bool = True
+        cls, sample: Sample, degree: int, shifted: bool, with_ranges: bool = True
     ) -> SufficientStatistic:
         """Reduce the rows to their statistic.
 
@@ -52,8 +50,8 @@ class SufficientStatistic:
             The polynomial's total degree.
         shifted : bool
             Whether the basis may be centred, as it may if there is an intercept.
-        with_supports : bool
-            Whether to find which columns lie in [0, 1], as a learned prior needs.
+        with_ranges : bool
+            Whether to find the inputs' ranges, which a learned prior needs.
 
         Returns
         -------
@@ -71,11 +69,11 @@ class SufficientStatistic:
             inputs = scan_columns(sample)
             basis = Basis.around(inputs, degree, shifted) if degree else basis
         moments = SparseMoments.of(sample) if stays_sparse else scan(sample, basis)
-        supports = None
-        if with_supports and degree and (inputs or may_be_indicators(moments, basis.n_terms)):
-            supports = find_supports(sample, inputs or _inputs(basis, moments))
+        ranges = None
+        if with_ranges and degree:
+            ranges = find_ranges(sample, inputs or _inputs(basis, moments))
         has_sigma = sample.sigma is not None
-        return cls(basis, moments, sample.weight_summary, shifted, has_sigma, supports)
+        return cls(basis, moments, sample.weight_summary, shifted, has_sigma, ranges)
 
     @property
     def n_targets(self) -> int:
@@ -83,14 +81,24 @@ class SufficientStatistic:
 
     def merge(self, other: SufficientStatistic) -> SufficientStatistic:
         self._require_compatible(other)
-        basis, supports = self.basis, None
+        basis, ranges = self.basis, None
         if basis.degree > 1:
             inputs = self.inputs().merge(other.inputs())
             basis = Basis.around(inputs, basis.degree, self.shifted)
-        if self.supports is not None and other.supports is not None:
-            supports = np.maximum(self.supports, other.supports)
+        if self.ranges is not None and other.ranges is not None:
+            ranges = merge_ranges(self.ranges, other.ranges)
+        fixed = (
+            other.fixed_indicators if self.fixed_indicators is None else self.fixed_indicators
+        )
         moments, tally = self._merged_moments(other, basis), self.tally.merge(other.tally)
-        return replace(self, basis=basis, moments=moments, tally=tally, supports=supports)
+        return replace(
+            self,
+            basis=basis,
+            moments=moments,
+            tally=tally,
+            ranges=ranges,
+            fixed_indicators=fixed,
+        )
 
     def _merged_moments(
         self, other: SufficientStatistic, basis: Basis
@@ -126,8 +134,7 @@ class SufficientStatistic:
             offset[: basis.n_inputs] = inputs.offset
             factor[:, : basis.n_inputs] *= basis.scale
         moments = Moments(moments.weight, origin, offset, factor)
-        supports = self.supports if degree else None
-        return replace(self, basis=lower, moments=moments, supports=supports)
+        return replace(self, basis=lower, moments=moments)
 
     def _require_compatible(self, other: SufficientStatistic) -> None:
         differences = {
@@ -180,36 +187,3 @@ def _require_statistic_room(n_rows: int, width: int) -> None:
     remedy = "Lower the degree, or select or compress the columns first."
     what = f"The statistic of {width:,} terms and targets"
     require_room(min(n_rows, width) * width, what, remedy)
-
-
-def may_be_indicators(moments: Moments | SparseMoments, n_inputs: int) -> bool:
-    """Test linear terms quickly: no column in [0, 1] has a variance over 1/4."""
-    return bool(moments.squares[:n_inputs].min() <= moments.weight / 4 * (1 + NEGLIGIBLE))
-
-
-def find_supports(sample: Sample, inputs: ColumnMoments) -> Array:
-    """Return each input's support. The moments decide most, and the rows decide the others."""
-    signs = inputs.unit_range_sign()
-    supports = np.where(signs, ANYWHERE, FLAG).astype(np.int8)
-    (unsettled,) = np.nonzero(signs > 0)
-    if len(unsettled):
-        supports[unsettled[_lie_in_unit_interval(sample, unsettled)]] = UNIT_INTERVAL
-    return supports
-
-
-def _lie_in_unit_interval(sample: Sample, columns: Array) -> Array:
-    """Mark the columns in [0, 1], up to the rounding that a scaler or a spline leaves."""
-    width = sample.X.shape[1]
-
-    def reach(rows: slice) -> Array:
-        """Return how far each column goes below zero, and above."""
-        block = sample.part(rows).X[:]
-        block = block if len(columns) == width else block[:, columns]
-        # This is far quicker than going column by column.
-        if block.min() >= 0 and block.max() <= 1:
-            return np.zeros((2, len(columns)))
-        return np.array([-dense(block).min(axis=0), dense(block).max(axis=0)], dtype=np.float64)
-
-    farthest: Callable[[Array, Array], Array] = np.maximum
-    below, above = reduce_blocks(reach, farthest, len(sample), block_rows(width))
-    return (below <= ROUNDING * above) & (above <= 1 + ROUNDING)

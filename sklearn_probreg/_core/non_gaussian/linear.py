@@ -9,10 +9,13 @@ import numpy as np
 from ..common import Array
 from ..distributions.noise import Noise
 from ..inference.belief import ParameterBelief
+from ..inference.doubts import robust_excess
+from ..inference.prediction import extreme_residuals
+from ..inference.sandwich import RobustRows
 from ..linear.model import LinearModel
 from ..linear.problem import ReducedLeastSquares
 from ..linear.ridge import Posterior
-from ..linear.solve import make_ridges, solve_ridges
+from ..linear.solve import gaussian_posteriors, make_ridge
 from ..rows.sample import Sample
 from ..solvers import outliers
 from ..solvers.rowwise import Optimum
@@ -40,10 +43,10 @@ def fit_iteratively(model: LinearModel, sample: Sample) -> tuple[LinearModel, bo
         Whether every target converged.
     """
     sample, settings = sample.subset(), model.settings
-    gaussians = solve_ridges(make_ridges(model.problem, settings), settings)
+    ridge = make_ridge(model.problem, settings)
     problems = [
-        _with_clipped_start(TargetProblem(model, sample, target, *gaussian, target))
-        for target, gaussian in enumerate(gaussians)
+        _with_clipped_start(TargetProblem(model, sample, target, ridge, gaussian, target))
+        for target, gaussian in enumerate(gaussian_posteriors(ridge, settings))
     ]
     noise = _choose_noise(model.noise, problems)
     posteriors, converged = zip(*(_solve_target(problem, noise) for problem in problems))
@@ -121,8 +124,10 @@ def _posterior(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Poster
     precision = np.diag(axes.deviations**-2.0)
     residual_dof = problem.residual_dof if problem.learns_scale else None
     too_few_residuals = problem.has_prior and problem.is_crowded
-    trusts_noise = problem.model.settings.cov_type == "model" or too_few_residuals
-    sandwich_of = None if trusts_noise else problem.sample
+    settings, sandwich_of = problem.model.settings, None
+    if settings.has_sandwich and not too_few_residuals:
+        contrasts = problem.model.features.raw(axes.directions.T).T
+        sandwich_of = RobustRows(problem.sample, settings.cov_type), contrasts
     assessment = assess(problem.check, noise, optimum, precision, residual_dof, sandwich_of)
     scale = assessment.scale
     noise_dof = problem.residual_dof if problem.learns_scale else gaussian.noise_dof
@@ -132,6 +137,10 @@ def _posterior(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Poster
         min(noise_dof, assessment.dof),
         () if problem.is_termwise else gaussian.belief.null_spaces,
     )
+    belief, excess = replace(belief, replication=assessment.replication), None
+    residuals = problem.fit.residuals(optimum.b)
+    if settings.noise_var is not None:
+        excess = robust_excess(residuals / scale, problem.fit.weight, noise)
     if problem.borrows_scale:
         belief = _moved(gaussian.belief, belief.mean)
         scale = problem.check.covering_scale(noise, optimum.b, scale)
@@ -142,6 +151,8 @@ def _posterior(problem: TargetProblem, noise: Noise, optimum: Optimum) -> Poster
         noise_dof=noise_dof,
         point_noise_var=optimum.scale**2 * noise.variance,
         residual_squares=_residual_squares(reduced, belief.mean, problem.index),
+        excess=excess,
+        extremes=extreme_residuals(residuals),
         log_evidence=None,
         log_likelihood=assessment.log_likelihood - reduced.log_sigma,
     )

@@ -12,7 +12,7 @@ from ..linear.coefficients import Features
 from ..linear.model import LinearModel
 from ..linear.problem import ReducedLeastSquares
 from ..linear.ridge import Posterior, Ridge
-from ..linear.solve import make_ridges, prior_deviations, solve_ridges
+from ..linear.solve import gaussian_posteriors, make_ridge, prior_deviations
 from ..prior import Penalty
 from ..rows.blocks import block_rows, dense, each_block, fill_blocks
 from ..rows.sample import Sample
@@ -165,8 +165,8 @@ class TargetProblem:
         own = given if given is None else given[[self.index]]
         settings = replace(model.settings, noise_var=own)
         statistic = settings.statistic_of(sample, model.basis.degree)
-        ridges = make_ridges(ReducedLeastSquares.of(statistic, settings), settings)
-        ((ridge, gaussian),) = solve_ridges(ridges, settings)
+        ridge = make_ridge(ReducedLeastSquares.of(statistic, settings), settings)
+        (gaussian,) = gaussian_posteriors(ridge, settings)
         model = LinearModel(statistic, settings, True)
         return TargetProblem(model, sample, 0, ridge, gaussian, 0)
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from ..common import Array
 from ..distributions.noise import Noise
-from ..inference.belief import ParameterBelief
-from ..inference.sandwich import Sandwich
+from ..inference.belief import Replication
+from ..inference.sandwich import Meat, RobustRows, Sandwich
 from ..linalg import covariance_root
 from ..rows.blocks import fill_blocks
-from ..rows.sample import Sample
 from ..solvers.newton import positive_root
 from ..solvers.outliers import exact_rows
 from ..solvers.rowwise import Optimum, Rowwise
@@ -32,6 +31,7 @@ class Assessment:
     scale: float  # The noise's scale for intervals, where the mode has its point estimate.
     log_likelihood: float  # Without the constant that `sigma` adds.
     dof: float = math.inf  # The degrees of freedom behind `root`, if a sandwich limits them.
+    replication: Replication | None = None
 
 
 def assess(
@@ -40,7 +40,7 @@ def assess(
     optimum: Optimum,
     precision: Array,
     residual_dof: float | None,
-    sandwich_of: Sample | None = None,
+    sandwich_of: tuple[RobustRows, Array] | None = None,
 ) -> Assessment:
     """Find the uncertainty of a linear or nonlinear fit, by the Laplace approximation.
 
@@ -54,8 +54,9 @@ def assess(
         The precision of a Gaussian prior on `b`.
     residual_dof : float or None
         The rows less the fitted parameters, or None if the scale was not learned.
-    sandwich_of : Sample or None
-        The rows' weights and clusters, for errors that do not trust the noise family.
+    sandwich_of : tuple or None
+        For errors that do not trust the noise family: the rows, and the user's parameters as
+        combinations of `b`, of shape (parameters, size).
     """
     fit, size, scale = check.fit, check.fit.size, optimum.scale
     if not scale:
@@ -78,9 +79,11 @@ def assess(
     if sandwich_of is None:
         root *= inflation * min(usual_scale / scale, 1)
         return Assessment(root, interval_scale, log_likelihood)
-    meat, bread = _meat(fit, noise, optimum, root, coupling, sandwich_of), root @ root.T
+    meat, bread = _meat(fit, noise, optimum, root, coupling, *sandwich_of), root @ root.T
     parts = [meat.root, covariance_root(precision)] if precision.any() else [meat.root]
-    return Assessment(bread @ np.hstack(parts), interval_scale, log_likelihood, meat.dof)
+    bound = meat.unreplicated * (interval_scale * noise.variance**0.5)
+    root = np.hstack([bread @ np.hstack(parts), bound])
+    return Assessment(root, interval_scale, log_likelihood, meat.dof, meat.replication)
 
 
 def _inflation(counted: float, residual_dof: float, hessian: Array, precision: Array) -> float:
@@ -98,31 +101,46 @@ def _inflation(counted: float, residual_dof: float, hessian: Array, precision: A
 
 
 def _meat(
-    fit: Rowwise, noise: Noise, optimum: Optimum, root: Array, coupling: Array, sample: Sample
-) -> ParameterBelief:
-    """Return the spread of the loss's gradient, as a sandwich whose bread is the identity."""
-    scale, total = optimum.scale, fit.weight.sum()
-    known = None if sample.clusters is not None else noise.known_slope(fit.size / total)
+    fit: Rowwise,
+    noise: Noise,
+    optimum: Optimum,
+    root: Array,
+    coupling: Array,
+    robust: RobustRows,
+    contrasts: Array,
+) -> Meat:
+    """Return the spread of the loss's gradient in `b`."""
+    scale, total, sample = optimum.scale, fit.weight.sum(), robust.sample
+    known = noise.known_slope(fit.size / total) if robust.is_hc3 else None
     if known and not sample.weight_summary.is_relative:  # This needs no pass over the rows.
         spread = covariance_root(fit.gram) * (known / scale)
-        return ParameterBelief.of_root(optimum.b, spread, total - fit.size)
+        return Meat(spread, total - fit.size, np.zeros((fit.size, 0)))
     z = fit.residuals(optimum.b) / scale
     slopes, curvatures = noise.derivatives(z)
     # At a corner, the slope could have either sign.
     slopes = np.where(exact_rows(z, fit.target_size / scale), 0.0, slopes)
-    factors, identity = np.full(len(z), 1 / scale), np.eye(fit.size)
-    sandwich = Sandwich(sample, identity, total / sample.weights().sum())
+    factors = np.full(len(z), 1 / scale)
+    sandwich = Sandwich(robust, total / sample.weights().sum())
     if known:
         slopes = np.full(len(z), known)
-    elif sample.clusters is None or noise.lower > -math.inf:
-        # Clustered errors leave leverage out, as is usual, unless a few rows carry an envelope.
+    elif robust.is_hc3 or noise.lower > -math.inf:
+        # A few rows carry an envelope, which the design's own leverage does not show.
         factors /= 1 - _leverages(fit, root / scale, curvatures, sandwich)
 
-    def scores(rows: slice) -> Array:
-        of_scale = slopes[rows] * z[rows] - fit.dof / total
-        return (fit.block(rows) * slopes[rows] + np.outer(coupling, of_scale)) * factors[rows]
+    def design_and_scores(rows: slice | Array) -> tuple[Array, Array]:
+        design, of_scale = fit.block(rows), slopes[rows] * z[rows] - fit.dof / total
+        return design, (design * slopes[rows] + np.outer(coupling, of_scale)) * factors[rows]
 
-    return sandwich.belief(ParameterBelief.of_root(optimum.b, identity, math.inf), scores)
+    if not robust.is_cr2:
+        return sandwich.meat(design_and_scores, contrasts)
+    upper, whitener = positive_root(fit.gram)
+
+    def whitened(rows: slice | Array) -> tuple[Array, Array]:
+        design, scores = design_and_scores(rows)
+        return whitener.T @ design, whitener.T @ scores
+
+    meat = sandwich.meat(whitened, contrasts @ whitener)
+    return meat._replace(root=upper.T @ meat.root, unreplicated=whitener @ meat.unreplicated)
 
 
 def _leverages(fit: Rowwise, root: Array, curvatures: Array, sandwich: Sandwich) -> Array:

@@ -10,9 +10,10 @@ from ..common import Array, Random, Table, or_one, require_finite
 from ..distributions.noise import Noise
 from ..inference import estimates
 from ..inference.belief import ParameterBelief, predictive_variances
+from ..inference.doubts import find_doubts, robust_excess
 from ..inference.estimates import Estimates, Figures
-from ..inference.prediction import AdditiveModel
-from ..inference.sandwich import Sandwich
+from ..inference.prediction import AdditiveModel, extreme_residuals
+from ..inference.sandwich import RobustRows, Sandwich
 from ..linalg import column_squares, covariance_root
 from ..records import stored
 from ..rows.blocks import load
@@ -47,6 +48,8 @@ class NonlinearModel(AdditiveModel):
     is_maximum_likelihood: bool
     goodness: Figures
     autocorrelation: Array | None
+    doubts: tuple[str, ...] = ()
+    extremes: Array | None = None  # The `extreme_residuals`, unless the noise is Gaussian.
 
     @property
     def noise(self) -> Noise:
@@ -88,15 +91,28 @@ class NonlinearModel(AdditiveModel):
         """The free parameters of which nothing can be said."""
         return self.unidentified | ((self.bounds[0] < self.bounds[1]) & (self.noise_dof == 0))
 
+    @property
+    def _dof(self) -> float | Array:
+        return self.belief.replication.dofs if self.belief.replication else self.function_dof
+
     def params_covariance(self) -> Array:
         covariance = self.belief.covariance(np.eye(len(self.params)))
-        covariance[self._has_no_error, self._has_no_error] = np.inf
+        unknown = self._has_no_error | (self._dof == 0 if self.belief.replication else False)
+        covariance[unknown, unknown] = np.inf
         return covariance
 
     def estimates(self) -> Estimates:
         errors = np.sqrt(self.params_covariance().diagonal())
-        bounds = self.interval_bounds
-        return Estimates(self.params, errors, ~self.unidentified, self.function_dof, bounds)
+        found = Estimates(
+            self.params, errors, ~self.unidentified, self._dof, self.interval_bounds
+        )
+        if not (self.is_maximum_likelihood and self.noise_dof):
+            return found
+        each = np.eye(len(errors))
+        root, free, dof = self.belief.joint(each)
+        return replace(
+            found, joint=[(root, np.hstack([free, each[:, self.unidentified]]), dof)]
+        )
 
     def derived(self, function: Callable[[Array], Array]) -> list[Estimates]:
         found = estimates.delta_method(function, self.belief)
@@ -116,8 +132,13 @@ class NonlinearModel(AdditiveModel):
         figures: Figures = {"n_rows": self.n_rows, "noise_var": self.noise_cov.diagonal()}
         figures |= self.goodness
         if self.is_maximum_likelihood:
+            # Gaussian noise learns the outputs' covariances too.
+            n_outputs = len(self.noise_cov) if self.noise_dof < math.inf else 0
+            n_variances = (
+                math.comb(n_outputs + 1, 2) if self.noise.has_closed_form else n_outputs
+            )
             figures |= estimates.information_criteria(
-                self.log_likelihood, self.n_fitted, self.n_rows
+                self.log_likelihood, self.n_fitted, n_variances, self.n_rows
             )
         return figures | {"residual_autocorrelation": self.autocorrelation}
 
@@ -172,7 +193,7 @@ def _defined(values: Array, what: str) -> Array:
 
 
 def build_model(
-    problem: CurveProblem, solution: Solution, has_sigma: bool, sandwich_of: Sample | None
+    problem: CurveProblem, solution: Solution, has_sigma: bool, rows: RobustRows
 ) -> NonlinearModel:
     """Turn a solution into the fitted model, which keeps no rows.
 
@@ -182,8 +203,8 @@ def build_model(
         The curve with its data, and the optimum.
     has_sigma : bool
         Whether the noise is in units of each row's error bar.
-    sandwich_of : Sample or None
-        The rows' weights and clusters, for errors that do not trust the noise family.
+    rows : RobustRows
+        The rows' weights and clusters, and the kind of errors.
 
     Returns
     -------
@@ -193,9 +214,9 @@ def build_model(
     curve, space, belief = problem.curve, problem.space, solution.belief
     design_effects: Array | float = 1.0
     has_residuals = solution.cost > -math.inf and problem.n_observations > solution.n_fitted
-    if sandwich_of is not None and has_residuals and belief.directions.size:
-        belief, design_effects = robust_belief(problem, solution, sandwich_of)
-    is_clustered = sandwich_of is not None and sandwich_of.clusters is not None
+    is_clustered = rows.sample.clusters is not None
+    if (is_clustered or rows.cov_type != "model") and has_residuals and belief.directions.size:
+        belief, design_effects = robust_belief(problem, solution, rows)
     whitened = problem.whitening.whiten(solution.residuals)
     return NonlinearModel(
         model=curve.model,
@@ -218,7 +239,24 @@ def build_model(
         is_maximum_likelihood=problem.prior.is_flat,
         goodness=_goodness(problem, solution, has_sigma),
         autocorrelation=None if is_clustered else estimates.autocorrelation_of(whitened),
+        doubts=_doubts(problem, solution, whitened, rows.sample),
+        extremes=None if problem.noise.has_closed_form else extreme_residuals(whitened),
     )
+
+
+def _doubts(
+    problem: CurveProblem, solution: Solution, whitened: Array, sample: Sample
+) -> tuple[str, ...]:
+    excess, noise = 1.0, solution.noise
+    dof = problem.n_rows - solution.n_fitted / len(whitened)
+    if problem.noise_cov is not None:
+        weight = problem.row_weights()
+        z = whitened / np.sqrt(problem.noise_cov.diagonal() / noise.variance)[:, None]
+        if noise.has_closed_form:
+            excess = (z**2 @ weight).max() / max(dof, 1)
+        else:
+            excess = max(robust_excess(of_output, weight, noise) for of_output in z)
+    return find_doubts(sample.weight_summary, excess, dof)
 
 
 def log_likelihood(problem: CurveProblem, solution: Solution, has_sigma: bool) -> float:
@@ -231,8 +269,15 @@ def log_likelihood(problem: CurveProblem, solution: Solution, has_sigma: bool) -
 def _with_fixed(belief: ParameterBelief, space: ParameterSpace) -> ParameterBelief:
     if not space.has_fixed:
         return belief
+    if replication := belief.replication:
+        dofs = np.full(space.bounds.shape[1], np.inf)
+        dofs[space.free] = replication.dofs
+        replication = replace(
+            replication, dofs=dofs, overlaps=space.embed(replication.overlaps)
+        )
     return replace(
         belief,
+        replication=replication,
         mean=space.complete(belief.mean),
         directions=space.embed(belief.directions),
         null_spaces=tuple(
@@ -245,7 +290,9 @@ def _with_fixed(belief: ParameterBelief, space: ParameterSpace) -> ParameterBeli
 def _goodness(problem: CurveProblem, solution: Solution, has_sigma: bool) -> Figures:
     n_outputs, scatter = len(problem.y), problem.scatter(solution.residuals)
     dof = max(problem.n_rows - solution.n_fitted / n_outputs, 0.0)
-    figures = estimates.goodness_of_fit(scatter.diagonal(), problem.total_squares(), dof)
+    figures = estimates.goodness_of_fit(
+        scatter.diagonal(), problem.total_squares(), problem.n_rows, dof
+    )
     if not problem.noise.has_closed_form:
         return figures
     if problem.noise_cov is not None:
@@ -258,24 +305,24 @@ def _goodness(problem: CurveProblem, solution: Solution, has_sigma: bool) -> Fig
 
 @np.errstate(all="ignore")
 def robust_belief(
-    problem: CurveProblem, solution: Solution, sample: Sample
+    problem: CurveProblem, solution: Solution, rows: RobustRows
 ) -> tuple[ParameterBelief, Array]:
     """Return the sandwich belief, and each variance's design effect: its ratio to the model's.
 
-    `sample` has the rows' weights and clusters, as they were given.
+    `rows` has the weights and clusters as they were given.
     """
     problem = replace(problem, noise=solution.noise)
     tangent = Tangent.at_optimum(problem, solution.params, solution.steps, solution.noise_cov)
-    observations = _by_observation(sample, len(problem.y))
-    root, dof = _sandwich(tangent, solution, observations)
+    observations = _by_observation(rows.sample, len(problem.y))
+    belief = _sandwich(tangent, solution, rows._replace(sample=observations))
     from_curvature = column_squares(solution.belief.root.T)
     if not problem.noise.is_smooth:
         # The model's variance is then the inverse of the meat, and the bread is the
         # geometric mean of that and the sandwich of independent rows.
-        of_rows, _ = _sandwich(tangent, solution, replace(observations, clusters=None))
+        independent = RobustRows(replace(observations, clusters=None), "robust")
+        of_rows = _sandwich(tangent, solution, independent).root
         from_curvature = np.sqrt(from_curvature * column_squares(of_rows.T))
-    belief = ParameterBelief.of_root(solution.params, root, dof, solution.belief.null_spaces)
-    return belief, or_one(column_squares(root.T) / or_one(from_curvature))
+    return belief, or_one(column_squares(belief.root.T) / or_one(from_curvature))
 
 
 def _by_observation(sample: Sample, n_outputs: int) -> Sample:
@@ -284,22 +331,29 @@ def _by_observation(sample: Sample, n_outputs: int) -> Sample:
     clusters = sample.clusters
     if clusters is not None:
         clusters = np.tile(sample.part_of(clusters), n_outputs)
-    return Sample(np.empty((len(weight), 0)), weight=weight, clusters=clusters)
+    return Sample(
+        np.empty((len(weight), 0)),
+        weight=weight,
+        clusters=clusters,
+        weight_type=sample.weight_type,
+    )
 
 
-def _sandwich(
-    tangent: Tangent, solution: Solution, observations: Sample
-) -> tuple[Array, float]:
-    """Return a root of the free parameters' covariance, and its degrees of freedom."""
-    problem, (fit, axes) = tangent.problem, tangent.linear_fit()
+def _sandwich(tangent: Tangent, solution: Solution, rows: RobustRows) -> ParameterBelief:
+    """Return the belief about the free parameters."""
+    problem, (fit, axes), belief = tangent.problem, tangent.linear_fit(), solution.belief
+    root = axes.seen
     if not problem.noise.has_closed_form:
-        found = assess_at(problem, fit, solution.n_fitted, solution.converged, observations)
-        return axes.seen @ found.root, found.dof
+        found = assess_at(problem, fit, solution.n_fitted, solution.converged, (rows, root))
+        belief = replace(belief, dof=found.dof, replication=found.replication)
+        directions = root @ found.root
+    else:
 
-    def linearized(rows: slice) -> tuple[Array, Array]:
-        return tangent.jacobian[:, rows], tangent.residuals[rows]
+        def linearized(rows: slice | Array) -> tuple[Array, Array]:
+            return tangent.jacobian[:, rows], tangent.residuals[rows]
 
-    sandwich = Sandwich(observations, axes.seen, fit.dof / observations.weights().sum())
-    belief = sandwich.least_squares(solution.belief, linearized, solution.inflation)
-    of_prior = axes.seen @ (problem.free_prior.whitener @ axes.seen).T
-    return np.hstack([belief.root, of_prior]), belief.dof
+        sandwich = Sandwich(rows, fit.dof / rows.sample.weights().sum())
+        belief = sandwich.least_squares(belief, root, linearized, solution.inflation, root)
+        of_prior = root @ (problem.free_prior.whitener @ root).T
+        directions = np.hstack([of_prior, belief.directions])
+    return replace(belief, directions=directions, variances=np.ones(directions.shape[1]))

@@ -13,7 +13,6 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ..common import Array
-from ..distributions.noise import gaussian_or_t
 from ..tolerances import DISTINCT
 from .model import NonlinearModel, log_likelihood
 from .problem import CurveProblem, Solution
@@ -44,8 +43,11 @@ def profile_intervals(problem: CurveProblem, model: NonlinearModel, coverage: fl
     """
     free = problem.space.free
     problem, best = _solved_again(problem, model)
-    quantile = gaussian_or_t(model.function_dof).ppf(np.array((1 + coverage) / 2))
-    statistics = np.full(len(free), quantile**2) * model.design_effects
+    estimates = model.estimates()
+    quantiles = estimates.critical_values(coverage) + np.zeros(len(model.params))
+    if model.belief.replication:
+        quantiles[estimates.dof == 0] = np.inf
+    statistics = quantiles[free] ** 2 * model.design_effects
     profiles = [Profile(problem, best, j) for j in range(len(free))]
     intervals = model.bounds.T.copy()
     for position, profile, statistic in zip(free, profiles, statistics):

@@ -13,10 +13,10 @@ import numpy as np
 
 from ..common import Array, Seed, as_random, or_one
 from ..distributions.noise import Noise
+from ..inference.sandwich import RobustRows
 from ..non_gaussian.scale import REFITS, ROWS_PER_COEFFICIENT, ResidualCheck, changes_scale
 from ..non_gaussian.uncertainty import Assessment, assess
 from ..prior import Prior
-from ..rows.sample import Sample
 from ..solvers.outliers import bulk_size, clip_outliers, pulled_in, typical_size
 from ..solvers.rowwise import Optimum, RowwiseFit
 from ..tolerances import CONVERGED, DISTINCT
@@ -329,7 +329,7 @@ def assess_at(
     fit: RowwiseFit,
     n_fitted: float,
     converged: bool,
-    sandwich_of: Sample | None = None,
+    sandwich_of: tuple[RobustRows, Array] | None = None,
 ) -> Assessment:
     """Assess the mode by its tangent, `fit`, which is in units of the noise."""
     optimum = Optimum(np.zeros(fit.size), problem.noise.variance**-0.5, converged)

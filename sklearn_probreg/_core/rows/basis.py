@@ -112,6 +112,13 @@ class Basis:
         """Return the terms alone, in whichever memory order costs least."""
         return shifted(X, origin).T if self.degree == 1 else self.features(X, origin)[1:]
 
+    def products(self, factors: Array) -> Array:
+        """Return each term's value where the standardised inputs equal `factors`."""
+        terms = np.empty((self.n_terms, 1))
+        terms[: self.n_inputs, 0] = factors
+        expand(terms, self.n_inputs, self.degree)
+        return terms[:, 0]
+
     def monomials(self) -> list[Monomial]:
         levels = monomials([self.degree] * self.n_inputs, self.degree)
         return [term for level in levels for term in level if term]

@@ -54,7 +54,10 @@ class WeightSummary:
     count: float  # The number of rows that have any weight.
     log_sigma: float = 0.0  # The weighted sum of log(sigma).
     typical_weight: float = 1.0  # The sum of the squared weights, over their sum.
-    is_relative: bool = False  # Whether some weight is not a whole number, and so no count.
+    is_relative: bool = False  # Whether the weights are relative, and not counts of repeats.
+    is_declared: bool = (
+        False  # Whether the user said which. Otherwise whole numbers are counts.
+    )
 
     def merge(self, other: WeightSummary) -> WeightSummary:
         total = self.total + other.total
@@ -65,6 +68,7 @@ class WeightSummary:
             log_sigma=self.log_sigma + other.log_sigma,
             typical_weight=(1 - share) * self.typical_weight + share * other.typical_weight,
             is_relative=self.is_relative or other.is_relative,
+            is_declared=self.is_declared or other.is_declared,
         )
 
     def scaled(self, factor: float) -> WeightSummary:
@@ -72,11 +76,19 @@ class WeightSummary:
         total, count = self.total * factor, self.count * factor
         return replace(self, total=total, count=count, log_sigma=self.log_sigma * factor)
 
+    def left_out(self, weight: Array) -> Array:
+        """Return what leaving a row out takes: one repeat, or all of a relative weight."""
+        return weight if self.is_relative else np.minimum(weight, 1.0)
+
     def weight_rescaling(self, learns_variance: bool) -> float:
-        """Return the factor on all weights. Relative ones then sum to Kish's effective size."""
+        """Return the factor on all weights. Relative ones then sum to Kish's effective size.
+
+        Where every variance is given, undeclared weights are taken as they are, as in `Ridge`.
+        """
         if not self.total:
             raise ValueError("The model has no data yet: every sample_weight so far was zero.")
-        return 1 / self.typical_weight if learns_variance and self.is_relative else 1.0
+        is_rescaled = self.is_relative and (learns_variance or self.is_declared)
+        return 1 / self.typical_weight if is_rescaled else 1.0
 
 
 @dataclass(frozen=True)
@@ -89,6 +101,7 @@ class Sample:
     sigma: Array | None = None
     index: Array | None = None
     clusters: Array | None = None  # Each row's cluster, as a small integer.
+    weight_type: str = "auto"  # It may also be "counts" or "relative".
 
     def __len__(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
@@ -108,8 +121,10 @@ class Sample:
     def part(self, rows: slice | Array = slice(None)) -> Sample:
         """Gather some rows of the subset."""
         picked = rows if self.index is None else self.index[rows]
-        sides = [s if s is None else s[picked] for s in (self.y, self.weight, self.sigma)]
-        return Sample(select(self.X, picked), *sides)
+        y, weight, sigma = (
+            s if s is None else s[picked] for s in (self.y, self.weight, self.sigma)
+        )
+        return Sample(select(self.X, picked), y, weight, sigma, weight_type=self.weight_type)
 
     def part_of(self, values: Array) -> Array:
         """Return the subset's entries, of an array with one for each row of `X`."""
@@ -135,13 +150,17 @@ class Sample:
         if self.weight is None and self.sigma is None:
             return WeightSummary(count, count)
         weight = self.weights()
-        total = float(weight.sum())
+        total, is_declared = float(weight.sum()), self.weight_type != "auto"
+        is_relative = (
+            self.weight_type == "relative" if is_declared else (weight != np.rint(weight)).any()
+        )
         return WeightSummary(
             total=total,
             count=count,
             log_sigma=self.whitening.log_determinant(weight),
             typical_weight=float((weight / total) @ weight) if total else 1.0,
-            is_relative=bool((weight != np.rint(weight)).any()),
+            is_relative=bool(is_relative),
+            is_declared=is_declared,
         )
 
 
