@@ -70,7 +70,7 @@ def outputs(model, X):
     """What the model says about these rows, uncertainty included."""
     if is_regressor(model):
         return np.stack(model.predict(X, return_std=True), axis=1)
-    return model.transform(X) if hasattr(model, "transform") else model.score_samples(X)
+    return model.score_samples(X) if hasattr(model, "score_samples") else model.transform(X)
 
 
 def with_ones(X):

@@ -34,6 +34,7 @@ ESTIMATORS = [
     *(pr.GaussianGenerativeClassifier(covariance=c) for c in ("full", "tied", "diag")),
     pr.GaussianGenerativeClassifier(shrinkage=0.2),
     pr.GaussianGenerativeClassifier(df=5),
+    pr.GaussianGenerativeClassifier(covariance="tied", calibrate=False, priors="balanced"),
     pr.GaussianNaiveBayes(),
     pr.GaussianNaiveBayes(df=5),
     pr.GaussianNaiveBayes(shrinkage=0.1),
@@ -55,7 +56,9 @@ def test_column_names(estimator):
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
-@pytest.mark.parametrize("transformer", TRANSFORMERS, ids=repr)
+@pytest.mark.parametrize(
+    "transformer", [*TRANSFORMERS, pr.GaussianGenerativeClassifier(covariance="tied")], ids=repr
+)
 @pytest.mark.parametrize(
     "check",
     [

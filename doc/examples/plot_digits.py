@@ -23,7 +23,8 @@ damaged = np.where(np.random.default_rng(0).random(X_test.shape) < 0.3, np.nan, 
 print(f"accuracy: {model.score(X_test, y_test):.3f}")
 print(f"with 30% of the pixels missing: {model.score(damaged, y_test):.3f}")
 
-drawn, _ = model.sample(30, y=np.tile(np.arange(10), 3), random_state=0)
+gaussian = pr.GaussianGenerativeClassifier(df=np.inf).fit(X_train, y_train)
+drawn, _ = gaussian.sample(30, y=np.tile(np.arange(10), 3), random_state=0)
 _, axes = plt.subplots(3, 10, figsize=(8, 2.6), layout="constrained")
 for ax, image in zip(axes.flat, drawn):
     ax.imshow(image.reshape(8, 8), cmap="gray_r", vmin=0, vmax=16)

@@ -3,9 +3,9 @@ A table of numbers and categories
 =================================
 
 Who has health insurance? The table is a sample of the 1996 Medical Expenditure Panel
-Survey, from R's ``AER`` package. Its categories are one-hot encoded, and the classifier
-finds the resulting flags by itself. Taken as Gaussian columns instead, they make the
-probabilities far too sure.
+Survey, from R's ``AER`` package. Its categories are one-hot encoded. This reliability diagram
+shows whether each classifier's stated probabilities come true. ``GaussianNB`` takes the flags
+for independent Gaussians, and is far too sure.
 """
 
 import matplotlib.pyplot as plt
@@ -15,6 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -26,8 +27,9 @@ encoder = make_column_transformer(
     (StandardScaler(), ["age", "family"]), remainder=OneHotEncoder()
 )
 classifiers = {
-    "the defaults": pr.GaussianGenerativeClassifier(),
-    "flags as Gaussian": pr.GaussianGenerativeClassifier(binary_features=None),
+    "GaussianGenerativeClassifier": pr.GaussianGenerativeClassifier(),
+    "GaussianNaiveBayes": pr.GaussianNaiveBayes(),
+    "scikit-learn's GaussianNB": GaussianNB(),
     "logistic regression": LogisticRegression(),
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +41,10 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         """
         raise NotImplementedError
 
+    def _log_evidence(self, X: Matrix) -> Array:
+        """Return what each row adds to each class's log prior, up to a constant for the row."""
+        return self._log_densities(X, relative=True)
+
     def _block_rows(self, X: Table) -> int:
         return X.shape[0]
 
@@ -54,29 +59,33 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         weight = as_weights(sample_weight, len(codes))
         return Sample(table, weight=weight), classes, codes
 
-    def _from_joint(
-        self, X: object, finish: Callable[[Array], Array], like: Array, relative: bool = True
-    ) -> Array:
-        """Apply `finish` to each block's joint log probabilities.
-
-        `like` is its result for no rows.
-        """
+    def _by_block(self, X: object, job: Callable[[Self, Matrix], Array], like: Array) -> Array:
+        """Return `job(self, rows)` of each block of rows. `like` is its result for none."""
         if is_lazy(X):
-            return self._lazily(
-                lambda e, block: e._from_joint(block, finish, like, relative), like, X
-            )
+            return self._lazily(lambda e, block: e._by_block(block, job, like), like, X)
         table = self._read(X)
-        with np.errstate(divide="ignore"):
-            log_prior = np.log(self.class_prior_)[:, None]
-
-        def of_block(rows: slice) -> Array:
-            joint = self._log_densities(table[rows], relative)
-            joint += log_prior
-            return finish(joint)
-
         out = np.empty((table.shape[0], *like.shape[1:]), like.dtype)
         with self._explaining(table):
-            return fill_blocks(of_block, out, self._block_rows(table))
+            return fill_blocks(
+                lambda rows: job(self, table[rows]), out, self._block_rows(table)
+            )
+
+    def _with_prior(self, scores: Array) -> Array:
+        scores += np.log(self.class_prior_)[:, None]  # The block loop lets the log of 0 pass.
+        return scores
+
+    def _logits(self, X: Matrix) -> Array:
+        return self._with_prior(self._log_evidence(X))
+
+    def _log_density(self, X: Matrix) -> Array:
+        return _log_total(self._with_prior(self._log_densities(X, relative=False)))
+
+    def _log_joint(self, X: Matrix) -> Array:
+        return self._with_prior(self._log_densities(X, relative=False)).T
+
+    def _decisions(self, X: Matrix) -> Array:
+        logits = self._logits(X)
+        return logits[1] - logits[0] if len(logits) == 2 else log_probabilities(logits)
 
     def _per_class(self) -> Array:
         self._require_fitted()
@@ -97,7 +106,9 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         """
         self._require_fitted()
         classes = self.classes_
-        return self._from_joint(X, lambda joint: classes[joint.argmax(axis=0)], classes[:0])
+        return self._by_block(
+            X, lambda e, rows: classes[e._logits(rows).argmax(axis=0)], classes[:0]
+        )
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each class, ``p(y | x)``.
@@ -112,7 +123,9 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         proba : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._from_joint(X, _probabilities, self._per_class())
+        return self._by_block(
+            X, lambda e, rows: _probabilities(e._logits(rows)), self._per_class()
+        )
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """The log probability of each class, ``log p(y | x)``.
@@ -127,7 +140,27 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         log_proba : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._from_joint(X, _log_probabilities, self._per_class())
+        return self._by_block(
+            X, lambda e, rows: log_probabilities(e._logits(rows)), self._per_class()
+        )
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """The log odds of the second of two classes, or a score for each of more.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            A row's scores are its log probabilities, up to a constant.
+        """
+        like = self._per_class()
+        return self._by_block(
+            X, type(self)._decisions, like[:, 0] if like.shape[1] == 2 else like
+        )
 
     def predict_joint_log_proba(self, X: ArrayLike) -> Array:
         """The joint log density of each row and class, ``log p(x, y)``.
@@ -140,9 +173,9 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         Returns
         -------
         log_joint : ndarray of shape (n_samples, n_classes)
-            In the order of ``classes_``.
+            It is :meth:`score_samples` plus :meth:`predict_log_proba`.
         """
-        return self._from_joint(X, np.transpose, self._per_class(), relative=False)
+        return self._by_block(X, type(self)._log_joint, self._per_class())
 
     def score_samples(self, X: ArrayLike) -> Array:
         """The log density of each row, ``log p(x)``. It is low for outliers.
@@ -157,7 +190,7 @@ class Classifier[Model](ClassifierMixin, Estimator[Model]):
         log_density : ndarray of shape (n_samples,)
             Summed over the classes.
         """
-        return self._from_joint(X, _log_total, self._per_class()[:, 0], relative=False)
+        return self._by_block(X, type(self)._log_density, self._per_class()[:, 0])
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -254,7 +287,7 @@ def _from_log_odds(log_odds: Array) -> Array:
     return out
 
 
-def _log_probabilities(joint: Array) -> Array:
+def log_probabilities(joint: Array) -> Array:
     _lower_to_zero(joint)
     joint -= np.log(np.exp(joint).sum(axis=0))
     return joint.T

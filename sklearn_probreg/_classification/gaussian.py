@@ -2,250 +2,32 @@
 
 from __future__ import annotations
 
-import warnings
-from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 
-from .._core import common
-from .._core.class_densities.model import ClassDensities, GaussianModel, Settings
-from .._core.class_densities.statistic import scan_classes
-from .._core.common import Array, Matrix, Random, Seed, Table, as_random, read_only
+from .._core.common import Array, Seed, as_random, read_only
 from .._core.rows.blocks import fill_blocks
 from .._core.rows.sample import Sample
-from .._interface.columns import column_position, input_names
-from .._interface.estimator import Estimator, discount, merge, update
-from .._interface.inputs import as_weights, per_row, require_some_weight
-from .._interface.labels import encode_labels, unite_classes
+from .._interface.estimator import update
+from .._interface.inputs import as_weights, per_row
 from .._interface.lazy import compute_beside, is_lazy
-from .._interface.parameters import check_option, check_priors, check_shrinkage, is_auto
-from .base import Batch, Classifier, check_n_samples
+from .._interface.parameters import check_option
+from .base import Batch, check_n_samples
+from .gaussian_base import GaussianClassifier, GaussianEstimator, LinearIfTied
 
 
-class GaussianEstimator(Estimator[GaussianModel]):
-    """The base of the Gaussian estimators.
+class GaussianGenerativeClassifier(LinearIfTied):
+    """Quadratic or linear discriminant analysis, with probabilities that come true.
 
-    Subclasses define `_covariance_kind` and `_read_batch`.
-    """
-
-    _allows_nan = True
-    shrinkage: str | float
-    binary_features: object
-    df: float
-    merge, discount = merge, discount
-
-    def _n_terms(self, n_columns: int) -> int:
-        return n_columns
-
-    def _covariance_kind(self) -> str:
-        raise NotImplementedError
-
-    def _read_batch(self, X: object, y: object, sample_weight: object) -> Batch:
-        raise NotImplementedError
-
-    def _fit(self, X: object, y: object, sample_weight: object) -> Self:
-        with self._transaction(fresh=True):
-            if is_lazy(X):
-                update(self, X, y, sample_weight)
-            else:
-                self._model = self._fit_batch(self._read_batch(X, y, sample_weight))
-            require_some_weight(self._model.statistic.tally.count)
-            self._model = self._model.solved()
-        return self
-
-    def _fit_batch(self, batch: Batch) -> GaussianModel:
-        covariance, (sample, _, codes) = self._covariance_kind(), batch
-        model = self._scan(batch)
-        if model.statistic.covariance == covariance:
-            return model
-        model, converged = model.solved_by_em(sample, codes, covariance)
-        if not converged:
-            message = "EM did not converge: much of X is missing. Try more shrinkage."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return model
-
-    def _absorb(self, X: object, *sides: object) -> None:
-        model = self._scan(self._read_batch(X, *sides))
-        if model.statistic.covariance != self._covariance_kind():
-            raise ValueError(
-                "X contains NaN. With a full or tied covariance that takes EM, which "
-                "needs all the rows in memory: use fit, or covariance='diag'."
-            )
-        self._join(model)
-
-    def _scan(self, batch: Batch) -> GaussianModel:
-        """Return the batch's model. If it has NaN, its statistic can only be diagonal."""
-        (sample, classes, codes), settings = batch, self._settings()
-        covariance, shrunk = self._covariance_kind(), settings.shrinkage != 0
-        with self._explaining(sample.X):
-            try:
-                statistic = scan_classes(sample, codes, len(classes), covariance, shrunk)
-            except common.NonFiniteError:
-                statistic = scan_classes(sample, codes, len(classes), "diag")
-        if settings.binary is not None and settings.binary.any():
-            outside = settings.binary & (statistic.diagonal.unit_range_sign() < 0).any(axis=0)
-            if outside.any():
-                raise ValueError(
-                    f"Column {input_names(self)[outside.argmax()]!r} is in binary_features, "
-                    "but has values outside [0, 1]. Recode it as 0 and 1, or leave it out."
-                )
-        return GaussianModel(statistic, classes, settings)
-
-    def _settings(self) -> Settings:
-        shrinkage = check_shrinkage(self.shrinkage)
-        return Settings(
-            shrinkage=shrinkage,
-            priors=check_priors(getattr(self, "priors", None)),
-            binary=self._binary_mask(shrinkage),
-            df=_check_df(self.df),
-        )
-
-    def _binary_mask(self, shrinkage: float | None) -> Array | None:
-        """Return `binary_features` as a mask, or None if the data is to decide."""
-        value, mask = self.binary_features, np.zeros(self.n_features_in_, dtype=bool)
-        if is_auto(value):
-            return mask if shrinkage == 0 else None
-        given = np.array([] if value is None else value, dtype=object)
-        if given.ndim != 1:
-            raise ValueError(
-                "binary_features must be 'auto', None, a mask, or a list of the columns' "
-                f"positions or names, not {value!r}."
-            )
-        if not len(given) or not all(isinstance(item, bool | np.bool_) for item in given):
-            mask[[column_position(self, item, "binary_features") for item in given]] = True
-            if mask.sum() < len(given):
-                raise ValueError(
-                    "binary_features lists a column twice. If it is a mask, use True and False."
-                )
-            return mask
-        if len(given) != len(mask):
-            raise ValueError(
-                f"binary_features is a mask of length {len(given)}, but X has {len(mask)} "
-                "columns."
-            )
-        return given.astype(bool)
-
-    def _join(self, other: GaussianModel) -> None:
-        other.require_own_statistic()
-        if "_model" in vars(self):
-            other = self._model.merge(other, unite_classes(self._model.classes, other.classes))
-        self._model = other
-
-    @property
-    def _densities(self) -> ClassDensities:
-        return self._fitted.densities
-
-    @property
-    def binary_features_(self) -> Array:
-        return read_only(self._fitted.binary)
-
-
-def _check_df(value: object) -> float:
-    if isinstance(value, bool) or not (isinstance(value, Real) and float(value) > 0):
-        raise ValueError(f"df must be a positive number or np.inf, not {value!r}.")
-    return float(value)
-
-
-class _GaussianClassifier(Classifier[GaussianModel], GaussianEstimator):
-    def _read_batch(self, X: object, y: object, sample_weight: object) -> Batch:
-        return self._read_labelled(X, y, sample_weight)
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the class priors and each class's density.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
-            The rows. NaN means missing.
-        y : array-like of shape (n_samples,)
-            The labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row was observed.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
-        return self._fit(X, y, sample_weight)
-
-    def partial_fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Add a batch of rows. The result is that of one :meth:`fit` to all of them.
-
-        Parameters
-        ----------
-        X, y : array-like
-            The batch, as in :meth:`fit`. NaN needs a diagonal covariance.
-        classes : array-like of shape (n_classes,), default=None
-            All the classes, if known. Otherwise each is added when it first appears.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row was observed.
-
-        Returns
-        -------
-        self : object
-            The updated estimator. If the batch is rejected, nothing changes.
-        """
-        with self._transaction():
-            update(self, X, y, sample_weight)
-            if classes is not None:
-                self._declare(encode_labels(classes)[0])
-        return self
-
-    def _declare(self, classes: Array) -> None:
-        model = self._model
-        if len(unite_classes(classes, model.classes)) > len(classes):
-            extra = np.setdiff1d(model.classes, classes).tolist()
-            raise ValueError(f"y has labels that are not in classes: {extra}.")
-        self._model = model.among(classes)
-
-    def _log_densities(self, X: Matrix, relative: bool) -> Array:
-        return self._model.densities.log_densities(X, relative)
-
-    def _block_rows(self, X: Table) -> int:
-        return self._densities.block_rows(X)
-
-    def _draw(self, positions: Array, random: Random) -> Array:
-        return self._densities.draw(positions, random)
-
-    @property
-    def classes_(self) -> Array:  # type: ignore[override]
-        return self._fitted.classes
-
-    @property
-    def class_prior_(self) -> Array:  # type: ignore[override]
-        return read_only(self._fitted.class_prior)
-
-    @property
-    def means_(self) -> Array:
-        return read_only(self._densities.means)
-
-    @property
-    def shrinkage_(self) -> Array:
-        return read_only(self._densities.gaussians.shrinkage)
-
-    @property
-    def n_parameters_(self) -> int:
-        frequencies = len(self.classes_) - 1 if self._fitted.settings.priors is None else 0
-        return self._densities.n_parameters + frequencies
-
-
-class GaussianGenerativeClassifier(_GaussianClassifier):
-    """One Gaussian per class, and Bayes' rule: quadratic or linear discriminant analysis.
+    No class is really Gaussian, so Bayes' rule alone is too sure. Held-out rows decide how far
+    to trust each class's own density, and how far one with a shared covariance.
 
     Each covariance is blended with a pooled one by an amount learned from the
     evidence, so constant, redundant or very many columns need no tuning, and units
-    do not matter. Columns of 0 and 1, such as one-hot ones, are modelled as flags.
+    do not matter. Columns of two values, such as one-hot ones, are modelled as flags.
     NaN in ``X`` means missing: it is marginalised out in prediction, and handled by
     EM in fitting.
 
@@ -256,27 +38,32 @@ class GaussianGenerativeClassifier(_GaussianClassifier):
     shrinkage : "auto" or float, default="auto"
         The share, from 0 to 1, of the target in each covariance. The target is the
         pooled covariance, itself blended with its diagonal. 0 is maximum likelihood.
-    priors : array-like of shape (n_classes,), default=None
-        The class probabilities. By default, their weighted frequencies.
+    priors : "balanced" or array-like of shape (n_classes,), default=None
+        The class probabilities, which replace the training frequencies after any calibration.
     binary_features : "auto", None or array-like, default="auto"
         The columns that are flags, each with a Bernoulli factor in place of a Gaussian
-        one. "auto" takes those whose training values are all 0 or 1, unless
-        ``shrinkage=0``. Or give a mask, positions or names. In prediction, a value
-        outside [0, 1] counts as the nearer end. A flag that is always the opposite of the
-        column before it, as in a category of two levels, shares that column's factor.
-    df : float, default=np.inf
-        If finite, the other columns follow a Student-t with these degrees of freedom,
-        and the same location and scale matrix. Try 5 where there are stray values.
+        one. "auto" takes those with two values in training, whichever they are, unless
+        ``shrinkage=0``. Or give a mask, positions or names. In ``score_samples``, a value
+        beyond the two is an outlier.
+    df : "auto" or float, default="auto"
+        If finite, the other columns follow a Student-t with these degrees of freedom, and the
+        same location and scale matrix. "auto" is 5 with calibration, and infinite without.
+    calibrate : "auto" or bool, default="auto"
+        Whether to weigh the densities by leave-one-out. False is Bayes' rule alone, which is
+        too sure on most real tables. "auto" is True unless ``shrinkage=0``.
 
     Attributes
     ----------
     classes_, class_prior_ : ndarray of shape (n_classes,)
         The labels, and their probabilities.
     means_ : ndarray of shape (n_classes, n_features)
-        Each class's mean. For a flag, its probability of being 1.
+        Each class's mean. For a flag of 0 and 1, its probability of being 1.
     covariances_ : ndarray of shape (n_classes, n_features, n_features)
         Each class's covariance, or with ``df`` its scale matrix. A numeric column that
         is constant in all the training data is ignored, and has zeros here.
+    coef_, intercept_ : ndarray of shape (1 or n_classes, n_features), and (1 or n_classes,)
+        The line of ``decision_function``. Only a linear model has these and ``transform``: one
+        with ``covariance="tied"``, and no finite number as ``df``.
     shrinkage_ : ndarray of shape (n_classes,)
         The share of the target in each.
     binary_features_ : ndarray of bool of shape (n_features,)
@@ -303,15 +90,17 @@ class GaussianGenerativeClassifier(_GaussianClassifier):
         *,
         covariance: str = "full",
         shrinkage: str | float = "auto",
-        priors: ArrayLike | None = None,
+        priors: str | ArrayLike | None = None,
         binary_features: ArrayLike | None = "auto",
-        df: float = np.inf,
+        df: str | float = "auto",
+        calibrate: str | bool = "auto",
     ) -> None:
         self.covariance = covariance
         self.shrinkage = shrinkage
         self.priors = priors
         self.binary_features = binary_features
         self.df = df
+        self.calibrate = calibrate
 
     def _covariance_kind(self) -> str:
         return check_option(self.covariance, "covariance", ("full", "tied", "diag"))
@@ -321,29 +110,34 @@ class GaussianGenerativeClassifier(_GaussianClassifier):
         return self._densities.covariances()
 
 
-class GaussianNaiveBayes(_GaussianClassifier):
+class GaussianNaiveBayes(GaussianClassifier):
     """Gaussian naive Bayes: the columns are independent within each class.
 
+    They seldom are, so Bayes' rule alone is far too sure. Held-out rows decide how far to trust
+    each class's own density, and how far one with shared variances.
+
     Each variance is blended with its column's pooled variance, by an amount learned
-    from the evidence, so that one column's units never affect another. Columns of 0
-    and 1, such as one-hot ones, are modelled as flags. NaN in ``X`` means missing, and
+    from the evidence, so that one column's units never affect another. Columns of two
+    values, such as one-hot ones, are modelled as flags. NaN in ``X`` means missing, and
     is skipped. Sparse input stays sparse.
 
     Parameters
     ----------
     shrinkage : "auto" or float, default="auto"
         The share, from 0 to 1, of the pooled variance. 0 is maximum likelihood.
-    priors : array-like of shape (n_classes,), default=None
-        The class probabilities. By default, their weighted frequencies.
+    priors : "balanced" or array-like of shape (n_classes,), default=None
+        The class probabilities, which replace the training frequencies after any calibration.
     binary_features : "auto", None or array-like, default="auto"
         The columns that are flags, each with a Bernoulli factor in place of a Gaussian
-        one. "auto" takes those whose training values are all 0 or 1, unless
-        ``shrinkage=0``. Or give a mask, positions or names. In prediction, a value
-        outside [0, 1] counts as the nearer end. A flag that is always the opposite of the
-        column before it, as in a category of two levels, shares that column's factor.
-    df : float, default=np.inf
-        If finite, each other column follows a Student-t with these degrees of freedom,
-        and the same location and scale. Try 5 where there are stray values.
+        one. "auto" takes those with two values in training, whichever they are, unless
+        ``shrinkage=0``. Or give a mask, positions or names. In ``score_samples``, a value
+        beyond the two is an outlier.
+    df : "auto" or float, default="auto"
+        If finite, each other column follows a Student-t with these degrees of freedom, and the
+        same location and scale. "auto" is 5 with calibration, and infinite without.
+    calibrate : "auto" or bool, default="auto"
+        Whether to weigh the densities by leave-one-out. False is Bayes' rule alone, which is
+        too sure on most real tables. "auto" is True unless ``shrinkage=0``.
 
     Attributes
     ----------
@@ -377,14 +171,16 @@ class GaussianNaiveBayes(_GaussianClassifier):
         self,
         *,
         shrinkage: str | float = "auto",
-        priors: ArrayLike | None = None,
+        priors: str | ArrayLike | None = None,
         binary_features: ArrayLike | None = "auto",
-        df: float = np.inf,
+        df: str | float = "auto",
+        calibrate: str | bool = "auto",
     ) -> None:
         self.shrinkage = shrinkage
         self.priors = priors
         self.binary_features = binary_features
         self.df = df
+        self.calibrate = calibrate
 
     def _covariance_kind(self) -> str:
         return "diag"
@@ -397,7 +193,7 @@ class GaussianNaiveBayes(_GaussianClassifier):
 class GaussianDensity(DensityMixin, GaussianEstimator):
     """A multivariate Gaussian, with its covariance shrunk towards its diagonal.
 
-    Columns of 0 and 1 are modelled as flags. NaN in ``X`` means missing. A numeric
+    Columns of two values are modelled as flags. NaN in ``X`` means missing. A numeric
     column that is constant in the training data is ignored.
 
     Parameters
@@ -408,10 +204,9 @@ class GaussianDensity(DensityMixin, GaussianEstimator):
         The share, from 0 to 1, of the diagonal. "auto" learns it from the evidence.
     binary_features : "auto", None or array-like, default="auto"
         The columns that are flags, each with a Bernoulli factor in place of a Gaussian
-        one. "auto" takes those whose training values are all 0 or 1, unless
-        ``shrinkage=0``. Or give a mask, positions or names. In prediction, a value
-        outside [0, 1] counts as the nearer end. A flag that is always the opposite of the
-        column before it, as in a category of two levels, shares that column's factor.
+        one. "auto" takes those with two values in training, whichever they are, unless
+        ``shrinkage=0``. Or give a mask, positions or names. In ``score_samples``, a value
+        beyond the two is an outlier.
     df : float, default=np.inf
         If finite, the other columns follow a Student-t with these degrees of freedom,
         and the same location and scale matrix. Try 5 where there are stray values.

@@ -35,7 +35,7 @@ class GenerativeClassifier(Classifier[None]):
         Anything with ``fit`` and ``score_samples``, such as ``KernelDensity`` or
         ``GaussianMixture``. It needs ``sample`` for :meth:`sample`. Transformers
         go in a Pipeline before the classifier, so that the classes share them.
-    priors : array-like of shape (n_classes,), default=None
+    priors : "balanced" or array-like of shape (n_classes,), default=None
         The class probabilities. By default, their weighted frequencies.
 
     Attributes
@@ -59,7 +59,7 @@ class GenerativeClassifier(Classifier[None]):
     1.0
     """
 
-    def __init__(self, density: Density, *, priors: ArrayLike | None = None) -> None:
+    def __init__(self, density: Density, *, priors: str | ArrayLike | None = None) -> None:
         self.density = density
         self.priors = priors
 

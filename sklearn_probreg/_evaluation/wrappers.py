@@ -23,7 +23,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.common import Array, Seed
 from .._core.distributions.base import Distribution, as_distribution
 from .._core.distributions.predictive import Predictive
-from .._core.distributions.transformed import Reach, transform
+from .._core.distributions.transformed import Reach, map_draws, transform
 from .._core.numbers import UserData
 from .._core.tolerances import CONVERGED
 from .._interface.columns import input_names
@@ -296,11 +296,9 @@ def sample_y(
     draws = estimator.sample_y(X, n_samples, random_state, **options)
     if not transformers:
         return draws
-    # As a point mass, each draw is mapped as a distribution is, past the map's ends too.
-    rows = np.moveaxis(draws, -1, 1).reshape(len(draws) * n_samples, -1)
-    mapped = map_back(transformers, Predictive(rows, np.zeros(()))).median()
-    mapped = np.moveaxis(mapped.reshape(len(draws), n_samples, -1), 1, -1)
-    return mapped[:, 0] if mapped.shape[1] == 1 else mapped
+    dist = as_distribution(own_distribution(estimator, X, sigma))
+    draws = map_draws(dist, target_maps(transformers, dist), draws.reshape(*dist.shape, -1))
+    return draws[:, 0] if dist.shape[1:] == (1,) else draws
 
 
 def own_distribution(

@@ -21,8 +21,11 @@ from .format1 import State
 
 def upgrade(kind: type, state: State) -> None:
     """Give an estimator's state the new parameters, and its model as the current records."""
-    if {"LinearRegressor", "NonlinearRegressor"} & {base.__name__ for base in kind.__mro__}:
+    bases = {base.__name__ for base in kind.__mro__}
+    if bases & {"LinearRegressor", "NonlinearRegressor"}:
         state["weight_type"] = "auto"
+    if "GaussianClassifier" in bases:
+        state["calibrate"] = False
     if "_model" not in state:
         return
     supports = state["_model"].get("statistic", {}).get("supports")
@@ -39,24 +42,27 @@ def _upgraded(value: object) -> object:
         return type(value)(map(_upgraded, value))
     if not isinstance(value, dict):
         return value
-    record = {name: _upgraded(item) for name, item in value.items()}
+    record: State = {name: _upgraded(item) for name, item in value.items()}
     if record.get("record") == "statistic":
         record.pop("supports", None)
         record["fixed_indicators"] = np.zeros(len(value["basis"]["center"]))
     if record.get("record") == "settings" and record.get("cov_type") == "clustered":
         record.update(cov_type="HC1", is_clustered=True)
+    if record.get("record") == "class statistic":
+        record["ranges"] = np.where(record.pop("binary"), [[0.0], [1.0]], [[-np.inf], [np.inf]])
     return record
 
 
 def _with_indicators(model: LinearModel, supports: Array) -> LinearModel:
     """Solve as format 2 did. A support is 0 for a flag, and 1 for other values in [0, 1]."""
     problem, settings, inputs = model.problem, model.settings, model.statistic.inputs()
-    is_sparse = inputs.mean**2 <= inputs.mean_squares / 2 * (1 + NEGLIGIBLE)
+    mean_squares = inputs.squares / inputs.weight + inputs.mean**2
+    is_sparse = inputs.mean**2 <= mean_squares / 2 * (1 + NEGLIGIBLE)
     indicators = (supports < 2) & (is_sparse | ((supports == 0) & (inputs.mean <= ROUNDING)))
     if not indicators.any() or model.statistic.unfiltered is not None:
         return model
     flags, graded = indicators & (supports == 0), indicators & (supports == 1)
-    is_faint = inputs.mean_squares < 0.01
+    is_faint = mean_squares < 0.01
     tails = graded & is_faint & (graded & ~is_faint).any()
 
     # Indicators had a spread of 0.5, unless the evidence was 3 nats higher with their own.

@@ -167,10 +167,12 @@ def check_shrinkage(value: object) -> float | None:
     return float(value)
 
 
-def check_priors(value: object) -> Array | None:
+def check_priors(value: object) -> Array | str | None:
     """Check the class priors. Their length is checked later, once all the classes are known."""
     if value is None:
         return None
+    if isinstance(value, str):
+        return check_option(value, "priors", ["balanced"])
     priors = check_array_of(value, "priors", (np.asarray(value).size,))
     if (priors < 0).any():
         raise ValueError(f"priors must not be negative: {priors.tolist()}.")

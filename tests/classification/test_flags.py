@@ -1,6 +1,5 @@
 """Flags and heavy tails, against Bayes' rule on SciPy's densities."""
 
-import itertools
 import pickle
 
 import dask.array as da
@@ -53,7 +52,7 @@ def scipy_density(row, mean, covariance, binary, df, diagonal):
 @given(seeds, st.integers(0, 3), st.integers(1, 3), st.sampled_from([np.inf, 0.7, 5, 300]))
 def test_bayes_rule(kind, seed, d, n_flags, df):
     X, y, binary = mixed_data(seed, d=d, n_flags=n_flags, k=2)
-    model = classifier(kind, df=df).fit(X, y)
+    model = classifier(kind, df=df, calibrate=False).fit(X, y)
     rows = np.vstack([X[:1], with_gaps(X[1:3], 0.4)])
     classes = list(zip(model.means_, model.covariances_))
     joint = np.log(model.class_prior_) + [
@@ -88,7 +87,7 @@ def test_the_density_takes_flags_and_heavy_tails():
 @every_kind
 def test_a_huge_df_is_the_gaussian(kind):
     X, y = class_data()
-    expected = classifier(kind).fit(X, y).score_samples(X)
+    expected = classifier(kind, df=np.inf).fit(X, y).score_samples(X)
     assert_close(classifier(kind, df=1e13).fit(X, y).score_samples(X), expected, 9)
 
 
@@ -128,28 +127,30 @@ def test_a_level_unseen_in_training_favours_no_class(kind):
 
 @every_kind
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_both_levels_of_a_category_count_once(kind, form):
-    X, y, binary = mixed_data(n_flags=1)
-    X = with_gaps(X[:, np.argsort(binary)], 0.1 * (kind == "diag"))
-    both = form(np.column_stack([X, 1 - X[:, -1]]))
-    model, expected = classifier(kind).fit(both, y), classifier(kind).fit(X, y)
-    assert_close(model.predict_joint_log_proba(both), expected.predict_joint_log_proba(X))
-    assert model.n_parameters_ == expected.n_parameters_
-    assert (model.sample(50, random_state=0)[0][:, -2:].sum(axis=1) == 1).all()
+@pytest.mark.parametrize("copies", [2, 7])
+def test_a_category_counts_once_however_many_columns_it_has(rng, kind, form, copies):
+    y = rng.random(3000) < 0.4
+    level = rng.random(3000) < np.where(y, 0.7, 0.25)
+    X = form(np.column_stack([rng.normal(size=3000), *([level, ~level] * 4)[:copies]]))
+    found = classifier(kind).fit(X, y).predict_proba(X)[level, 1]
+    assert found.mean() == pytest.approx(y[level].mean(), abs=0.01)
 
 
-def test_flags_whose_sums_alone_are_complementary_stay_independent():
-    patterns = np.array(list(itertools.product([0, 1], repeat=2)))
-    assert_close(GaussianDensity().fit(patterns).score_samples(patterns), np.log([0.25] * 4))
+@pytest.mark.parametrize("n_copies", [1, 40_000])
+def test_a_column_with_the_moments_of_a_flag_is_none(n_copies):
+    X = np.tile([[0.5], [0.5], [0.5], [1.5], [0.0], [1.0]], (n_copies, 1))
+    assert not GaussianDensity().fit(X).binary_features_[0]
 
 
 @every_kind
 def test_a_later_value_counts_as_the_nearer_end(kind):
     X, y, binary = mixed_data()
-    model = classifier(kind).fit(X, y)
+    model = classifier(kind, calibrate=False).fit(X, y)
     beyond = np.where(binary, 9 * X - 4, X)
     for form in (np.asarray, sparse.csr_array):
         assert_close(model.predict_proba(form(beyond)), model.predict_proba(X))
+        # Each flag is 4 gaps past its end, which is 8 spreads of a Gaussian.
+        assert_close(model.score_samples(form(beyond)), model.score_samples(X) - 3 * 32)
     beyond[7, binary.argmax()] = np.inf
     with pytest.raises(ValueError, match="infinity, first in row 7"):
         model.predict(beyond)
@@ -161,7 +162,7 @@ def test_every_way_to_fit_agrees(rng, kind, df):
     X, y, binary = mixed_data()
     X = np.column_stack([X, X[:, binary][:, 0], 1 - X[:, binary][:, 0], rng.random(150) < 0.5])
     X[-1, -1] = 2  # a flag until the last row
-    model, repeats = classifier(kind, df=df), np.r_[rng.integers(0, 3, 149), 1]
+    model, repeats = classifier(kind, df=df, calibrate=False), np.r_[rng.integers(0, 3, 149), 1]
     streamed = clone(model)
     for rows in np.array_split(np.arange(150), 40):
         streamed.partial_fit(X[rows], y[rows], sample_weight=repeats[rows])
@@ -206,10 +207,20 @@ def test_each_way_to_name_the_flags():
         assert not model.binary_features_.any()
 
 
-@pytest.mark.parametrize("scale, shift", [(1e-30, 0), (1e-7, 1), (0.5, 0), (2, -1)])
-def test_other_columns_of_two_values_are_not_flags(scale, shift):
+@every_kind
+@pytest.mark.parametrize("scale, shift", [(1e-30, 0), (1e-3, 1), (1, 1), (-1, 1), (2, -1)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_any_two_values_are_a_flag(kind, scale, shift, form):
     X, y, binary = mixed_data()
-    assert not GaussianNaiveBayes().fit(X[:, binary] * scale + shift, y).binary_features_.any()
+    X = with_gaps(X, 0.1 * (kind == "diag"))
+    recoded = np.where(binary, X * scale + shift, X)
+    plain, model = classifier(kind).fit(X, y), classifier(kind).fit(form(recoded), y)
+    assert np.array_equal(model.binary_features_, binary)
+    assert_close(
+        model.predict_joint_log_proba(form(recoded)), plain.predict_joint_log_proba(X), 7
+    )
+    assert_close(model.means_[:, binary], plain.means_[:, binary] * scale + shift)
+    assert set(model.sample(99, random_state=0)[0][:, binary].flat) == {shift, scale + shift}
 
 
 @pytest.mark.parametrize(
@@ -221,8 +232,10 @@ def test_other_columns_of_two_values_are_not_flags(scale, shift):
         ({"binary_features": [0, 0, 1]}, "use True and False"),
         ({"binary_features": [3]}, "column 3, but X has 3"),
         ({"binary_features": ["z"]}, "column 'z', but X has 3"),
-        ({"binary_features": ["b"]}, "'b' is in binary_features, but has values outside"),
-        *(({"df": df}, "df must be") for df in (0, -1, np.nan, "auto", None)),
+        ({"binary_features": ["b"]}, "'b' is in binary_features, but has over two values"),
+        *(({"df": df}, "df must be") for df in (0, -1, np.nan, "five", None)),
+        ({"calibrate": "yes"}, "calibrate must be"),
+        ({"priors": "equal"}, "priors must be one of"),
     ],
 )
 def test_errors_name_the_cause(settings, message):

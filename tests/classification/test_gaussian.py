@@ -167,7 +167,7 @@ def test_awkward_data_in_any_units(rng, model, name):
 
 @every_kind
 def test_near_classes_keep_their_digits_beside_a_far_one(model):
-    X, y = IRIS
+    (X, y), model = IRIS, clone(model).set_params(calibrate=False)
     near = clone(model).fit(X + 100 * (y == 0)[:, None], y).predict_log_proba(X[50:])
     for shift in (1e8 * (y == 0), -1e6 * (y > 0)):
         moved = X + shift[:, None]
@@ -188,7 +188,7 @@ def test_weights_are_repeats(rng, model):
 
 @every_kind
 def test_samples_reproduce_the_model(model):
-    model = clone(model).set_params(priors=[0.2, 0.3, 0.5]).fit(*class_data())
+    model = clone(model).set_params(priors=[0.2, 0.3, 0.5], df=np.inf).fit(*class_data())
     refit = clone(model).set_params(priors=None).fit(*model.sample(300_000, random_state=0))
     for name in ("class_prior_", "means_", "covariances_"):
         assert_close(getattr(refit, name), getattr(model, name), 1.8)
@@ -263,7 +263,7 @@ def test_infinity_is_located(model):
 def test_many_rows_classes_and_columns(covariance, n_classes, d, offset):
     X, y = class_data(0, 20_000, d, n_classes)
     X += offset * (1 + (y[:, None] == 0))
-    model = GaussianGenerativeClassifier(covariance=covariance).fit(X, y)
+    model = GaussianGenerativeClassifier(covariance=covariance, calibrate=False).fit(X, y)
     expected = scipy_joint(model, X[::50])
     assert_allclose(model.predict_joint_log_proba(X)[::50], expected, rtol=1e-8)
 
@@ -290,7 +290,7 @@ def test_a_direction_that_is_constant_in_one_class_does_not_decide(rng):
 
 def test_two_classes_keep_the_digits_of_a_tiny_probability():
     X, y = class_data(k=2)
-    model = GaussianGenerativeClassifier(covariance="tied").fit(X, y)
+    model = GaussianGenerativeClassifier(covariance="tied", calibrate=False).fit(X, y)
     for rows in (X, 20 * X, 1e4 * X):
         expected = special.softmax(scipy_joint(model, rows), axis=1)
         assert_allclose(model.predict_proba(rows), expected, rtol=1e-6, atol=1e-300)

@@ -21,7 +21,7 @@ def with_gaps(X, share=0.25, seed=0):
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])
 def test_gaps_are_marginalised(kind, d):
     X, y = class_data(n=100, d=d)
-    model = GaussianGenerativeClassifier(covariance=kind).fit(X, y)
+    model = GaussianGenerativeClassifier(covariance=kind, calibrate=False).fit(X, y)
     rows = with_gaps(X[:30])
     joint = np.vstack([scipy_joint(model, row[None], ~np.isnan(row)) for row in rows])
     assert_close(model.predict_joint_log_proba(rows), joint, 10)

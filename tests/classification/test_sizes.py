@@ -73,7 +73,7 @@ def test_too_many_draws_are_refused(model):
 def test_long_one_hot_data_is_its_short_batches(rng, kind, form, weighted):
     X, y = class_data(0, 3000, 2)
     X = np.column_stack([X + 1e6 * weighted, np.eye(90)[rng.integers(0, 30 * y + 20)]])
-    X[-1, -1] = 0.5  # after the rows that suggest which columns are flags
+    X[-1, 2] = 0.5  # after the rows that suggest which columns are flags
     weight = rng.integers(0, 3, 3000) if weighted else np.ones(3000)
     weight[-1], streamed = 1, GaussianGenerativeClassifier(covariance=kind)
     for rows in np.array_split(np.arange(3000), 30):

@@ -75,7 +75,7 @@ def test_search_over_one_parameter_or_two():
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])
 def test_ellipses_hold_their_share_behind_a_scaler(kind):
     X, y = class_data(d=2)
-    bare = pr.GaussianGenerativeClassifier(covariance=kind)
+    bare = pr.GaussianGenerativeClassifier(covariance=kind, calibrate=False)
     labels = np.array([HOSTILE, "_b", "c"])[y]
     model = make_pipeline(StandardScaler(), bare).fit(X, labels)
     display = pr.EllipseDisplay.from_estimator(model, X, labels, coverage=0.5)
@@ -83,6 +83,9 @@ def test_ellipses_hold_their_share_behind_a_scaler(kind):
     plane = np.column_stack([axis.ravel() for axis in display.grid])
     density = np.exp(bare.predict_joint_log_proba(model[0].transform(plane))[:, 0])
     assert abs(density[display.distances[0].ravel() < 1].sum() / density.sum() - 0.5) < 0.02
+    bare.set_params(calibrate=True)
+    calibrated = pr.EllipseDisplay.from_estimator(model.fit(X, labels), X, labels, coverage=0.5)
+    assert np.array_equal(calibrated.distances, display.distances)
 
 
 def test_a_missing_matplotlib_gets_the_install_command(monkeypatch):

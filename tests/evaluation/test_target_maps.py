@@ -317,3 +317,15 @@ def test_a_model_with_no_joint_draws_has_intervals_alone():
         sample_y(model, X)
     with pytest.raises(ValueError, match="coverage must be"):
         predict_interval(model, X, 95)
+
+
+def test_near_a_pole_the_mean_stays_above_the_median_and_one_draw_is_like_many(rng):
+    X = rng.normal(size=(150, 1))
+    y = np.exp(1 + 0.5 * X[:, 0] + rng.normal(0, 0.5, 150))
+    model = mapped(X, y, func=np.reciprocal, inverse_func=np.reciprocal)
+    dist = predict_dist(model, np.linspace(-1, 1, 9)[:, None])
+    assert (dist.mean() > dist.median()).all()
+    assert (np.diff(dist.std()) > 0).all()
+    draws = np.array([sample_y(model, [[1.0]], 1, seed) for seed in range(100)])
+    assert (draws > 0).all()
+    assert 0 < np.isinf(draws).mean() < 0.5

@@ -39,8 +39,8 @@ def test_frames_keep_their_names_and_labels():
     table = pd.DataFrame(X, columns=list("abc")).assign(label=np.array(list("xyz"))[y])
     table["row"] = table.index
     lazy, table = dd.from_pandas(table, 9).query("row >= 25"), table[25:]
-    model = pr.GaussianNaiveBayes().fit(lazy[list("abc")], lazy["label"])
-    expected = pr.GaussianNaiveBayes().fit(table[list("abc")], table["label"])
+    model = pr.GaussianNaiveBayes(calibrate=False).fit(lazy[list("abc")], lazy["label"])
+    expected = pr.GaussianNaiveBayes(calibrate=False).fit(table[list("abc")], table["label"])
     assert model.feature_names_in_.tolist() == list("abc")
     for method in ("predict_proba", "score_samples"):
         ours = getattr(model, method)(lazy[list("abc")]).compute()

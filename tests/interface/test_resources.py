@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_html_repr
 from threadpoolctl import threadpool_limits
@@ -100,5 +100,8 @@ def test_wide_data_forms_no_square_matrix():
 
 @pytest.mark.parametrize("model", STREAMING, ids=repr)
 def test_a_pickle_does_not_grow_with_the_rows(model):
-    sizes = [len(pickle.dumps(clone(model).fit(*data_for(model, n=n)))) for n in (100, 50_000)]
+    least = 5000 if is_classifier(model) else 100  # Its store of scores is then full.
+    sizes = [
+        len(pickle.dumps(clone(model).fit(*data_for(model, n=n)))) for n in (least, 50_000)
+    ]
     assert sizes[1] < 1.05 * sizes[0]

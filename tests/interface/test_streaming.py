@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.metrics import log_loss
 
 import sklearn_probreg as pr
 from sklearn_probreg._core.linear.statistic import SufficientStatistic
@@ -46,9 +47,12 @@ def test_sorted_rows_one_at_a_time_at_degree_seven(rng, prior_var, intercept):
 
 @pytest.mark.parametrize("model", [pr.GaussianNaiveBayes(), pr.GaussianGenerativeClassifier()])
 def test_digits_one_row_at_a_time(model):
-    X, y = (part[:400] for part in load_digits(return_X_y=True))
+    (X, new), (y, later) = (np.split(part, [400]) for part in load_digits(return_X_y=True))
     streamed = reduce(lambda m, i: m.partial_fit(X[[i]], y[[i]]), range(400), clone(model))
-    assert_close(streamed.predict_log_proba(X), clone(model).fit(X, y).predict_log_proba(X), 7)
+    whole = clone(model).fit(X, y)
+    assert_close(streamed.score_samples(X), whole.score_samples(X), 7)
+    losses = [log_loss(later, fit.predict_proba(new)) for fit in (streamed, whole)]
+    assert losses[0] < losses[1] + 0.02
 
 
 @every_model

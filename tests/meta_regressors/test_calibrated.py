@@ -393,3 +393,16 @@ def test_a_density_with_a_mass_of_zeros_is_bounded_and_sums_to_one(rng):
     )
     assert density.max() < 5
     assert np.trapezoid(density, grid) == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize("kind", ["two fill values", "counts of 2", "repeated rows"])
+def test_a_few_repeats_are_no_sign_of_rounding(rng, kind):
+    X = rng.uniform(0, 100, (260, 1))
+    y, rows = (
+        X[:, 0] + rng.normal(0, 0.01, 260),
+        np.arange(60).repeat(1 + (kind == "repeated rows")),
+    )
+    y[:2] = 9999 if kind == "two fill values" else y[:2]
+    model = CalibratedRegressorCV(pr.MLERegressor(noise="student_t"))
+    model.fit(X[rows], y[rows], np.full(60, 2) if kind == "counts of 2" else None)
+    assert pr.log_likelihood_scorer(model, X[60:], y[60:]) > 2.7

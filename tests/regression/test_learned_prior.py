@@ -27,7 +27,15 @@ def legendre_terms(X, train, powers):
     """Products of polynomials of unit variance, each times the deviation of its prior."""
     u, degrees = (X - train.mean(axis=0)) / (3**0.5 * train.std(axis=0)), powers.sum(axis=1)
     factors = eval_legendre(powers, u[:, None, :]) * np.sqrt(2 * powers + 1)
-    return factors.prod(axis=2) * np.sqrt(degrees**-3.0 / np.bincount(degrees)[degrees])
+    at_rows = eval_legendre(
+        powers, (train - train.mean(axis=0))[:, None] / (3**0.5 * train.std(axis=0))
+    )
+    spreads = (at_rows * np.sqrt(2 * powers + 1)).prod(axis=2).std(axis=0)
+    return (
+        factors.prod(axis=2)
+        / np.maximum(spreads / 10, 1)
+        * np.sqrt(degrees**-3.0 / np.bincount(degrees)[degrees])
+    )
 
 
 @pytest.mark.parametrize("n, d, degree", [(40, 3, 2), (12, 1, 9), (50, 2, 5), (30, 7, 3)])
@@ -76,6 +84,21 @@ def test_bishops_ten_points(reference, degree):
         reference / "tables" / "prml_curvefitting.csv", delimiter=",", skiprows=1
     ).T
     assert BayesianPolyRegressor(degree).fit(x[:, None], y).score(x[:, None], y) > 0.8
+
+
+@pytest.mark.parametrize("degree", [9, 19, 28])
+def test_a_high_degree_does_not_go_flat_on_a_skewed_input(rng, degree):
+    x = rng.lognormal(size=(400, 1))
+    y = np.cos(2 * np.log(x[:, 0])) + rng.normal(0, 0.2, 400)
+    assert BayesianPolyRegressor(degree).fit(x, y).score(x, y) > 0.7
+
+
+def test_a_dose_beside_wide_sparse_columns_keeps_its_own_units(rng):
+    words, dose = sparse.random_array((200, 2000), density=0.02, rng=0), rng.lognormal(size=200)
+    dose[:3] = 0
+    y = 0.5 * dose + rng.normal(0, 0.2, 200)
+    X = sparse.hstack([1e-6 * dose[:, None], words], format="csr")
+    assert BayesianPolyRegressor().fit(X, y).coef_[0] > 0.35e6
 
 
 def mixed_table(rng, n=60):

@@ -186,6 +186,13 @@ def test_what_rests_on_one_cluster_has_an_infinite_error(noise):
         assert_close(model.coef_std_[:3], dense_cr2(with_ones(X), y + groups, groups)[0][1:4])
 
 
+def test_a_derived_value_has_the_freedom_of_the_coefficients_in_it():
+    X, y, groups = fanning_data(90)
+    model = MLERegressor().fit(np.column_stack([X, groups < 2]), y, clusters=groups)
+    derived = model.derived(lambda intercept, coef: [intercept, *coef]).to_frame()
+    assert_close(derived.to_numpy(float), model.summary().to_frame().to_numpy(float), 6)
+
+
 def test_a_curves_parameter_of_one_cluster_has_no_interval():
     X, y, groups = fanning_data()
     X[:, 2] = groups == 4

@@ -9,7 +9,7 @@ of `S` against `T` (Chen, 1979, *Bayesian inference for a normal dispersion matr
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -75,6 +75,7 @@ class Blend:
 
     shares: Array
     targets: Array  # One matrix per class, or one for all.
+    pooled_share: float = 1.0  # The share of its diagonal in the pooled covariance.
 
 
 def estimate(
@@ -155,8 +156,8 @@ class Scatter:
             return Blend(np.array([share]), np.diag(variances)[None])
         target = (1 - share) / total * pooled + np.diag(share * variances)
         if learning:
-            return self._learn_class_blend(target, plain_evidence)
-        return Blend(np.full(len(self.counts), share), target[None])
+            return replace(self._learn_class_blend(target, plain_evidence), pooled_share=share)
+        return Blend(np.full(len(self.counts), share), target[None], share)
 
     def _learn_pooled_share(self, pooled: Array, variances: Array) -> float:
         spreads, total = np.sqrt(variances), self.counts.sum()
@@ -204,7 +205,9 @@ class Scatter:
         ])  # fmt: skip
         shares = shares + np.zeros(len(self.means))
         covariances, whiteners = embed(covariances, self.used), embed(whiteners, self.used)
-        return Gaussians(self.means, covariances, whiteners, self.used, shares)
+        return Gaussians(
+            self.means, covariances, whiteners, self.used, shares, blend.pooled_share
+        )
 
     def _root(self, position: int, covariance: Array) -> Array:
         upper, failed = lapack.dpotrf(covariance)

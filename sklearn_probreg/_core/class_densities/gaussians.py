@@ -43,6 +43,9 @@ class Gaussians:
     whiteners: Array
     used: Array
     shrinkage: Array
+    pooled_shrinkage: float = (
+        1.0  # The share of its diagonal in the target of full covariances.
+    )
 
     @property
     def is_diagonal(self) -> bool:
@@ -182,21 +185,23 @@ class _Polynomial:
         levels = gaussians.constants - (offsets * slopes).sum(axis=1) / 2
         self.slopes, self.levels = slopes[self.near], levels[self.near, None]
         self.curvatures = precisions[self.near] / -2 if gaussians.is_diagonal else None
+        self.is_linear = not gaussians.is_diagonal or bool((precisions == precisions[0]).all())
 
     def _slopes(self, offsets: Array, precisions: Array) -> Array:
         return offsets * precisions if self.gaussians.is_diagonal else offsets @ precisions[0]
 
     def __call__(self, X: Array, relative: bool) -> Array:
         columns = shifted(X, self.center).T
-        if self.curvatures is None and relative and len(self.slopes) == 2:
+        is_linear = relative and self.is_linear
+        if is_linear and len(self.slopes) == 2:
             return self._log_odds(columns)
         out = dot(self.slopes, columns)
         out += self.levels
-        if self.curvatures is not None:
-            out += dot(self.curvatures, np.square(columns))
-        elif not relative:
-            out -= self.gaussians.distances_of(0, columns) / 2
-        return out
+        if is_linear:
+            return out
+        if self.curvatures is None:
+            return out - self.gaussians.distances_of(0, columns) / 2
+        return out + dot(self.curvatures, np.square(columns))
 
     def _log_odds(self, columns: Array) -> Array:
         """Return the second of two tied classes against the first, which takes one product."""
@@ -345,7 +350,7 @@ class IndependentT:
             residuals *= scale[:, None]
             if incomplete:
                 residuals[missing] = 0.0
-            falls[position] = _falls(residuals).sum(axis=0)
+            falls[position] = _total_falls(residuals, self.df)
         peaks = self.peaks @ ~missing if incomplete else self.peaks.sum(axis=1, keepdims=True)
         return peaks - self.power * falls
 
@@ -376,6 +381,22 @@ class IndependentT:
 def _falls(residuals: Array) -> Array:
     """Return `log(1 + residuals**2)`, in place."""
     return np.log1p(np.square(residuals, out=residuals), out=residuals)
+
+
+def _total_falls(residuals: Array, df: float) -> Array:
+    """Return the sum of `_falls` down each column. `residuals` is overwritten.
+
+    The logarithm of a product is several times quicker than a sum of logarithms. Its error
+    grows with `df`, and is about 1e-12 at a thousand.
+    """
+    if df > 1000:
+        return _falls(residuals).sum(axis=0)
+    factors = np.square(residuals, out=residuals)
+    factors += 1
+    totals = np.log(factors.prod(axis=0))
+    if (overflowed := np.isinf(totals)).any():
+        totals[overflowed] = np.log(factors[:, overflowed]).sum(axis=0)
+    return totals
 
 
 def _log_peak_ratio(df: float, d: ArrayLike) -> Array:

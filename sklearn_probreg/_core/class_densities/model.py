@@ -1,4 +1,4 @@
-"""A fitted generative model: its statistic, its settings, and each class's density."""
+"""A fitted generative model: its statistic, and the densities and calibration from it."""
 
 import math
 from collections.abc import Iterator
@@ -7,124 +7,25 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.stats import gmean
 
-from ..common import Array, Matrix, Random, Table
+from ..common import Array, Matrix, Table
 from ..records import stored
-from ..rows.blocks import block_rows, cells_per_row, each_block, load, take_columns
+from ..rows.blocks import block_rows, load, take_columns, values_of, with_values
 from ..rows.moments import ColumnMoments
 from ..rows.sample import Sample
-from .em import EM
-from .estimate import ColumnSummary, SingularClass, embed, estimate
-from .flags import Bernoullis, estimate_rates
-from .gaussians import Gaussians, IndependentT, JointT
-from .statistic import ClassStatistic, require_covariance_room
+from .calibration import Calibration, HeldOutScores, calibrate, choose_rows
+from .densities import ClassDensities
+from .em import EM, Step
+from .estimate import ColumnSummary, SingularClass, estimate, independent_gaussians
+from .flags import Bernoullis, BetaBinomial
+from .gaussians import Gaussians
+from .leave_one_out import flag_changes, left_out_changes
+from .statistic import ClassStatistic
 
 
-@stored("class densities")
-@dataclass(frozen=True)
-class ClassDensities:
-    binary: Array  # The columns of `bernoullis`; `gaussians` has the others.
-    bernoullis: Bernoullis
-    gaussians: Gaussians
-    df: float
-
-    @cached_property
-    def numeric(self) -> Gaussians | JointT | IndependentT:
-        if math.isinf(self.df):
-            return self.gaussians
-        return (IndependentT if self.gaussians.is_diagonal else JointT)(self.gaussians, self.df)
-
-    @cached_property
-    def _columns(self) -> tuple[Array, Array]:
-        return np.flatnonzero(self.binary), np.flatnonzero(~self.binary)
-
-    def block_rows(self, X: Table) -> int:
-        n_classes, n_numeric = self.gaussians.means.shape
-        made_dense = 0 if self.gaussians.is_diagonal else n_numeric
-        return block_rows(n_classes + max(cells_per_row(X), made_dense))
-
-    def log_densities(self, X: Matrix, relative: bool = False) -> Array:
-        """Return the log densities, of shape (classes, rows), as in `Gaussians`."""
-        flags, numeric = self._columns
-        if not len(flags):
-            return self.numeric.log_densities(X, relative)
-        out = self.bernoullis.log_masses(take_columns(X, flags))
-        if len(numeric):
-            out += self.numeric.log_densities(take_columns(X, numeric), relative)
-        return out
-
-    def radii(self, X: Array, coverage: float) -> Array:
-        """Return the distances from each class's mean in the numeric columns: (classes, rows).
-
-        The share `coverage` of a class lies within a distance of 1.
-        """
-        if not self.gaussians.used.any():
-            return np.zeros((len(self.gaussians.means), len(X)))
-        distances = self.gaussians.of_incomplete(X[:, ~self.binary])[1]
-        return np.sqrt(distances / self.numeric.squared_radius(coverage))
-
-    def draw(self, positions: Array, random: Random) -> Array:
-        """Draw one row from each of the classes at `positions`.
-
-        Each block of many rows has its own generator, so that threads do not change the result.
-        """
-        n_classes, width = self.means.shape
-        step = block_rows(width) * (1 + n_classes // 4)  # Each class costs a few calls.
-        if len(positions) <= step:
-            return self._draw_block(positions, random)
-        out, starts = np.empty((len(positions), width)), range(0, len(positions), step)
-        seeds = np.random.SeedSequence(list(random.bytes(16))).spawn(len(starts))
-
-        def fill(block: slice) -> None:
-            rows = slice(block.start * step, block.stop * step)
-            generator = np.random.Generator(np.random.SFC64(seeds[block.start]))
-            out[rows] = self._draw_block(positions[rows], generator)
-
-        each_block(fill, len(starts), 1)
-        return out
-
-    def _draw_block(self, positions: Array, random: Random) -> Array:
-        if not self.binary.any():
-            return self.numeric.draw(positions, random)
-        flags = self.bernoullis.draw(positions, random)
-        if self.binary.all():
-            return flags.astype(np.float64)
-        return self._join(flags, self.numeric.draw(positions, random))
-
-    @cached_property
-    def means(self) -> Array:
-        return self._join(self.bernoullis.rates, self.gaussians.means)
-
-    @cached_property
-    def variances(self) -> Array:
-        gaussians, rates = self.gaussians, self.bernoullis.rates
-        matrices = gaussians.covariances
-        numeric = matrices if gaussians.is_diagonal else matrices.diagonal(axis1=1, axis2=2)
-        return self._join(rates * (1 - rates), numeric)
-
-    def covariances(self) -> Array:
-        """Return the covariances, of shape (classes, columns, columns)."""
-        n_classes, width = shape = self.means.shape
-        if not (self.gaussians.is_diagonal or self.binary.any()):
-            return np.broadcast_to(self.gaussians.covariances, (*shape, width))
-        require_covariance_room(n_classes, width)
-        out = np.zeros((*shape, width))
-        if not self.gaussians.is_diagonal:
-            out += embed(self.gaussians.covariances, ~self.binary)
-        out[:, range(width), range(width)] = self.variances
-        return out
-
-    @property
-    def n_parameters(self) -> int:
-        n_classes, d = self.gaussians.means.shape
-        n_flags = int(np.count_nonzero(~self.bernoullis.complements))
-        per_covariance = d if self.gaussians.is_diagonal else d * (d + 1) // 2
-        return n_classes * (d + n_flags) + len(self.gaussians.covariances) * per_covariance
-
-    def _join(self, flags: Array, numeric: Array) -> Array:
-        out = np.empty((len(flags), len(self.binary)))
-        out[:, self.binary], out[:, ~self.binary] = flags, numeric
-        return out
+class SingularCovariance(ValueError):
+    """With no shrinkage, some class has no density."""
 
 
 @stored("gaussian settings")
@@ -133,9 +34,11 @@ class Settings:
     """A Gaussian estimator's checked parameters. None means "learn it from the data"."""
 
     shrinkage: float | None
-    priors: Array | None
+    priors: Array | str | None  # The only name is "balanced".
     binary: Array | None  # A mask of the columns.
     df: float
+    # The kinds of density that a calibration weighs: none, "shared", or that and "own".
+    kinds: tuple[str, ...] = ()
 
 
 @stored("gaussian model")
@@ -155,6 +58,10 @@ class GaussianModel:
     expected: ClassStatistic | None = None
     # Format 1 took a class's constant directions as evidence, and its streams still do.
     plain_evidence: bool = False
+    held_out: HeldOutScores | None = None  # What the calibration is learned from.
+    # These two are set with `solution`, if the model is calibrated.
+    shared_solution: Gaussians | None = None
+    calibration_solution: Calibration | None = None
 
     @cached_property
     def class_prior(self) -> Array:
@@ -178,17 +85,145 @@ class GaussianModel:
         with self._naming_the_class():
             return estimate(numeric.as_rows(shrinkage is None), shrinkage, self.plain_evidence)
 
+    @cached_property
+    def _flag_rates(self) -> BetaBinomial:
+        flags = replace(self.statistic, factors=()).select(self.binary).as_rows(True)
+        return BetaBinomial(flags.diagonal, self.statistic.levels[:, self.binary])
+
     def _with_flags(self, gaussians: Gaussians) -> ClassDensities:
-        bernoullis = Bernoullis(np.empty((len(self.classes), 0)), np.empty(0, dtype=bool))
-        if self.binary.any():
-            flags = replace(self.statistic, factors=()).select(self.binary).as_rows(True)
-            bernoullis = Bernoullis(estimate_rates(flags.diagonal), flags.complements)
-        return ClassDensities(self.binary, bernoullis, gaussians, self.settings.df)
+        binary, pairs = self.binary, self.statistic.complements
+        rates = self._flag_rates.rates() if binary.any() else np.empty((len(self.classes), 0))
+        if pairs is None:
+            bernoullis = Bernoullis(
+                rates, np.zeros(binary.sum(), bool), self.statistic.levels[:, binary]
+            )
+        else:
+            bernoullis = Bernoullis(rates, (pairs & np.roll(binary, 1))[binary])
+        return ClassDensities(binary, bernoullis, gaussians, self.settings.df)
+
+    @cached_property
+    def shared(self) -> Gaussians:
+        """One covariance for all the classes, with every column Gaussian."""
+        if self.shared_solution:
+            return self.shared_solution
+        if self.statistic.covariance == "tied" and not self.binary.any():
+            return self.densities.gaussians
+        return self._shared_of(self.statistic.tied())
+
+    def _shared_of(self, statistic: ClassStatistic) -> Gaussians:
+        """Estimate it from a tied or a diagonal statistic, with a prior on each flag's effect.
+
+        A flag that is on in one row would otherwise shift the log odds by one over that class's
+        share. The added scatter acts as a prior of about one nat, as in ridge regression.
+        """
+        totals = statistic.totals
+        typical_share = gmean(totals[totals > 0] / totals.sum())
+        varies = self.binary & (self.statistic.ranges[0] < self.statistic.ranges[1])
+        steps = np.ptp(self.statistic.levels, axis=0) * varies
+        squares = 2 / typical_share * steps**2 / statistic.tally.weight_rescaling(True)
+        statistic = statistic.with_added_scatter(squares) if steps.any() else statistic
+        if statistic.factors:
+            return self._estimate(statistic)
+        return independent_gaussians(
+            ColumnSummary.of(statistic.diagonal, statistic.tally.count), 1.0
+        )
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        if self.calibration_solution:
+            return self.calibration_solution
+        n_kinds, n_classes = len(self.settings.kinds), len(self.classes)
+        if self.held_out is None:
+            return Calibration(np.full(n_kinds, 1 / n_kinds), np.zeros(n_classes))
+        tally = self.statistic.tally
+        return calibrate(self.held_out, tally.total, tally.weight_rescaling(True))
+
+    def block_rows(self, X: Table) -> int:
+        """Return the rows per block. A shared covariance matrix makes the flags dense too."""
+        step = self.densities.block_rows(X)
+        if self.settings.kinds and not self.shared.is_diagonal:
+            return min(step, block_rows(len(self.classes) + X.shape[1]))
+        return step
+
+    def log_evidence(self, X: Matrix) -> Array:
+        """Return what each row adds to each class's log prior, of shape (classes, rows).
+
+        A constant may be left out of each row's.
+        """
+        if not self.settings.kinds:
+            return self.densities.log_densities(X, relative=True)
+        weights, out = self.calibration.weights, self.shared.log_densities(X, relative=True)
+        out *= weights[0]
+        if len(weights) > 1:
+            out += weights[1] * self.densities.log_densities(X, relative=True)
+        out += self.calibration.offsets[:, None] * self._observed_shares(X)
+        return out
+
+    def _observed_shares(self, X: Matrix) -> Array | float:
+        """Return each row's share of the usual number of values, up to 1.
+
+        The offsets mend the densities, so a row with no values keeps its class priors.
+        """
+        values = values_of(X)
+        if not np.isnan(values.sum()):
+            return 1.0
+        observed = 1 - with_values(X, np.isnan(values)).sum(axis=1) / X.shape[1]
+        usual = self.statistic.diagonal.weight.sum(axis=0).mean() / self.statistic.totals.sum()
+        return np.minimum(observed / (usual or 1.0), 1)
+
+    def scored_on(self, sample: Sample, codes: Array) -> GaussianModel:
+        """Return the model with the leave-one-out scores of these rows of its own."""
+        tally, n_classes = self.statistic.tally, len(self.classes)
+        is_known = self.held_out is not None and self.held_out.is_enough_for(tally.total)
+        if is_known or not self.settings.kinds or np.count_nonzero(self.statistic.totals) < 2:
+            return self
+        rows, weight = choose_rows(codes, sample.weight, n_classes)
+        if not len(rows):
+            return self
+        rescaling, codes = tally.weight_rescaling(True), codes[rows].astype(np.intp)
+        totals, part = self.statistic.totals * rescaling, sample.part(rows)
+        # A class of one row has no density without it.
+        weight = weight * np.clip(totals[codes] - 1, 0, 1)
+        scores, changes = self._scores_and_changes(part.X[:], codes)
+        changes *= tally.left_out(part.weights() * rescaling)
+        scores += changes
+        labels = codes, np.arange(len(codes))
+        scores -= scores[:, *labels][:, None]
+        scores[:, totals == 0] = np.nan
+        optimism = totals @ changes[0] / totals.sum() - changes[0][labels]
+        new = HeldOutScores(scores, codes, weight, optimism, np.full(len(rows), tally.total))
+        return replace(self._with_densities(), held_out=_united(self.held_out, new))
+
+    @np.errstate(all="ignore")
+    def _scores_and_changes(self, X: Matrix, codes: Array) -> tuple[Array, Array]:
+        """Return each kind's log densities at these rows, and the changes without each."""
+        counts = self.statistic.diagonal.weight * self.statistic.tally.weight_rescaling(True)
+        scores = [self.shared.log_densities(X, relative=True)]
+        changes = [left_out_changes(self.shared, math.inf, counts, X, codes)]
+        if len(self.settings.kinds) > 1:
+            own, (flags, numeric) = self.densities, self.densities.columns
+            scores.append(own.log_densities(X, relative=True))
+            changes.append(np.zeros_like(scores[0]))
+            if len(flags):
+                changes[1] += flag_changes(
+                    own.bernoullis, self._flag_rates, take_columns(X, flags), codes
+                )
+            if len(numeric):
+                counts = counts if counts.shape[1] == 1 else counts[:, numeric]
+                changes[1] += left_out_changes(
+                    own.gaussians, own.df, counts, take_columns(X, numeric), codes
+                )
+        return np.array(scores), np.array(changes)
+
+    def _with_densities(self) -> GaussianModel:
+        shared = self.shared if self.settings.kinds else None
+        return replace(self, solution=self.densities, shared_solution=shared)
 
     def solved(self) -> GaussianModel:
         """Return the model with its solution, so that any error shows now."""
         class_prior(self.settings.priors, self.statistic.totals, self.classes)
-        return replace(self, solution=self.densities)
+        calibration = self.calibration if self.settings.kinds else None
+        return replace(self._with_densities(), calibration_solution=calibration)
 
     def solved_by_em(
         self, sample: Sample, codes: Array, covariance: str
@@ -197,14 +232,26 @@ class GaussianModel:
 
         Also return whether it converged.
         """
-        if self.binary.all():
-            return replace(self, expected=self.numeric_statistic()), True
-        X = load(take_columns(sample.X[:], np.flatnonzero(~self.binary)))
-        with self._naming_the_class():
-            em = EM(replace(sample, X=X), codes, self.numeric_statistic(), covariance)
-            step, converged = em.run(self.settings.shrinkage)
-        solution = self._with_flags(step.gaussians)
-        return replace(self, solution=solution, expected=step.expected), converged
+
+        def run(columns: Array, covariance: str) -> tuple[Step, bool]:
+            X = load(take_columns(sample.X[:], np.flatnonzero(columns)))
+            with self._naming_the_class():
+                em = EM(replace(sample, X=X), codes, self.statistic.select(columns), covariance)
+                return em.run(self.settings.shrinkage)
+
+        model, converged = replace(self, expected=self.numeric_statistic()), True
+        if not self.binary.all():
+            step, converged = run(~self.binary, covariance)
+            model = replace(
+                self, solution=self._with_flags(step.gaussians), expected=step.expected
+            )
+        if covariance == "tied" and not self.binary.any():
+            return replace(model, shared_solution=step.gaussians), converged
+        if self.settings.kinds:
+            step, also = run(np.ones_like(self.binary), "tied")
+            shared, converged = self._shared_of(step.expected), converged and also
+            model = replace(model, shared_solution=shared)
+        return model, converged
 
     def with_added_scatter(self, variances: Array) -> GaussianModel:
         """The model with one row of these variances added to each ignored numeric column."""
@@ -216,21 +263,37 @@ class GaussianModel:
 
     def among(self, classes: Array) -> GaussianModel:
         """Return the model with an empty entry for each of `classes` that it lacks."""
-        statistic = self.statistic.placed(classes.searchsorted(self.classes), len(classes))
-        return replace(self._with_statistic(statistic), classes=classes)
+        places = classes.searchsorted(self.classes), len(classes)
+        held_out = self.held_out and self.held_out.placed(*places)
+        return replace(
+            self._with_statistic(self.statistic.placed(*places), held_out), classes=classes
+        )
 
     def merge(self, later: GaussianModel, classes: Array) -> GaussianModel:
         """Return the model of both sets of data, under the later one's settings."""
-        statistic = self.among(classes).statistic.merge(later.among(classes).statistic)
+        first, second = self.among(classes), later.among(classes)
         plain = self.plain_evidence or later.plain_evidence
-        return GaussianModel(statistic, classes, later.settings, plain_evidence=plain)
+        merged = GaussianModel(
+            first.statistic.merge(second.statistic),
+            classes,
+            later.settings,
+            plain_evidence=plain,
+        )
+        kept = first.held_out if self.settings.kinds == later.settings.kinds else None
+        return replace(merged, held_out=_united(kept, second.held_out))
 
     def discounted(self, factor: float) -> GaussianModel:
-        return self._with_statistic(self.statistic.scaled(factor))
+        held_out = self.held_out and self.held_out.discounted(factor)
+        return self._with_statistic(self.statistic.scaled(factor), held_out)
 
-    def _with_statistic(self, statistic: ClassStatistic) -> GaussianModel:
+    def _with_statistic(
+        self, statistic: ClassStatistic, held_out: HeldOutScores | None
+    ) -> GaussianModel:
         self.require_own_statistic()
-        return replace(self, statistic=statistic, solution=None)
+        plain = self.plain_evidence
+        return GaussianModel(
+            statistic, self.classes, self.settings, plain_evidence=plain, held_out=held_out
+        )
 
     def require_own_statistic(self) -> None:
         if self.expected is not None:
@@ -247,10 +310,14 @@ class GaussianModel:
             whose = "The pooled covariance" if len(self.classes) > 1 else "The covariance"
             if error.position is not None and len(self.classes) > 1:
                 whose = f"The covariance of class {self.classes.tolist()[error.position]!r}"
-            raise ValueError(
+            raise SingularCovariance(
                 f"{whose} is singular: it has too few rows (1 sample, say), or a constant or "
                 "redundant column. Use shrinkage='auto'."
             ) from None
+
+
+def _united(first: HeldOutScores | None, later: HeldOutScores | None) -> HeldOutScores | None:
+    return first.merge(later) if first and later else first or later
 
 
 def on_same_columns(models: list[GaussianModel]) -> list[GaussianModel]:
@@ -267,10 +334,12 @@ def on_same_columns(models: list[GaussianModel]) -> list[GaussianModel]:
     return [model.with_added_scatter(variances) for model in models]
 
 
-def class_prior(priors: Array | None, totals: Array, classes: Array) -> Array:
+def class_prior(priors: Array | str | None, totals: Array, classes: Array) -> Array:
     """Return the given priors, once the classes are known to suit them, or the frequencies."""
     if priors is None:
         return totals / (totals.sum() or 1.0)
+    if isinstance(priors, str):
+        return (totals > 0) / max(np.count_nonzero(totals), 1)
     if len(priors) != len(classes):
         raise ValueError(
             f"priors has length {len(priors)}, but the data has {len(classes)} classes."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from ..records import stored
 from ..rows.basis import Basis
 from ..rows.blocks import block_rows, dense, keep_freed_blocks, load, reduce_blocks
 from ..rows.moments import ColumnMoments, Moments
+from ..rows.ranges import find_ranges, has_two_values, merge_ranges
 from ..rows.sample import Sample, WeightSummary, rows_by_class
 from ..rows.scan import PILOT_ROWS, Design, scan, scan_columns
-from .flags import find_complements
 
 # Rows are sorted by class this many at a time, which bounds the memory of their index.
 _CHUNK_ROWS = 2**19
@@ -41,12 +41,32 @@ class ClassStatistic:
     factors: tuple[Array, ...]  # One per class, one for all, or none.
     totals: Array  # Each class's total `sample_weight`.
     tally: WeightSummary
-    binary: Array  # The columns that held only 0 and 1.
-    complements: Array  # The flags that were always 1 less the column before.
+    ranges: Array  # The columns' least and greatest values, as `find_ranges` gives them.
+    # Only stored formats 1 and 2 have this: the flags that were 1 less the column before.
+    complements: Array | None = None
 
     @property
     def n_columns(self) -> int:
-        return len(self.binary)
+        return self.ranges.shape[1]
+
+    @cached_property
+    def binary(self) -> Array:
+        """The flags: columns of two values, and those that were always 0 or always 1.
+
+        Any column of two rows has two values, so there they must be 0 and 1.
+        """
+        is_boolean = ((self.ranges == 0) | (self.ranges == 1)).all(axis=0)
+        is_other = (self.ranges[0] < self.ranges[1]) & (
+            max(self.tally.count, self.tally.total) > 2
+        )
+        return has_two_values(self.ranges, self.diagonal) & (is_boolean | is_other)
+
+    @property
+    def levels(self) -> Array:
+        """Each column's two values as a flag, which are 0 and 1 if it does not have two."""
+        return np.where(
+            self.binary & (self.ranges[0] < self.ranges[1]), self.ranges, [[0.0], [1.0]]
+        )
 
     def merge(self, other: ClassStatistic) -> ClassStatistic:
         one_class = len(self.totals) == len(self.factors) == len(other.factors) == 1
@@ -62,8 +82,8 @@ class ClassStatistic:
             self._merge_factors(other) if self.factors else (),
             self.totals + other.totals,
             self.tally.merge(other.tally),
-            self.binary & other.binary,
-            self.complements & other.complements,
+            merge_ranges(self.ranges, other.ranges),
+            other.complements if self.complements is None else self.complements,
         )
 
     def _merge_factors(self, other: ClassStatistic) -> tuple[Array, ...]:
@@ -121,22 +141,32 @@ class ClassStatistic:
         """Return the statistic of these columns alone."""
         if mask.all():
             return self
-        weight, *others = _arrays(self.diagonal)
+        (weight, *others), pairs = _arrays(self.diagonal), self.complements
         weight = weight if weight.shape[1] == 1 else weight[:, mask]
         return replace(
             self,
             diagonal=ColumnMoments(weight, *(values[:, mask] for values in others)),
             factors=tuple(compact(rows[:, mask]) for rows in self.factors),
-            binary=self.binary[mask],
-            complements=(self.complements & np.roll(mask, 1))[mask],
+            ranges=self.ranges[:, mask],
+            complements=None if pairs is None else (pairs & np.roll(mask, 1))[mask],
         )
 
+    def tied(self) -> ClassStatistic:
+        """Return a full statistic with its scatters summed. Any other stays as it is."""
+        if self.covariance != "full":
+            return self
+        return replace(self, covariance="tied", factors=(pool_factors(self.factors),))
+
     def with_added_scatter(self, squares: Array) -> ClassStatistic:
-        """Return the statistic with `squares` added to the diagonal of each scatter matrix."""
-        extra_rows = np.diag(np.sqrt(squares))[squares > 0]
-        factors = tuple(stack_factors(rows, extra_rows) for rows in self.factors)
-        diagonal = replace(self.diagonal, squares=self.diagonal.squares + squares)
-        return replace(self, diagonal=diagonal, factors=factors)
+        """Return the statistic with `squares` added to the diagonal of the pooled scatter.
+
+        It must be tied or diagonal, or of one class.
+        """
+        factors = tuple(
+            stack_factors(rows, np.diag(np.sqrt(squares))[squares > 0]) for rows in self.factors
+        )
+        squares = self.diagonal.squares + squares / len(self.totals)
+        return replace(self, diagonal=replace(self.diagonal, squares=squares), factors=factors)
 
 
 def _stack(first: Array, second: Array, between: Array) -> Array:
@@ -204,15 +234,17 @@ def scan_classes(
     def of_chunk(rows: slice) -> ClassStatistic:
         sums = _scan_chunk(sample, codes, n_classes, rows, covariance, shrunk)
         totals, tally, diagonal, factors = sums
-        binary = ~diagonal.unit_range_sign().any(axis=0)
-        complements = find_complements(diagonal, binary, sample, rows)
-        return ClassStatistic(covariance, diagonal, factors, totals, tally, binary, complements)
+        return ClassStatistic(
+            covariance, diagonal, factors, totals, tally, np.zeros((2, width))
+        )
 
     # Splitting repeats each class's fixed cost, so it needs large classes to pay.
     split = n_rows > block_rows(width) * max(4, n_classes / 4)
     if split:  # Each class's own loop may be too short to do this.
         keep_freed_blocks(block_rows(width))
-    return reduce_blocks(of_chunk, ClassStatistic.merge, n_rows, _CHUNK_ROWS, split)
+    statistic = reduce_blocks(of_chunk, ClassStatistic.merge, n_rows, _CHUNK_ROWS, split)
+    ranges = find_ranges(sample.subset(), statistic.diagonal.pooled(), of_splines=False)
+    return replace(statistic, ranges=ranges)
 
 
 class _Sums(NamedTuple):

@@ -16,13 +16,13 @@ from scipy.special import ndtr, ndtri
 
 from ..common import Array, Random, Seed, as_random, require_room
 from ..numbers import as_numbers
+from ..rows.blocks import BLOCK_CELLS
 from .quadrature import crps_from_quantiles
 
 type _Axis = int | slice | list[int] | Array | EllipsisType | None
 type Index = _Axis | tuple[_Axis, ...]
 type Size = int | tuple[int, ...] | None
 
-_DRAWS_AT_ONCE = 2**20
 GAUSSIAN_IQR = 2 * float(ndtri(0.75))
 
 
@@ -139,7 +139,7 @@ class Distribution(ABC):
         if n_draws < 2:
             raise ValueError(f"n_draws must be at least 2, not {n_draws!r}.")
         random = as_random(random_state)
-        step = max(_DRAWS_AT_ONCE // max(math.prod(self.shape), 1), 1)
+        step = max(BLOCK_CELLS // max(math.prod(self.shape), 1), 1)
         origin = sums = squares = np.zeros(())
         for start in range(0, n_draws, step):
             draws = self.rvs((min(step, n_draws - start), *self.shape), random)

@@ -182,20 +182,23 @@ class ResidualShape:
 def resolution(values: Array, counts: Array) -> float:
     """Return the width that tied values stand for, which falls to 0 as the ties get few.
 
-    For each value it is the way to the nearest others that hold a quarter as many rows, or half
-    of all those on their side. For whole numbers that is 1.
+    A value counts as it passes the square root of all the rows, as a few repeats are no sign of
+    rounding. Its width is the way to the nearest others that hold a quarter as many rows, or
+    half of all those on their side. For whole numbers that is 1.
     """
-    if counts.max() <= 1 and np.diff(np.sort(values)).all():
+    least = math.sqrt(counts.sum())
+    if counts.max() * np.unique_counts(values).counts.max() <= least:
         return 0.0
     distinct, codes = np.unique(values, return_inverse=True)
     masses = np.bincount(codes, counts)
-    ends, repeats = masses.cumsum(), np.maximum(masses - 1, 0)
-    starts = ends - masses
+    ends, starts = masses.cumsum(), masses.cumsum() - masses
     above = np.searchsorted(ends, ends + np.minimum(masses / 4, (ends[-1] - ends) / 2))
     below = np.searchsorted(ends, starts - np.minimum(masses / 4, starts / 2))
     gaps = np.array([distinct[above] - distinct, distinct - distinct[below]])
-    nearest = np.where(gaps > 0, gaps, np.ptp(distinct)).min(axis=0)
-    return float(repeats @ nearest / ends[-1])
+    # A fill value is far from all the others, and says nothing of their rounding.
+    widest = np.ptp(np.quantile(distinct, [0.25, 0.75], method="inverted_cdf"))
+    widths = np.where(gaps > 0, gaps, np.inf).min(axis=0).clip(max=widest)
+    return float((masses * (masses / least - 1).clip(0, 1)) @ widths / ends[-1])
 
 
 def _tail_scales(extremes: Array, deviation: float) -> Array:

@@ -17,9 +17,7 @@ from ..tolerances import CONVERGED, EPS
 
 # An integral whose last shell holds more than this share depends on where it is cut.
 _CUT_SHARE = 0.01
-# Shells count at least to a level of 1e-9 for a moment, and to the square root of that for the
-# CRPS, which weighs a tail by its probability once more.
-_MOMENT_SHELLS, _CRPS_SHELLS = 6, 4
+_LEAST_SHELLS = 4  # These always count, as a flat map can make the first few add nothing.
 
 _NODES, _WEIGHTS = roots_sh_legendre(6)
 # Panels are narrow where the mass is, since a quantile function may have kinks and steps.
@@ -43,9 +41,7 @@ def _shell(k: int) -> tuple[Array, Array]:
 _SHELLS = [_shell(k) for k in range(int(_EDGES[-1]))]
 
 
-def expectation(
-    integrand: Callable[[Array], Array], shape: tuple[int, ...], n_shells: int = _MOMENT_SHELLS
-) -> Array:
+def expectation(integrand: Callable[[Array], Array], shape: tuple[int, ...]) -> Array:
     """Return `E[integrand(s)]` for a standard normal `s`, or inf where the far tails decide it.
 
     `integrand` gets scores on a first axis, ahead of those of `shape`.
@@ -55,7 +51,7 @@ def expectation(
         for k, shell in enumerate(_SHELLS, 1):
             part, last = _sums(integrand, *shell, shape)
             total, size = total + part, size + last
-            if k >= n_shells and not (last > CONVERGED * size).any():
+            if k >= _LEAST_SHELLS and not (last > CONVERGED * size).any():
                 break
         return np.where(np.isfinite(size) & (last <= _CUT_SHARE * size), total, np.inf)
 
@@ -81,7 +77,7 @@ def crps_from_quantiles(ppf: Callable[[Array], Array], level: Array, y: Array) -
     rows share their levels, and one panel per row makes up the difference.
     """
     kink = ndtri(level)
-    central = np.abs(kink) < _CRPS_SHELLS
+    central = np.abs(kink) < _LEAST_SHELLS
     kink = np.where(central, kink, 0.0)
     edge = _BOTH_EDGES[np.searchsorted(_BOTH_EDGES, kink, side="right") - 1]
 
@@ -92,7 +88,7 @@ def crps_from_quantiles(ppf: Callable[[Array], Array], level: Array, y: Array) -
         above = above if central.all() else np.where(central, above, excess > 0)
         return excess * (above - levels)
 
-    shared = expectation(loss, kink.shape, _CRPS_SHELLS)
+    shared = expectation(loss, kink.shape)
     with np.errstate(invalid="ignore"):
         panel = zip(*_panels(edge, kink))
         correction = sum(weight * (y - ppf(ndtr(score))) for score, weight in panel)

@@ -28,8 +28,6 @@ _ZOOMS, _ZOOM_POINTS, _BISECTIONS = 9, 129, 60
 _STEP = 1e-4
 # Over the last nine decades before an end, even a logarithm grows by this factor.
 _STILL_GROWING = 1.2
-# Moments stop short of a pole by this share of the way there, or by one spread if that is more.
-_POLE_MARGIN = 0.25
 _LAST_SCORE = 12.5  # The quadrature has a shell to spare beyond this.
 
 
@@ -253,6 +251,20 @@ def transform(
     return kind.of(base, monotone, _targets(base, target_map), n_rows, below, above)
 
 
+def map_draws(base: Distribution, target_map: TargetMap, draws: Array) -> Array:
+    """Map draws from `base`, along the last axis, as `transform` maps its quantiles."""
+    monotone = MonotoneMap.around(target_map, _typical(base, target_map))
+    return monotone.inverse(draws, _targets(base, target_map)[..., None])
+
+
+def _margin(way: Array, spread: Array) -> Array:
+    """Return how far short of a pole the moments stop, given the `way` there from the median.
+
+    It is one spread, kept between a quarter and a half of the way, and never next to nothing.
+    """
+    return np.maximum(np.clip(spread, way / 4, way / 2), spread / 10)
+
+
 def _typical(base: Distribution, target_map: TargetMap) -> Array:
     medians = np.nan_to_num(base.median(), posinf=0, neginf=0).reshape(-1, target_map.n_targets)
     return np.median(medians, axis=0) if len(medians) else np.zeros(target_map.n_targets)
@@ -343,8 +355,10 @@ class Transformed(Distribution):
         poles = np.where(np.isinf(self.map.limits), self.map.ends, [[-np.inf], [np.inf]])
         low, high = poles[:, self.targets]
         with np.errstate(invalid="ignore"):  # With no pole, these are NaN.
-            low = low + np.maximum(_POLE_MARGIN * (median - low), spread)
-            high = high - np.maximum(_POLE_MARGIN * (high - median), spread)
+            low, high = (
+                low + _margin(median - low, spread),
+                high - _margin(high - median, spread),
+            )
         is_known = np.isfinite(spread)
         low, high = (np.where(is_known, end, np.nan) for end in (low, high))
 

@@ -48,8 +48,8 @@ def find_doubts(tally: WeightSummary, excess: float, residual_dof: float) -> tup
         )
     if excess > _CONTRADICTED and chdtrc(dof, excess * dof) < DISTINCT:
         doubts.append(
-            f"The residuals' variance is {excess:.3g} times the given noise_var, so the errors "
-            "and intervals are too narrow. Use noise_var='auto', or a larger one."
+            f"The residuals' variance is {excess:.3g} times the given noise_var, so errors and "
+            "intervals that trust it are too narrow. Use noise_var='auto', or a larger one."
         )
     return tuple(doubts)
 

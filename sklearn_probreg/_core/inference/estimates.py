@@ -138,7 +138,9 @@ def chi_squared_test(chi_squared: float | Array, dof: float) -> Figures:
     return {"chi2": chi_squared, "reduced_chi2": chi_squared / dof, "chi2_p_value": p_value}
 
 
-def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) -> Estimates:
+def delta_method(
+    function: Callable[[Array], Array], belief: ParameterBelief, to_users: Array | None = None
+) -> Estimates:
     """Find the errors of a function of the parameters, from its gradient (Oehlert, 1992).
 
     Parameters
@@ -147,6 +149,8 @@ def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) ->
         It maps the belief's parameters, of shape (parameters,), to a flat array.
     belief : ParameterBelief
         The parameters' mean and covariance.
+    to_users : ndarray of shape (parameters, parameters), default=None
+        It takes the belief's parameters to the user's, if they differ. Only CR2 needs it.
 
     Returns
     -------
@@ -166,7 +170,17 @@ def delta_method(function: Callable[[Array], Array], belief: ParameterBelief) ->
     identified = ~belief.unidentified(gradients)
     has_error = identified & ~belief.unreplicated(gradients).any(axis=0)
     errors = np.where(has_error, np.sqrt(belief.variance(gradients)), np.inf)
-    return Estimates(values, errors, identified, belief.dof)
+    if belief.replication is None:
+        return Estimates(values, errors, identified, belief.dof)
+    # Each parameter brings its degrees of freedom, by its share of the function's variance.
+    to_users = np.eye(size) if to_users is None else to_users
+    shares = np.linalg.solve(to_users.T, gradients).T ** 2 * belief.variance(to_users.T)
+    shares *= belief.replication.dofs > 0
+    overlaps = (
+        shares / or_one(shares.sum(axis=1, keepdims=True))
+    ) @ belief.replication.overlaps
+    dofs = 1 / or_one(np.vecdot(overlaps, overlaps))
+    return Estimates(values, errors, identified, dofs * has_error)
 
 
 def _differences(

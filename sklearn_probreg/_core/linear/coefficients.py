@@ -201,7 +201,8 @@ class CoefficientUncertainty:
         def of_working_coef(working_coef: Array) -> Array:
             return function(self.features.raw(working_coef[None])[0])
 
-        return [delta_method(of_working_coef, belief) for belief in self.beliefs]
+        to_raw = dense(self.features.to_raw) if self.beliefs[0].replication else None
+        return [delta_method(of_working_coef, belief, to_raw) for belief in self.beliefs]
 
     def _unidentified(self) -> Array:
         return self.beliefs[0].unidentified(self.features.to_raw.T)

@@ -73,8 +73,8 @@ def _in_local_basis(
     dies_away *= _ramp(high, *_NEAR_ONE[::-1])
     variation = np.sqrt(inputs.squares / moments.weight) / or_one(inputs.mean) * (in_unit > 0)
     apart, alike = np.zeros((2, len(high)))
-    if isinstance(moments, SparseMoments):  # Nearly every pair of such columns is apart.
-        apart[low == 0] = 1.0
+    if isinstance(moments, SparseMoments):  # Any that is mostly zero is apart from some.
+        apart = _ramp(moments.precision @ (moments.X != 0) / moments.weight, *_ALIKE[::-1])
     elif variation.max() ** 2 > 1 - _APART[0] or dies_away.any():
         (columns,) = in_unit.nonzero()
         # Those that vary most are the likeliest to be apart, and a few are enough to compare.

@@ -15,7 +15,7 @@ from numpy.polynomial.legendre import leg2poly
 from scipy import linalg
 
 from ..common import Array
-from ..linalg import times
+from ..linalg import column_norms, times
 from ..prior import Prior
 from ..rows.basis import Basis
 from ..rows.blocks import dense, square_matrix
@@ -104,12 +104,22 @@ def learned_root(problem: ReducedLeastSquares, settings: Settings) -> Array:
     if is_termwise or problem.statistic.fixed_indicators is not None:
         products = basis.products(spreads)
         return _inverse(_raised(own, products, 1 - basis.products(1 - shares)))
+    return _on_legendre_polynomials(problem, spreads)
+
+
+def _on_legendre_polynomials(problem: ReducedLeastSquares, spreads: Array) -> Array:
+    basis = problem.basis
     # A uniform input with this spread would span the polynomials' interval, from -1 to 1.
     stretches = basis.products(_inverse(math.sqrt(3) * spreads))
-    rows, columns, values = _legendre_root(basis.n_inputs, basis.degree)
-    if basis.degree == 2:  # No polynomial then has a second monomial, but for the constant.
-        return values * stretches
-    return cast(Array, square_matrix(len(own), values * stretches[rows], rows, columns))
+    rows, columns, values, deviations = _legendre_products(basis.n_inputs, basis.degree)
+    root = values * stretches[rows]
+    if basis.degree > 2:  # Up to there, no polynomial has a second monomial but the constant.
+        root = cast(Array, square_matrix(basis.n_terms, root, rows, columns))
+    # A skewed input goes far beyond that interval. The evidence would take the huge values
+    # there as the prior's claim, and call it all noise. So no term's spread is over 10.
+    sizes = column_norms(times(problem.design, root)) / math.sqrt(problem.total_precision)
+    root = root * (deviations / np.maximum(sizes / 10, 1))
+    return root if isinstance(root, np.ndarray) else root.tocsr()
 
 
 def _raised(spreads: Array, floors: Array, shares: Array) -> Array:
@@ -122,22 +132,22 @@ def _inverse(spreads: Array) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _legendre_root(n_inputs: int, degree: int) -> tuple[Array, Array, Array]:
-    """Return the rows, columns and values of a sparse root of the monomials' prior.
+def _legendre_products(n_inputs: int, degree: int) -> tuple[Array, Array, Array, Array]:
+    """Return the rows, columns and values of a sparse matrix, and each column's deviation.
 
-    Each column is a product of Legendre polynomials of unit variance, times its deviation. The
-    terms of one degree split its share evenly.
+    A column has the monomials of one product of Legendre polynomials of unit variance. The
+    terms of one degree split its share of the prior evenly.
     """
-    terms = Basis.raw(n_inputs, degree).monomials()
-    position = {term: i for i, term in enumerate(terms)}
+    basis = Basis.raw(n_inputs, degree)
+    position = {term: i for i, term in enumerate(basis.monomials())}
     polynomials = [leg2poly(np.eye(k + 1)[k]) * math.sqrt(2 * k + 1) for k in range(degree + 1)]
     entries = []
-    for column, term in enumerate(terms):
-        k = sum(power for _, power in term)
-        deviation = math.sqrt(k**_DECAY / math.comb(n_inputs + k - 1, k)) * (k <= _LAST_DEGREE)
+    for term, column in position.items():
         for powers in product(*(range(power % 2, power + 1, 2) for _, power in term)):
             factors = [polynomials[whole][part] for (_, whole), part in zip(term, powers)]
             if monomial := tuple((j, part) for (j, _), part in zip(term, powers) if part):
-                entries.append((position[monomial], column, deviation * math.prod(factors)))
+                entries.append((position[monomial], column, math.prod(factors)))
     rows, columns, values = map(np.array, zip(*entries))
-    return rows, columns, values
+    degrees = basis.powers().sum(axis=1)
+    variances = degrees**_DECAY / np.bincount(degrees)[degrees] * (degrees <= _LAST_DEGREE)
+    return rows, columns, values, np.sqrt(variances)

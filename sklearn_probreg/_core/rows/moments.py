@@ -13,7 +13,7 @@ import numpy as np
 from ..common import Array, or_one
 from ..linalg import column_norms, column_squares, stack_factors
 from ..records import stored
-from ..tolerances import EPS, NEGLIGIBLE, ROUNDING
+from ..tolerances import EPS
 
 
 @stored("moments")
@@ -88,20 +88,15 @@ class ColumnMoments:
     def mean(self) -> Array:
         return self.origin + self.offset
 
-    @property
-    def mean_squares(self) -> Array:
-        return self.squares / or_one(self.weight) + self.mean**2
-
-    def unit_range_sign(self) -> Array:
-        """Return the sign of each column's sum of `x (1 - x)`, which is 0 within rounding.
-
-        A value of 0 or 1 adds nothing to that sum, one between them raises it, and any other
-        lowers it. So a flag gives 0, and no column within [0, 1] gives -1.
-        """
-        sums = self.weight * (mean := self.mean)
-        interior = sums * (1 - mean) - self.squares
-        rounding = NEGLIGIBLE * self.squares + ROUNDING * np.abs(sums)
-        return np.sign(interior) * (np.abs(interior) > rounding)
+    def pooled(self) -> ColumnMoments:
+        """Return the moments of several groups together, from one row for each group."""
+        weight = self.weight + np.zeros_like(self.origin)
+        total = weight.sum(axis=0)
+        origin = np.take_along_axis(self.origin, weight.argmax(axis=0)[None], axis=0)[0]
+        gaps = (self.origin - origin) + self.offset
+        offset = (weight * gaps).sum(axis=0) / or_one(total)
+        squares = (self.squares + weight * (gaps - offset) ** 2).sum(axis=0)
+        return ColumnMoments(total, origin, offset, squares)
 
     def merge(self, other: ColumnMoments) -> ColumnMoments:
         weight = self.weight + other.weight

@@ -27,31 +27,50 @@ def _interior(ranges: Array, columns: ColumnMoments) -> Array:
     return (-columns.weight * above * below - columns.squares) / or_one(squares)
 
 
+def has_two_values(ranges: Array, groups: ColumnMoments) -> Array:
+    """Return which columns hold nothing but their two ends, which may be equal.
+
+    `groups` has a row of moments for each group of rows, so that one far from the others does
+    not make them look like one value.
+    """
+    is_bounded = np.isfinite(ranges[0])
+    above, below = (groups.origin - np.where(is_bounded, ranges, 0.0)[:, None]) + groups.offset
+    interior = -groups.weight * above * below - groups.squares
+    rounding = NEGLIGIBLE * groups.squares + ROUNDING * groups.weight * (above - below) ** 2
+    return is_bounded & (interior <= rounding).all(axis=0)
+
+
 def two_valued(ranges: Array, columns: ColumnMoments) -> Array:
     """Return how nearly each column has only two values, from 0 to 1."""
     return np.minimum(np.maximum(1 - _interior(ranges, columns) / _NEARLY_TWO_VALUED, 0), 1)
 
 
 def merge_ranges(ours: Array, theirs: Array) -> Array:
-    return np.array([np.minimum(ours[0], theirs[0]), np.maximum(ours[1], theirs[1])])
+    return np.array([np.fmin(ours[0], theirs[0]), np.fmax(ours[1], theirs[1])])
 
 
-def find_ranges(sample: Sample, columns: ColumnMoments) -> Array:
-    """Return the columns' least and greatest values, of shape (2, columns).
+def find_ranges(sample: Sample, columns: ColumnMoments, of_splines: bool = True) -> Array:
+    """Return the columns' least and greatest values, of shape (2, columns), or NaN if none.
 
     On long data another pass would add half to a fit, so a few rows and the moments settle
-    what they can. A column that is plainly no indicator is then given infinite ends.
+    what they can. A column that is plainly no indicator is then given infinite ends. Only
+    flags count as indicators, unless `of_splines`.
     """
     n_rows, width = len(sample), sample.X.shape[1]
     if not n_rows:
-        return np.array([np.full(width, np.inf), np.full(width, -np.inf)])
+        return _empty(width)
     step = max(block_rows(cells_per_row(sample.X)), width)
     if n_rows <= step:
         return _of_block(sample.part().X[:])
     pilot = sample.part(slice(0, None, -(-n_rows // PILOT_ROWS)))
     low, high = ranges = _of_block(pilot.X[:])
-    is_plain = _interior(ranges, scan_columns(Sample(pilot.X))) > 2 * _NEARLY_TWO_VALUED
-    is_plain &= (low < NEAR_UNIT_INTERVAL[0] * np.abs(high)) | (high > NEAR_UNIT_INTERVAL[1])
+    is_plain = (
+        _interior(ranges, scan_columns(Sample(pilot.X), skip_nan=True)) > 2 * _NEARLY_TWO_VALUED
+    )
+    if of_splines:
+        is_plain &= (low < NEAR_UNIT_INTERVAL[0] * np.abs(high)) | (
+            high > NEAR_UNIT_INTERVAL[1]
+        )
     ranges[:, (low == high) & (columns.squares > 0)] = [[0.0], [1.0]]  # It may be a rare flag.
     if (is_plain | (np.abs(_interior(ranges, columns)) <= NEGLIGIBLE)).all():
         return np.where(is_plain, [[-np.inf], [np.inf]], ranges)
@@ -61,12 +80,22 @@ def find_ranges(sample: Sample, columns: ColumnMoments) -> Array:
 
 
 def _of_block(block: Matrix) -> Array:
+    """Return the ranges of a block of rows, with NaN skipped."""
+    width = block.shape[1]
     if not isinstance(block, np.ndarray):
-        return np.array([block.min(axis=0).toarray(), block.max(axis=0).toarray()], float)
+        has_zeros = np.bincount(block.indices, minlength=width) < block.shape[0]
+        low, high = np.where(has_zeros, 0.0, _empty(width))
+        np.fmin.at(low, block.indices, block.data.astype(np.float64, copy=False))
+        np.fmax.at(high, block.indices, block.data.astype(np.float64, copy=False))
+        return np.array([low, high])
     if len(block) > 8 * FOLD and block.flags.c_contiguous:
         # NumPy runs one short loop per row, unless several rows are folded into one.
-        end, width = len(block) // FOLD * FOLD, block.shape[1]
+        end = len(block) // FOLD * FOLD
         folded = block[:end].reshape(-1, FOLD * width)
-        ends = np.array([folded.min(axis=0), folded.max(axis=0)]).reshape(-1, width)
+        ends = np.array([np.fmin.reduce(folded), np.fmax.reduce(folded)]).reshape(-1, width)
         block = np.concatenate([ends, block[end:]])
-    return np.array([block.min(axis=0), block.max(axis=0)], np.float64)
+    return np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+
+
+def _empty(width: int) -> Array:
+    return np.full((2, width), np.nan)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..._core.numbers import Kind, from_days
 from ..._core.rows.blocks import load
 from ..._interface.inputs import require_rows
 from ..._interface.labels import encode_labels
-from ..._interface.parameters import check_fraction
+from ..._interface.parameters import check_fraction, is_auto
 from ..._interface.tables import as_table, read_table, rows_like
 from ..wrappers import unwrap
 from .base import axes_for, literal, shorten_dates
@@ -118,7 +118,11 @@ class EllipseDisplay:
         if not isinstance(inner, GaussianGenerativeClassifier | GaussianNaiveBayes):
             raise TypeError(f"{type(inner).__name__} is not one of the Gaussian classifiers.")
         regions = inner.classes_.searchsorted(inner.predict(rows)).reshape(grid[0].shape)
-        radii = inner._densities.radii(load(as_table(rows)), coverage)
+        # The tails of df="auto" guard against stray values, and are no claim about the class.
+        densities = (
+            replace(inner._densities, df=np.inf) if is_auto(inner.df) else inner._densities
+        )
+        radii = densities.radii(load(as_table(rows)), coverage)
         distances = radii.reshape(-1, *regions.shape)
         data = None
         if y is not None:
