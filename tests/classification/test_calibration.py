@@ -139,6 +139,13 @@ def test_whole_weights_are_repeats(rng, model):
 
 
 @every_model
+def test_scoring_some_of_the_rows_agrees_with_scoring_all(model):
+    X, y, _ = business(8, 3001)
+    fits = [clone(model).fit(X[:n], y[:n]).predict_proba(X) for n in (3000, 3001)]
+    assert np.abs(fits[0] - fits[1]).mean() < 0.005
+
+
+@every_model
 def test_a_rare_class_in_long_data_keeps_its_share(rng, model):
     y = rng.random(200_000) < 0.004
     X = rng.normal(size=(len(y), 2)) + np.outer(y, [3, 0])

@@ -56,9 +56,8 @@ class ClassStatistic:
         Any column of two rows has two values, so there they must be 0 and 1.
         """
         is_boolean = ((self.ranges == 0) | (self.ranges == 1)).all(axis=0)
-        is_other = (self.ranges[0] < self.ranges[1]) & (
-            max(self.tally.count, self.tally.total) > 2
-        )
+        has_rows = max(self.tally.count, self.tally.total) > 2
+        is_other = (self.ranges[0] < self.ranges[1]) & has_rows
         return has_two_values(self.ranges, self.diagonal) & (is_boolean | is_other)
 
     @property

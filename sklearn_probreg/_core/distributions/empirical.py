@@ -308,10 +308,8 @@ class Empirical(LocationScale[EmpiricalNoise]):
             return super().logpdf(y)
         below, above = y - steps / 2, y + steps / 2
         # Each difference loses its digits in one tail.
-        from_below, from_above = (
-            self.cdf(above) - self.cdf(below),
-            self.sf(below) - self.sf(above),
-        )
+        from_below = self.cdf(above) - self.cdf(below)
+        from_above = self.sf(below) - self.sf(above)
         mass = np.where(y < self.loc, from_below, from_above)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(
@@ -335,9 +333,8 @@ class Empirical(LocationScale[EmpiricalNoise]):
         shapes, targets = self.noise.shapes, self.noise.targets
         count = min(shape.count for shape in shapes)
         z = self.ppf(np.clip(count * ndtr(score) + 0.5, 1, count) / (count + 1))
-        low, high, greatest = np.array([(*s.error_range, s.greatest_scale) for s in shapes]).T[
-            :, targets
-        ]
+        seen = np.array([(*shape.error_range, shape.greatest_scale) for shape in shapes])
+        low, high, greatest = seen.T[:, targets]
         with np.errstate(invalid="ignore"):
             growth = np.fmax(self.scale / greatest, 1)
             return np.fmin(np.fmax(z, self.loc + low * growth), self.loc + high * growth)

@@ -88,6 +88,12 @@ class Replication:
     # This many of the belief's last directions rest on a single cluster, and hold only a bound.
     n_unreplicated: int
 
+    def mixed(self, shares: Array) -> Array:
+        """Return the degrees of freedom of variances with these shares of the parameters'."""
+        shares = shares * (self.dofs > 0)
+        overlaps = shares / or_one(shares.sum(axis=1, keepdims=True)) @ self.overlaps
+        return 1 / or_one(np.vecdot(overlaps, overlaps))
+
     @property
     def least_dof(self) -> float:
         return float(min(self.dofs[self.dofs > 0], default=1.0))
@@ -153,11 +159,9 @@ class ParameterBelief:
         """Return how each function moves, if at all, where a single cluster decides."""
         count = self.replication.n_unreplicated if self.replication else 0
         root = self.directions[:, self.directions.shape[1] - count :].T @ gradients
-        return (
-            root * (column_squares(root) > NEGLIGIBLE * self.variance(gradients))
-            if count
-            else root
-        )
+        if not count:
+            return root
+        return root * (column_squares(root) > NEGLIGIBLE * self.variance(gradients))
 
     def joint(self, gradients: Array, parameters: slice = slice(None)) -> Joint:
         """Return what a test of these functions needs. They stand for these `parameters`."""

@@ -26,9 +26,8 @@ from .belief import Replication
 class _Batch:
     """Some clusters, which the first axis of each array runs over."""
 
-    factors: (
-        Array  # Orthogonal rows with the cluster's Gram matrix, of shape (rank, directions).
-    )
+    # Orthogonal rows with each cluster's Gram matrix, of shape (clusters, rank, directions).
+    factors: Array
     leverages: Array  # The squared norms of those rows.
     stretches: Array  # `(1 - leverages) ** -0.5`, or 0 where the cluster alone decides.
     scores: Array  # The corrected sum of the cluster's scores.
@@ -92,9 +91,8 @@ def cr2(
     batches = reduce_blocks(of_tables, add, len(tables), 1)
     scores = np.concatenate([batch.scores for batch in batches])
     unreplicated = np.concatenate([batch.unreplicated for batch in batches]).T
-    alone = column_squares(
-        (unreplicated / np.linalg.norm(unreplicated, axis=0)).T @ contrasts.T
-    )
+    units = unreplicated / np.linalg.norm(unreplicated, axis=0)
+    alone = column_squares((contrasts @ units).T)
     (replicated,) = np.nonzero(alone <= NEGLIGIBLE * column_squares(contrasts.T))
     dofs, shares = np.zeros(len(contrasts)), np.zeros((len(scores), len(contrasts)))
     step = max(64 * BLOCK_CELLS // scores.size, 1)

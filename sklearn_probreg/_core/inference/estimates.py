@@ -175,12 +175,7 @@ def delta_method(
     # Each parameter brings its degrees of freedom, by its share of the function's variance.
     to_users = np.eye(size) if to_users is None else to_users
     shares = np.linalg.solve(to_users.T, gradients).T ** 2 * belief.variance(to_users.T)
-    shares *= belief.replication.dofs > 0
-    overlaps = (
-        shares / or_one(shares.sum(axis=1, keepdims=True))
-    ) @ belief.replication.overlaps
-    dofs = 1 / or_one(np.vecdot(overlaps, overlaps))
-    return Estimates(values, errors, identified, dofs * has_error)
+    return Estimates(values, errors, identified, belief.replication.mixed(shares) * has_error)
 
 
 def _differences(

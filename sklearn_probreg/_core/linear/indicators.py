@@ -86,8 +86,7 @@ def _in_local_basis(
         overlaps = 1 + correlations * np.outer(variation[columns], variation[others])
         apart[columns] = (_ramp(overlaps, *_APART) * graded[others]).max(axis=1)
         alike[columns] = (_ramp(correlations, *_ALIKE) * in_unit[others]).max(axis=1)
-    is_tail = alike * dies_away
-    belongs = np.maximum(apart, alike)
+    belongs, is_tail = np.maximum(apart, alike), alike * dies_away
     is_basis = (graded * np.maximum(apart, is_tail)).max() * _ramp(graded @ belongs, 2, 3)
     return in_unit * belongs * is_basis * _ramp((graded * belongs) @ inputs.mean, *_NEAR_ONE)
 

@@ -64,13 +64,10 @@ def find_ranges(sample: Sample, columns: ColumnMoments, of_splines: bool = True)
         return _of_block(sample.part().X[:])
     pilot = sample.part(slice(0, None, -(-n_rows // PILOT_ROWS)))
     low, high = ranges = _of_block(pilot.X[:])
-    is_plain = (
-        _interior(ranges, scan_columns(Sample(pilot.X), skip_nan=True)) > 2 * _NEARLY_TWO_VALUED
-    )
+    interior = _interior(ranges, scan_columns(Sample(pilot.X), skip_nan=True))
+    is_plain, (least, most) = interior > 2 * _NEARLY_TWO_VALUED, NEAR_UNIT_INTERVAL
     if of_splines:
-        is_plain &= (low < NEAR_UNIT_INTERVAL[0] * np.abs(high)) | (
-            high > NEAR_UNIT_INTERVAL[1]
-        )
+        is_plain &= (low < least * np.abs(high)) | (high > most)
     ranges[:, (low == high) & (columns.squares > 0)] = [[0.0], [1.0]]  # It may be a rare flag.
     if (is_plain | (np.abs(_interior(ranges, columns)) <= NEGLIGIBLE)).all():
         return np.where(is_plain, [[-np.inf], [np.inf]], ranges)
