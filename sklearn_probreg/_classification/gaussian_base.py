@@ -95,15 +95,19 @@ class GaussianEstimator(Estimator[GaussianModel]):
                 statistic = scan_classes(sample, codes, len(classes), covariance, shrunk)
             except common.NonFiniteError:
                 statistic = scan_classes(sample, codes, len(classes), "diag")
-        if settings.binary is not None and settings.binary.any():
+        return self._with_valid_flags(GaussianModel(statistic, classes, settings))
+
+    def _with_valid_flags(self, model: GaussianModel) -> GaussianModel:
+        listed, statistic = model.settings.binary, model.statistic
+        if listed is not None and listed.any():
             low, high = statistic.ranges
-            outside = settings.binary & ~statistic.binary & ((low < 0) | (high > 1))
+            outside = listed & ~statistic.two_valued & ((low < 0) | (high > 1))
             if outside.any():
                 raise ValueError(
                     f"Column {input_names(self)[outside.argmax()]!r} is in binary_features, "
                     "but has over two values, and some outside [0, 1]. Leave it out."
                 )
-        return GaussianModel(statistic, classes, settings)
+        return model
 
     def _settings(self) -> Settings:
         shrinkage = check_shrinkage(self.shrinkage)
@@ -149,7 +153,7 @@ class GaussianEstimator(Estimator[GaussianModel]):
         other.require_own_statistic()
         if "_model" in vars(self):
             other = self._model.merge(other, unite_classes(self._model.classes, other.classes))
-        self._model = other
+        self._model = self._with_valid_flags(other)
 
     @property
     def _densities(self) -> ClassDensities:

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
-from .._core.class_densities.model import class_prior, on_same_columns
+from .._core.class_densities.model import class_prior, on_same_columns, pooled_model
 from .._core.common import Array, Matrix, Random, Seed
 from .._core.rows.sample import Sample, rows_by_class
 from .._interface.inputs import require_some_weight
@@ -119,12 +119,14 @@ class GenerativeClassifier(Classifier[None]):
         A column must be Bernoulli in all classes or in none.
         """
         fitted = [density for density in self.densities_ if density is not None]
-        binary = np.all([density.binary_features_ for density in fitted], axis=0)
+        pooled = pooled_model([density._model for density in fitted])
+        binary = pooled.binary
         for density, part in zip(fitted, filter(len, parts)):
             if (density.binary_features_ != binary).any():
                 rows = part.part()
                 density.set_params(binary_features=binary).fit(rows.X, None, rows.weight)
-        for density, model in zip(fitted, on_same_columns([d._model for d in fitted])):
+        models = on_same_columns([d._model for d in fitted], pooled.statistic.ranges)
+        for density, model in zip(fitted, models):
             density._model = model
 
     def _log_densities(self, X: Matrix, relative: bool) -> Array:

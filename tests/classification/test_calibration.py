@@ -16,6 +16,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KernelDensity
 
 from sklearn_probreg import (
+    GaussianDensity,
     GaussianGenerativeClassifier,
     GaussianNaiveBayes,
     GenerativeClassifier,
@@ -258,3 +259,70 @@ def test_other_models_are_not_linear(model):
     assert not any(
         hasattr(fit, name) for name in ("coef_", "intercept_", "transform", "fit_transform")
     )
+
+
+def shifted_classes(n, gap=1.0, seed=0):
+    y = np.arange(n) % 2
+    return np.random.default_rng(seed).normal(size=(n, 4)) + gap * y[:, None], y
+
+
+@every_model
+@pytest.mark.parametrize("gap", [10, 100, 1e4])
+def test_one_wrong_label_leaves_distant_classes_clear(model, gap):
+    X, y = shifted_classes(50, gap)
+    fitted = clone(model).fit(X, np.append(1, y[1:]))
+    assert log_loss(y[1:], fitted.predict_proba(X[1:])) < 0.15
+
+
+@every_model
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_a_stray_code_in_a_flag_counts_as_its_nearer_value(model, container):
+    X, y = shifted_classes(300)
+    X[:, 0] = X[:, 0] > 0.5
+    fitted, stray = clone(model).fit(X, y), X * [99, 1, 1, 1]
+    assert_allclose(fitted.predict_proba(container(stray)), fitted.predict_proba(X))
+
+
+def test_separate_densities_take_their_flags_from_all_the_rows():
+    y, high = np.arange(400) % 2, np.arange(400) % 4 > 1
+    model = GenerativeClassifier(GaussianDensity())
+    model.fit(np.where(y, 40 + 20 * high, 100 * high)[:, None], y)
+    assert model.predict_proba([[40], [60]])[:, 1].min() > 0.75
+    flag = (y * high)[:, None]
+    expected = model.fit(flag, y).predict_proba(flag)
+    assert_allclose(model.fit(flag + 1, y).predict_proba(flag + 1), expected)
+
+
+@every_model
+@pytest.mark.parametrize("edge", [1000, 1001, 1002, 1010])
+def test_a_sorted_stream_ignores_scores_against_a_barely_seen_class(model, edge):
+    (X, y), (X_new, y_new) = shifted_classes(2000), shifted_classes(2000, seed=1)
+    X, y = X[np.argsort(y)], np.sort(y)
+    stream = clone(model).partial_fit(X[:edge], y[:edge]).partial_fit(X[edge:], y[edge:])
+    losses = [log_loss(y_new, m.predict_proba(X_new)) for m in (stream, clone(model).fit(X, y))]
+    assert losses[0] < losses[1] + 0.02
+
+
+def test_a_listed_flag_is_judged_by_all_the_batches():
+    X, y = shifted_classes(30)
+    X[:, 0] = 1 + (X[:, 0] > 0.5)
+    model = GaussianNaiveBayes(binary_features=[0], calibrate=False)
+    expected = clone(model).fit(X, y).predict_proba(X)
+    for row, label in zip(X, y):
+        model.partial_fit([row], [label])
+    assert_allclose(model.predict_proba(X), expected)
+    with pytest.raises(ValueError, match="has over two values"):
+        model.partial_fit([[3, 0, 0, 0]], [0])
+
+
+@every_model
+def test_weights_equal_repeats_where_only_some_rows_are_scored(model):
+    (X, y), weight = shifted_classes(300), 1 + np.arange(300) % 29
+    repeated = clone(model).fit(X.repeat(weight, axis=0), y.repeat(weight))
+    assert_allclose(clone(model).fit(X, y, weight).predict_proba(X), repeated.predict_proba(X))
+
+
+@every_model
+def test_a_fit_to_no_values_gives_the_priors(model):
+    X, y = shifted_classes(30)
+    assert_allclose(clone(model).fit(X * np.nan, y).predict_proba(X), 0.5)

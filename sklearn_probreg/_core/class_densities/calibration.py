@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common import Array, or_one
+from ..common import Array
 from ..records import stored
+from ..rows.sample import rows_by_class
 from ..tolerances import CONVERGED, TINY
 
 # A few numbers need no more rows than this. With many classes, the cells are the limit.
@@ -25,22 +26,25 @@ def enough_rows(n_classes: int) -> int:
     return min(_MOST_ROWS, _MOST_CELLS // n_classes + 1)
 
 
-def choose_rows(codes: Array, weight: Array | None, n_classes: int) -> tuple[Array, Array]:
+def choose_rows(codes: Array, weight: Array, n_classes: int) -> tuple[Array, Array]:
     """Return about `enough_rows`, and weights that give each class its share again.
 
-    Each class gets the same quota, so a rare one is kept whole.
+    Each class gets the same quota, so a rare one is kept whole. One draw falls in each equal
+    stretch of a class's running total of weight, which picks a row as it would its repeats.
     """
-    most = enough_rows(n_classes)
-    if len(codes) <= most:
-        weight = np.ones(len(codes)) if weight is None else weight
+    most, totals = enough_rows(n_classes), np.bincount(codes, weight, n_classes)
+    if max(totals.sum(), np.count_nonzero(weight)) <= most:
         return weight.nonzero()[0], weight[weight > 0]
-    totals = np.bincount(codes, weight, n_classes)
-    rates = most / or_one(totals * np.count_nonzero(totals))
-    chances = rates.take(codes) if weight is None else rates.take(codes) * weight
-    (rows,) = np.nonzero(np.random.default_rng(0).random(len(codes)) < chances)
-    own = np.ones(len(rows)) if weight is None else weight[rows]
-    shares = own / np.minimum(chances[rows], 1)
-    return rows, shares * (own.sum() / (shares.sum() or 1.0))
+    quota = most // np.count_nonzero(totals) + 1
+    random, rows, shares = np.random.default_rng(0), [], []
+    for members in filter(len, rows_by_class(codes, n_classes)):
+        if (ends := weight[members].cumsum())[-1] > 0:
+            n = int(min(max(ends[-1], np.count_nonzero(weight[members])), quota))
+            draws = (np.arange(n) + random.random(n)) * (ends[-1] / n)
+            chosen, counts = np.unique(ends[:-1].searchsorted(draws), return_counts=True)
+            rows.append(members[chosen])
+            shares.append(counts * (ends[-1] / n))
+    return np.concatenate(rows), np.concatenate(shares) * min(most / totals.sum(), 1)
 
 
 @stored("held-out scores")

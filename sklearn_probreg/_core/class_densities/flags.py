@@ -68,17 +68,11 @@ class Bernoullis:
         A value beyond the two counts as the nearer one, and is as rare in every class as under
         a Gaussian with half their gap as its spread. If `relative`, that is left out.
         """
-        values, (low, high) = blocks.values_of(X), self._ends
-        if not values.size or low.max() <= values.min() <= values.max() <= high.min():
-            return self.column_sum(X)
-        if np.isinf(values).any():
-            raise NonFiniteError
-        if not isinstance(X, np.ndarray):
-            low, high = low[X.indices], high[X.indices]
-        inside = values.clip(low, high)
-        out = self.column_sum(blocks.with_values(X, inside))
-        if not (relative or self.levels is None):
-            beyond = np.nan_to_num(2 * (values - inside) / (high - low))
+        inside = clip_columns(X, *self._ends)
+        out = self.column_sum(inside)
+        if not (relative or self.levels is None or inside is X):
+            gaps = np.ptp(self._ends, axis=0)[... if isinstance(X, np.ndarray) else X.indices]
+            beyond = np.nan_to_num(2 * (blocks.values_of(X) - blocks.values_of(inside)) / gaps)
             out -= blocks.with_values(X, beyond**2).sum(axis=1) / 2
         return out
 
@@ -88,6 +82,17 @@ class Bernoullis:
         for column in np.flatnonzero(self.complements):
             draws[:, column] = ~draws[:, column - 1]
         return np.where(draws, self._ends[1], self._ends[0])
+
+
+def clip_columns(X: Matrix, low: Array, high: Array) -> Matrix:
+    """Bring each column's values within its bounds. An infinity is still an error."""
+    values = blocks.values_of(X)
+    if not values.size or low.max() <= values.min() <= values.max() <= high.min():
+        return X
+    if np.isinf(values).any():
+        raise NonFiniteError
+    columns = ... if isinstance(X, np.ndarray) else X.indices
+    return blocks.with_values(X, values.clip(low[columns], high[columns]))
 
 
 class BetaBinomial:

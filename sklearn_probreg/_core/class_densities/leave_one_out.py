@@ -80,7 +80,7 @@ def _of_matrices(
     # This is the row's part in each covariance: through the pooled one, and in its own class's.
     pooled = 1 - shares if gaussians.is_tied else shares * (1 - gaussians.pooled_shrinkage)
     parts, own_parts = (
-        np.repeat(pooled / counts.sum(), len(codes), axis=1),
+        np.repeat(pooled / (counts.sum() or 1.0), len(codes), axis=1),
         np.zeros(squares.shape),
     )
     if not gaussians.is_tied:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.stats import gmean
@@ -18,7 +18,7 @@ from .calibration import Calibration, HeldOutScores, calibrate, choose_rows
 from .densities import ClassDensities
 from .em import EM, Step
 from .estimate import ColumnSummary, SingularClass, estimate, independent_gaussians
-from .flags import Bernoullis, BetaBinomial
+from .flags import Bernoullis, BetaBinomial, clip_columns
 from .gaussians import Gaussians
 from .leave_one_out import flag_changes, left_out_changes
 from .statistic import ClassStatistic
@@ -152,6 +152,11 @@ class GaussianModel:
         """
         if not self.settings.kinds:
             return self.densities.log_densities(X, relative=True)
+        if self.binary.any():
+            # A stray code in a flag, such as 99, would otherwise decide the class.
+            X = clip_columns(
+                X, *np.where(self.binary, self.statistic.levels, [[-np.inf], [np.inf]])
+            )
         weights, out = self.calibration.weights, self.shared.log_densities(X, relative=True)
         out *= weights[0]
         if len(weights) > 1:
@@ -177,18 +182,22 @@ class GaussianModel:
         is_known = self.held_out is not None and self.held_out.is_enough_for(tally.total)
         if is_known or not self.settings.kinds or np.count_nonzero(self.statistic.totals) < 2:
             return self
-        rows, weight = choose_rows(codes, sample.weight, n_classes)
+        rescaling = tally.weight_rescaling(True)
+        rows, weight = choose_rows(codes, sample.weights() * rescaling, n_classes)
         if not len(rows):
             return self
-        rescaling, codes = tally.weight_rescaling(True), codes[rows].astype(np.intp)
+        codes = codes[rows].astype(np.intp)
         totals, part = self.statistic.totals * rescaling, sample.part(rows)
         # A class of one row has no density without it.
-        weight = weight * np.clip(totals[codes] - 1, 0, 1)
+        weight = weight / rescaling * np.clip(totals[codes] - 1, 0, 1)
         scores, changes = self._scores_and_changes(part.X[:], codes)
         changes *= tally.left_out(part.weights() * rescaling)
-        scores += changes
         labels = codes, np.arange(len(codes))
         scores -= scores[:, *labels][:, None]
+        # Without a mislabelled row the classes can be vastly farther apart than in the model
+        # that will be used, so that row's score is held near this model's own range.
+        widest = np.abs(scores[:, totals > 0]).max(axis=(1, 2), keepdims=True)
+        scores = np.minimum(scores + changes - changes[:, *labels][:, None], 2 * widest + 1)
         scores[:, totals == 0] = np.nan
         optimism = totals @ changes[0] / totals.sum() - changes[0][labels]
         new = HeldOutScores(scores, codes, weight, optimism, np.full(len(rows), tally.total))
@@ -261,6 +270,16 @@ class GaussianModel:
         gaussians = self._estimate(self.numeric_statistic().with_added_scatter(squares))
         return replace(self, solution=replace(self.densities, gaussians=gaussians))
 
+    def with_ranges(self, ranges: Array) -> GaussianModel:
+        """The model whose flags have these least and greatest values."""
+        statistic = replace(
+            self.statistic, ranges=np.where(self.binary, ranges, self.statistic.ranges)
+        )
+        model = replace(
+            self, statistic=statistic, settings=replace(self.settings, binary=self.binary)
+        )
+        return replace(model, solution=model._with_flags(self.densities.gaussians))
+
     def among(self, classes: Array) -> GaussianModel:
         """Return the model with an empty entry for each of `classes` that it lacks."""
         places = classes.searchsorted(self.classes), len(classes)
@@ -279,8 +298,17 @@ class GaussianModel:
             later.settings,
             plain_evidence=plain,
         )
-        kept = first.held_out if self.settings.kinds == later.settings.kinds else None
-        return replace(merged, held_out=_united(kept, second.held_out))
+        kept, new = (part._held_out_for(merged.statistic.totals) for part in (first, second))
+        kept = kept if self.settings.kinds == later.settings.kinds else None
+        return replace(merged, held_out=_united(kept, new))
+
+    def _held_out_for(self, totals: Array) -> HeldOutScores | None:
+        """Return the scores, as less mature if some class was then short of its share now."""
+        if self.held_out is None:
+            return None
+        seen = self.statistic.totals > 0
+        then, now = (gmean(t[seen]) / t[seen].mean() for t in (self.statistic.totals, totals))
+        return self.held_out.discounted(then / now)
 
     def discounted(self, factor: float) -> GaussianModel:
         held_out = self.held_out and self.held_out.discounted(factor)
@@ -320,12 +348,22 @@ def _united(first: HeldOutScores | None, later: HeldOutScores | None) -> HeldOut
     return first.merge(later) if first and later else first or later
 
 
-def on_same_columns(models: list[GaussianModel]) -> list[GaussianModel]:
+def pooled_model(models: list[GaussianModel]) -> GaussianModel:
+    """Return a diagonal model of the rows of all these one-class models."""
+    parts = (replace(model.statistic, covariance="diag", factors=()) for model in models)
+    return GaussianModel(
+        reduce(ClassStatistic.merge, parts), models[0].classes, models[0].settings
+    )
+
+
+def on_same_columns(models: list[GaussianModel], ranges: Array) -> list[GaussianModel]:
     """Make separate one-class models of the same flags comparable.
 
-    Each ignores its own constant columns, so that units would decide between them.
-    Such a column gets the scatter of one row of the pooled data instead.
+    A flag's two values come from the pooled `ranges`. Each model ignores its own constant
+    columns, so that units would decide between them. Such a column gets the scatter of one
+    row of the pooled data instead.
     """
+    models = [model.with_ranges(ranges) for model in models]
     diagonals = [model.numeric_statistic().diagonal for model in models]
     rows = [np.broadcast_arrays(d.weight, d.origin, d.offset, d.squares) for d in diagonals]
     pooled = ColumnMoments(*map(np.concatenate, zip(*rows)))

@@ -58,13 +58,18 @@ class ClassStatistic:
         is_boolean = ((self.ranges == 0) | (self.ranges == 1)).all(axis=0)
         has_rows = max(self.tally.count, self.tally.total) > 2
         is_other = (self.ranges[0] < self.ranges[1]) & has_rows
-        return has_two_values(self.ranges, self.diagonal) & (is_boolean | is_other)
+        return self.two_valued & (is_boolean | is_other)
+
+    @cached_property
+    def two_valued(self) -> Array:
+        """The columns of two values or fewer."""
+        return has_two_values(self.ranges, self.diagonal)
 
     @property
     def levels(self) -> Array:
         """Each column's two values as a flag, which are 0 and 1 if it does not have two."""
         return np.where(
-            self.binary & (self.ranges[0] < self.ranges[1]), self.ranges, [[0.0], [1.0]]
+            self.two_valued & (self.ranges[0] < self.ranges[1]), self.ranges, [[0.0], [1.0]]
         )
 
     def merge(self, other: ClassStatistic) -> ClassStatistic:
