@@ -326,3 +326,13 @@ def test_weights_equal_repeats_where_only_some_rows_are_scored(model):
 def test_a_fit_to_no_values_gives_the_priors(model):
     X, y = shifted_classes(30)
     assert_allclose(clone(model).fit(X * np.nan, y).predict_proba(X), 0.5)
+
+
+@every_model
+def test_small_shards_merge_well_where_the_prior_held_their_flags_back(model):
+    X, y = shifted_classes(3000, gap=0.2)
+    X[:, 0] = y ^ (np.random.default_rng(1).random(3000) < 0.03)
+    shards = (clone(model).fit(X[i : i + 50], y[i : i + 50]) for i in range(0, 1500, 50))
+    fits = reduce(lambda a, b: a.merge(b), shards), clone(model).fit(X[:1500], y[:1500])
+    merged, whole = (log_loss(y[1500:], fit.predict_proba(X[1500:])) for fit in fits)
+    assert merged < whole + 0.02

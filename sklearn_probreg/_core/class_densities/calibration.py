@@ -57,7 +57,8 @@ class HeldOutScores:
     scores: Array
     codes: Array
     weight: Array
-    optimism: Array  # How much the first kind's margin was higher before the row was left out.
+    # How far each class was from the row's own, in the first kind's score: (classes, rows).
+    separations: Array
     # The total weight behind each row's model. Later models of a stream are nearer the last.
     maturity: Array
 
@@ -67,7 +68,11 @@ class HeldOutScores:
             return self
         scores = np.full((len(self.scores), n_classes, len(self.codes)), np.nan)
         scores[:, positions] = self.scores
-        return replace(self, scores=scores, codes=positions[self.codes])
+        separations = np.zeros(scores.shape[1:])
+        separations[positions] = self.separations
+        return replace(
+            self, scores=scores, codes=positions[self.codes], separations=separations
+        )
 
     def merge(self, later: HeldOutScores) -> HeldOutScores:
         """Return both stores, less the least mature rows if they are too many."""
@@ -91,34 +96,36 @@ class Calibration:
     offsets: Array  # One for each class.
 
 
-def calibrate(held_out: HeldOutScores, total: float, rescaling: float) -> Calibration:
+def calibrate(held_out: HeldOutScores, separations: Array, rescaling: float) -> Calibration:
     """Find the most probable weights and offsets.
 
     Parameters
     ----------
     held_out : HeldOutScores
         With no rows, the result is the mean of the log densities.
-    total : float
-        The total weight behind the model that is to be calibrated.
+    separations : ndarray
+        As in `held_out`, under the model that is to be calibrated.
     rescaling : float
         The factor on every weight, as in `WeightSummary.weight_rescaling`.
     """
     loss = _Loss(held_out, rescaling)
     weights, offsets = np.split(_minimize(loss), [loss.n_kinds])
-    weights[0] *= _gain_in_reliability(held_out, loss, total)
+    weights[0] *= _change_of_scale(held_out, loss, separations)
     return Calibration(weights, offsets)
 
 
-def _gain_in_reliability(held_out: HeldOutScores, loss: _Loss, total: float) -> float:
+def _change_of_scale(held_out: HeldOutScores, loss: _Loss, separations: Array) -> float:
     """Return the factor on the linear score's weight, if smaller models gave the scores.
 
-    The noise in such a model's slopes attenuates the weight, as errors in a variable do.
-    That noise is the optimism of its margins, and falls in proportion to its rows.
+    Noise in such a model's slopes spreads its classes apart, and its priors draw them together.
+    The weight undoes both, so it must follow the separation.
     """
-    shares = loss.totals / (loss.totals.sum() or 1.0)
-    margin = max(-shares @ loss.scores[0] @ loss.weight, 0)
-    noise = loss.weight * np.maximum(held_out.optimism, 0)
-    return (margin + noise.sum() + TINY) / (margin + noise @ held_out.maturity / total + TINY)
+    is_seen = ~np.isnan(held_out.scores[0])
+    then, now = (
+        loss.totals @ np.where(is_seen, gaps, 0) @ loss.weight
+        for gaps in (held_out.separations, separations)
+    )
+    return then / now if min(then, now) > 0 else 1.0
 
 
 def _minimize(loss: _Loss) -> Array:

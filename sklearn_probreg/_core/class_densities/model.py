@@ -135,8 +135,16 @@ class GaussianModel:
         n_kinds, n_classes = len(self.settings.kinds), len(self.classes)
         if self.held_out is None:
             return Calibration(np.full(n_kinds, 1 / n_kinds), np.zeros(n_classes))
-        tally = self.statistic.tally
-        return calibrate(self.held_out, tally.total, tally.weight_rescaling(True))
+        separations = self._separations(self.held_out.codes)
+        return calibrate(
+            self.held_out, separations, self.statistic.tally.weight_rescaling(True)
+        )
+
+    def _separations(self, codes: Array) -> Array:
+        """Return how far each class's shared score falls short at these classes' means."""
+        present, places = np.unique(codes, return_inverse=True)
+        scores = self.shared.log_densities(self.shared.means[present], relative=True)
+        return (scores[present, np.arange(len(present))] - scores)[:, places]
 
     def block_rows(self, X: Table) -> int:
         """Return the rows per block. A shared covariance matrix makes the flags dense too."""
@@ -199,8 +207,9 @@ class GaussianModel:
         widest = np.abs(scores[:, totals > 0]).max(axis=(1, 2), keepdims=True)
         scores = np.minimum(scores + changes - changes[:, *labels][:, None], 2 * widest + 1)
         scores[:, totals == 0] = np.nan
-        optimism = totals @ changes[0] / totals.sum() - changes[0][labels]
-        new = HeldOutScores(scores, codes, weight, optimism, np.full(len(rows), tally.total))
+        new = HeldOutScores(
+            scores, codes, weight, self._separations(codes), np.full(len(rows), tally.total)
+        )
         return replace(self._with_densities(), held_out=_united(self.held_out, new))
 
     @np.errstate(all="ignore")
