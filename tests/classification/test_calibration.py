@@ -336,3 +336,11 @@ def test_small_shards_merge_well_where_the_prior_held_their_flags_back(model):
     fits = reduce(lambda a, b: a.merge(b), shards), clone(model).fit(X[:1500], y[:1500])
     merged, whole = (log_loss(y[1500:], fit.predict_proba(X[1500:])) for fit in fits)
     assert merged < whole + 0.02
+
+
+@every_model
+def test_shards_of_noise_stay_unsure_where_the_whole_has_equal_means(model):
+    X, y = shifted_classes(1000, gap=0)
+    X[y == 1] += X[y == 0].mean(axis=0) - X[y == 1].mean(axis=0) + 1e-4
+    shards = (clone(model).fit(X[i : i + 100], y[i : i + 100]) for i in range(0, 1000, 100))
+    assert log_loss(y, reduce(lambda a, b: a.merge(b), shards).predict_proba(X)) < 0.71

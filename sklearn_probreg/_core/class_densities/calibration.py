@@ -96,7 +96,9 @@ class Calibration:
     offsets: Array  # One for each class.
 
 
-def calibrate(held_out: HeldOutScores, separations: Array, rescaling: float) -> Calibration:
+def calibrate(
+    held_out: HeldOutScores, separations: Array, total: float, rescaling: float
+) -> Calibration:
     """Find the most probable weights and offsets.
 
     Parameters
@@ -105,27 +107,33 @@ def calibrate(held_out: HeldOutScores, separations: Array, rescaling: float) -> 
         With no rows, the result is the mean of the log densities.
     separations : ndarray
         As in `held_out`, under the model that is to be calibrated.
+    total : float
+        The total weight behind that model.
     rescaling : float
         The factor on every weight, as in `WeightSummary.weight_rescaling`.
     """
     loss = _Loss(held_out, rescaling)
     weights, offsets = np.split(_minimize(loss), [loss.n_kinds])
-    weights[0] *= _change_of_scale(held_out, loss, separations)
+    weights[0] *= _change_of_scale(held_out, loss, separations, total)
     return Calibration(weights, offsets)
 
 
-def _change_of_scale(held_out: HeldOutScores, loss: _Loss, separations: Array) -> float:
+def _change_of_scale(
+    held_out: HeldOutScores, loss: _Loss, separations: Array, total: float
+) -> float:
     """Return the factor on the linear score's weight, if smaller models gave the scores.
 
     Noise in such a model's slopes spreads its classes apart, and its priors draw them together.
-    The weight undoes both, so it must follow the separation.
+    The weight undoes both, so it must follow the separation. Pure noise falls in proportion to
+    the rows, and any greater fall is chance.
     """
     is_seen = ~np.isnan(held_out.scores[0])
-    then, now = (
+    before = held_out.separations
+    then, now, least = (
         loss.totals @ np.where(is_seen, gaps, 0) @ loss.weight
-        for gaps in (held_out.separations, separations)
+        for gaps in (before, separations, before * held_out.maturity / total)
     )
-    return then / now if min(then, now) > 0 else 1.0
+    return then / max(now, least) if least > 0 else 1.0
 
 
 def _minimize(loss: _Loss) -> Array:

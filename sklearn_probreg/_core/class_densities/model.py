@@ -135,10 +135,8 @@ class GaussianModel:
         n_kinds, n_classes = len(self.settings.kinds), len(self.classes)
         if self.held_out is None:
             return Calibration(np.full(n_kinds, 1 / n_kinds), np.zeros(n_classes))
-        separations = self._separations(self.held_out.codes)
-        return calibrate(
-            self.held_out, separations, self.statistic.tally.weight_rescaling(True)
-        )
+        separations, tally = self._separations(self.held_out.codes), self.statistic.tally
+        return calibrate(self.held_out, separations, tally.total, tally.weight_rescaling(True))
 
     def _separations(self, codes: Array) -> Array:
         """Return how far each class's shared score falls short at these classes' means."""
