@@ -41,9 +41,8 @@ def choose_rows(codes: Array, weight: Array, n_classes: int) -> tuple[Array, Arr
         if (ends := weight[members].cumsum())[-1] > 0:
             n = int(min(max(ends[-1], np.count_nonzero(weight[members])), quota))
             draws = (np.arange(n) + random.random(n)) * (ends[-1] / n)
-            chosen, counts = np.unique(ends[:-1].searchsorted(draws), return_counts=True)
-            rows.append(members[chosen])
-            shares.append(counts * (ends[-1] / n))
+            rows.append(members[ends[:-1].searchsorted(draws)])
+            shares.append(np.full(n, ends[-1] / n))
     return np.concatenate(rows), np.concatenate(shares) * min(most / totals.sum(), 1)
 
 
