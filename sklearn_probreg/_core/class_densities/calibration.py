@@ -35,7 +35,9 @@ def choose_rows(codes: Array, weight: Array, n_classes: int) -> tuple[Array, Arr
     most, totals = enough_rows(n_classes), np.bincount(codes, weight, n_classes)
     if max(totals.sum(), np.count_nonzero(weight)) <= most:
         return weight.nonzero()[0], weight[weight > 0]
-    quota = most // np.count_nonzero(totals) + 1
+    # What the rare classes leave of their quotas goes to the others.
+    is_rare = totals < most // np.count_nonzero(totals)
+    quota = (most - totals[is_rare].sum()) // (np.count_nonzero(~is_rare) or 1) + 1
     random, rows, shares = np.random.default_rng(0), [], []
     for members in filter(len, rows_by_class(codes, n_classes)):
         if (ends := weight[members].cumsum())[-1] > 0:
